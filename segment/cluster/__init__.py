@@ -1,0 +1,1 @@
+"""The k-means engine. It knows arrays, and nothing of colours or files."""

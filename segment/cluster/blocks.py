@@ -1,0 +1,71 @@
+"""How samples lie in memory, and how kernels read them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.jit.compiler import inline
+from segment.jit.lanes import WIDTH, Lanes, as_lanes, load, multiply_add, where
+
+GROUP = WIDTH
+"""Blocks in a group: as many as there are lanes, so that one vector tests all their boxes."""
+
+
+class Blocks(NamedTuple):
+    """Samples in blocks of 64, in their raw units.
+
+    The features are the C stored channels and then P positions, which follow from where the block
+    lies. Feature f of a sample is `(raw - offset[f]) / divisor[f]`.
+    """
+
+    values: Array  # (blocks, C, 64); an unused lane repeats a used one
+    used: Array  # (blocks,) int64, a bit for each lane that holds a sample; never 0
+    weights: Floats  # (blocks, 64), or (0, 64) if every sample counts once
+    corners: Array  # (blocks, P) int32, the position of lane 0
+    steps: Array  # (P, 64) float32, each lane's position from the corner
+    offset: Floats  # (C + P,)
+    divisor: Floats  # (C + P,)
+
+
+@inline
+def raw_lanes(blocks: Blocks, block: int, feature: int) -> Lanes:
+    axis = feature - blocks.values.shape[1]
+    if axis < 0:
+        return as_lanes(load(blocks.values, (block, feature)), np.float64)
+    return as_lanes(load(blocks.steps, axis), np.float64) + blocks.corners[block, axis]
+
+
+@inline
+def raw_value(blocks: Blocks, block: int, feature: int, lane: int) -> np.float64:
+    axis = feature - blocks.values.shape[1]
+    if axis < 0:
+        return np.float64(blocks.values[block, feature, lane])
+    return np.float64(blocks.steps[axis, lane]) + np.float64(blocks.corners[block, axis])
+
+
+@inline
+def feature_lanes(blocks: Blocks, block: int, feature: int) -> Lanes:
+    raw = raw_lanes(blocks, block, feature)
+    return (raw - blocks.offset[feature]) * (1 / blocks.divisor[feature])
+
+
+@inline
+def weight_lanes(blocks: Blocks, block: int) -> Lanes:
+    weights = load(blocks.weights, block) if blocks.weights.shape[0] else as_lanes(1, np.float64)
+    return where(blocks.used[block], weights, 0)
+
+
+@inline
+def distance_lanes(blocks: Blocks, block: int, points: Floats, point: int) -> Lanes:
+    """Squared distances from the samples of a block to `points[point]`."""
+    distances = as_lanes(0, np.float64)
+    for feature in range(points.shape[1]):
+        gaps = feature_lanes(blocks, block, feature) - points[point, feature]
+        distances = multiply_add(gaps, gaps, distances)
+    return distances
+
+
+@inline
+def blocks_between(blocks: Blocks, first_group: int, stop_group: int) -> range:
+    return range(first_group * GROUP, min(stop_group * GROUP, blocks.used.shape[0]))

@@ -1,0 +1,54 @@
+"""Lloyd's algorithm: assign each sample to its nearest centre, move the centres, repeat."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Floats
+from segment.cluster.assignment import Assignment
+from segment.cluster.misfits import worst_fitted
+
+
+class Step(NamedTuple):
+    """The centres that the samples have just been assigned to."""
+
+    centers: Floats
+    weights: Floats
+    means: Floats  # Of each cluster's samples; an empty cluster's is its centre
+    converged: bool
+    exhausted: bool  # Every sample fits exactly, so the empty clusters have nowhere to go
+
+
+def lloyd(
+    assignment: Assignment, centers: Floats, *, max_iter: int, tol: float, relocate: bool
+) -> Iterator[Step]:
+    """Yield the first assignment, and then one step for each update of the centres."""
+    samples = assignment.samples
+    settled = tol * float(samples.moments.variance.mean())
+    movement, exhausted = np.inf, False
+    for n_updates in range(max_iter + 1):
+        if movement > 0:
+            assignment.update(centers)
+        weights = assignment.weights
+        filled = weights > samples.lightest / 2
+        if is_full := bool(filled.all()):
+            means = samples.to_features(assignment.raw_sums / weights[:, None])
+        else:
+            weights, means = np.where(filled, weights, 0), centers.copy()
+            means[filled] = samples.to_features(assignment.raw_sums[filled] / weights[filled, None])
+        needs_relocating = relocate and not is_full
+        converged = movement <= settled and (exhausted or not needs_relocating)
+        yield Step(centers, weights, means, converged, exhausted)
+        if converged or n_updates == max_iter:
+            return
+
+        moved = means
+        if needs_relocating:
+            empty = np.flatnonzero(~filled)
+            places = worst_fitted(samples, means, len(empty), assignment.labels)
+            moved = means.copy()
+            moved[empty[: len(places)]] = places
+            exhausted = len(places) == 0
+        shift = (moved - centers).ravel()
+        movement, centers = float(np.einsum("i,i", shift, shift)), moved

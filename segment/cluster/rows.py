@@ -1,0 +1,132 @@
+"""k-means on the rows of an N×d array."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segment.arrays import Array, Floats, kernel_dtype
+from segment.cluster.assignment import nearest_labels
+from segment.cluster.fit import Run, fit
+from segment.cluster.samples import Samples
+from segment.cluster.starts import Order
+from segment.cluster.tiles import Tiling
+from segment.errors import InputError
+from segment.options import ClusterOptions, thread_count
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The result of `kmeans`.
+
+    Attributes
+    ----------
+    labels : (N,) int32
+        Each row's cluster, from 0 in starting order.
+    centers : (k, d) float64
+        In feature units: multiply by `scale` for the columns' own.
+    inertia : float
+        The summed squared distance from rows to their centres.
+    n_iter, converged : int, bool
+        The number of centre updates, and whether the last one met `tol`.
+    path : (n_iter + 1, k, d) float64
+        The centres at the start and after each update.
+    scale : (d,) float64
+        What each column was divided by: 1 unless standardized.
+    scores : dict
+        The score of each k that "auto" tried.
+    """
+
+    labels: Array = field(repr=False)
+    centers: Floats
+    inertia: float
+    n_iter: int
+    converged: bool
+    path: Floats = field(repr=False)
+    scale: Floats = field(repr=False)
+    scores: dict[int, float] = field(repr=False)
+
+
+def kmeans(X: ArrayLike, n_clusters: int | Literal["auto"] | None = None, **options: Any) -> Fit:
+    """Cluster the rows of an array by exact k-means.
+
+    Parameters
+    ----------
+    X : (N, d) or (N,) array of finite numbers
+    n_clusters : int or "auto"
+        8 by default, or the number of centres in `init`.
+    **options
+        standardize, init, n_init, max_iter, tol, empty, rng and threads.
+
+    Examples
+    --------
+    >>> kmeans([[0, 0], [9, 9], [0, 2], [9, 7]], 2, init="first").centers.tolist()
+    [[0.0, 1.0], [9.0, 8.0]]
+    """
+    return fit_rows(X, ClusterOptions(n_clusters, **options))
+
+
+def fit_rows(
+    X: ArrayLike,
+    options: ClusterOptions,
+    weights: Floats | None = None,
+    observe: Callable[[Fit], None] | None = None,
+) -> Fit:
+    """`kmeans` with optional weights above zero. `observe` sees the outcome of every start."""
+    rows = as_rows(X)
+    tiling, samples = _lay_out(rows, options.threads, weights)
+    if options.standardize:
+        samples = samples.rescaled(samples.spreads())
+
+    def outcome(run: Run, labels: Array | None) -> Fit:
+        ids = np.zeros(len(run.centers), np.int32)
+        ids[run.kept] = np.arange(len(run.kept))
+        labels = nearest_labels(samples, run.centers) if labels is None else labels
+        return Fit(
+            tiling.paint(labels, ids).ravel(),
+            run.centers[run.kept],
+            run.inertia,
+            run.n_iter,
+            run.converged,
+            run.path[:, run.kept],
+            samples.blocks.divisor,
+            {k: score for k, (score, _) in run.candidates.items()},
+        )
+
+    order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))
+    watch = (lambda run, labels: observe(outcome(run, labels))) if observe else None
+    return outcome(*fit(samples, options, order, watch))
+
+
+def nearest_rows(X: ArrayLike, centers: Floats, threads: int | None = None) -> Array:
+    """The index of the centre nearest to each row."""
+    tiling, samples = _lay_out(as_rows(X), threads, None)
+    labels = nearest_labels(samples, np.asarray(centers, np.float64))
+    return tiling.paint(labels, np.arange(len(centers), dtype=np.int32)).ravel()
+
+
+def as_rows(X: ArrayLike) -> Array:
+    """`X` as an N×d array of a type that kernels take."""
+    try:
+        rows = np.asarray(X)
+        rows = rows if rows.dtype.kind != "O" else rows.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the rows must be numbers, equally many in each: {error}") from None
+    if rows.dtype.kind not in "buif":
+        raise InputError(f"the rows must be real numbers, not {rows.dtype}")
+    if rows.ndim not in (1, 2) or rows.size == 0:
+        raise InputError(f"expected N×d numbers, got shape {rows.shape}; images go to segment_image")
+    if np.ma.is_masked(X):
+        raise InputError("the rows have masked values; drop or fill them first")
+    return rows.astype(kernel_dtype(rows.dtype), copy=False).reshape(len(rows), -1)
+
+
+def _lay_out(rows: Array, threads: int | None, weights: Floats | None) -> tuple[Tiling, Samples]:
+    if rows.dtype.kind == "f" and not np.isfinite(rows).all():
+        row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
+        raise InputError(f"row {row} holds NaN or infinity; drop or fill such rows first")
+    tiling = Tiling((len(rows), 1), None, thread_count(threads))
+    values = tiling.cut(rows[:, None], range(rows.shape[1]))
+    return tiling, Samples(tiling.blocks(values, weights=weights), tiling.threads)

@@ -1,0 +1,25 @@
+"""The exceptions and the warning that the package raises."""
+
+
+class SegmentError(Exception):
+    """An expected failure. Its message names the cause and, where there is one, the fix."""
+
+
+class InputError(SegmentError, ValueError):
+    """An image, table or model that cannot be used."""
+
+
+class OptionError(SegmentError, ValueError):
+    """A bad option. The command line prints its flag in place of the keyword `option`."""
+
+    def __init__(self, option: str, problem: str) -> None:
+        super().__init__(option, problem)
+        self.option = option
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return f"{self.option} {self.problem}"
+
+
+class SegmentWarning(UserWarning):
+    """The result is valid, but not quite what was asked for."""

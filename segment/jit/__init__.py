@@ -1,0 +1,1 @@
+"""Compiling, vectorising and threading the hot loops."""

@@ -1,0 +1,56 @@
+"""The two decorators that turn Python functions into machine code.
+
+Compiled code runs without the GIL and without numba's reference counting, whose atomic updates
+would dominate short loops. So it cannot allocate: callers pass outputs and scratch space in.
+"""
+
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+from numba.extending import register_jitable
+
+from segment.notices import listener
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call from Python, and keep the result on disk."""
+    # numba only notices edits to the kernel's own file. The name is part of its cache key.
+    function.__qualname__ += f"_{_helpers_checksum():08x}"
+    compiled = numba.njit(nogil=True, **_FLAGS)(function)
+    with suppress(RuntimeError):  # No folder is writable: compile in every process instead.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def inline(function: Function) -> Function:
+    """Let kernels call `function`, at no cost for the call."""
+    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+@cache
+def _helpers_checksum() -> int:
+    """A checksum of the files whose code is compiled into kernels of other files."""
+    package = Path(__file__).parent.parent
+    shared = [*sorted(package.glob("jit/*.py")), package / "cluster" / "blocks.py"]
+    return zlib.crc32(b"".join(path.read_bytes() for path in shared))
+
+
+class _CompileAnnouncer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        listener().compiling()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileAnnouncer())

@@ -1,0 +1,60 @@
+"""How running code tells its caller about notices and progress, without printing."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from segment.errors import SegmentWarning
+
+
+def _warn(message: str) -> None:
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("segment."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, SegmentWarning, stacklevel=level)
+
+
+def _ignore(*_: object) -> None:
+    pass
+
+
+class Listener(NamedTuple):
+    """Receives notices, progress as (task, done, total), and word that a kernel is compiling."""
+
+    notice: Callable[[str], None] = _warn
+    progress: Callable[[str, int, int], None] = _ignore
+    compiling: Callable[[], None] = _ignore
+
+
+_LIBRARY_LISTENER = Listener()
+# warnings.catch_warnings is not safe across threads; a context variable is.
+_listener = ContextVar("listener", default=_LIBRARY_LISTENER)
+
+
+def listener() -> Listener:
+    return _listener.get()
+
+
+def notify(message: str) -> None:
+    listener().notice(message)
+
+
+def report_progress(task: str, done: int, total: int) -> None:
+    listener().progress(task, done, total)
+
+
+@contextmanager
+def listening(new: Listener) -> Iterator[None]:
+    token = _listener.set(new)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def counted(count: int, noun: str) -> str:
+    """Put a count before its noun: '1 cluster', '1,200 clusters'."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,148 @@
+"""The clustering options: one definition of names, defaults and limits for command and library."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any, Literal
+
+from segment.errors import OptionError
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+    from numpy.typing import ArrayLike
+
+MAX_CLUSTERS = 65_535
+DEFAULT_CLUSTERS = 8
+AUTO_CLUSTERS = range(2, 13)
+DEFAULT_POSITION_WEIGHT = 0.25
+DEFAULT_MAX_PIXELS = 500_000_000
+STRATEGIES = ("k-means++", "first", "random", "max-min", "mean-std", "strided", "stratified")
+EMPTY_RULES = ("relocate", "keep")
+COLOR_SPACES = ("rgb", "lab")
+
+
+def option(default: Any, flag: str, kind: type | tuple[str, ...], meaning: str) -> Any:
+    """Declare an option. `kind` is what the command line parses, or the allowed words."""
+    return field(default=default, metadata={"flag": flag, "kind": kind, "meaning": meaning})
+
+
+def require_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
+    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+        span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
+        raise OptionError(name, f"must be a whole number {span}, not {value!r}")
+
+
+def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(name, f"must be one of {', '.join(choices)}, not {value!r}")
+
+
+def _require_amount(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < 1e100):
+        raise OptionError(name, f"must be a finite number of 0 or more, not {value!r}")
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or else the number of cores that this process may use."""
+    if threads is not None:
+        require_whole("threads", threads, 1)
+        return int(threads)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterOptions:
+    """Options for clustering any samples. None means that the caller did not choose."""
+
+    n_clusters: int | Literal["auto"] | None = option(
+        None, "-k", str, "Number of clusters, or 'auto' to try 2 to 12.  [default: 8]"
+    )
+    standardize: bool = option(
+        False, "--standardize", bool, "Scale each channel or column to unit variance."
+    )
+    init: str | ArrayLike = option(
+        "k-means++", "--init", STRATEGIES, "How to pick the starting centres."
+    )
+    n_init: int = option(3, "--n-init", int, "Starts to try; the lowest inertia wins.")
+    max_iter: int = option(100, "--max-iter", int, "Most centre updates; 0 only assigns.")
+    tol: float = option(
+        1e-4, "--tol", float, "Stop when centres move this little; 0 waits until nothing moves."
+    )
+    empty: str | None = option(
+        None, "--empty", EMPTY_RULES, "What to do with an empty cluster.  [default: relocate]"
+    )
+    rng: int | Generator | None = option(0, "--seed", int, "Seed for every random choice.")
+    threads: int | None = option(
+        None, "--threads", int, "Never changes the result.  [default: all cores]"
+    )
+
+    def __post_init__(self) -> None:
+        if self.n_clusters not in (None, "auto"):
+            require_whole("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
+        if isinstance(self.init, str):
+            require_choice("init", self.init, STRATEGIES)
+        elif self.n_clusters == "auto":
+            raise OptionError("n_clusters", "cannot be 'auto' when the centres are given")
+        require_whole("n_init", self.n_init, 1)
+        require_whole("max_iter", self.max_iter, 0)
+        _require_amount("tol", self.tol)
+        if self.empty is not None:
+            require_choice("empty", self.empty, EMPTY_RULES)
+        if self.rng is not None and not hasattr(self.rng, "bit_generator"):
+            require_whole("rng", self.rng, 0)
+        thread_count(self.threads)
+
+
+@dataclass(frozen=True, eq=False)
+class PixelOptions:
+    """Options for reading an image and cleaning its labels, whatever makes those labels."""
+
+    mask: Any = option(None, "--mask", str, "Image whose non-zero pixels are the ones to use.")
+    min_size: int = option(
+        0, "--min-size", int, "Merge patches under this many pixels into a neighbour."
+    )
+    max_pixels: int = option(
+        DEFAULT_MAX_PIXELS, "--max-pixels", int, "Refuse image files larger than this."
+    )
+    alpha: bool | None = None
+
+    def __post_init__(self) -> None:
+        require_whole("min_size", self.min_size, 0)
+        require_whole("max_pixels", self.max_pixels, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class ImageOptions(PixelOptions, ClusterOptions):
+    """Options for clustering the pixels of images."""
+
+    features: str | Sequence[bool] | None = option(
+        None,
+        "--features",
+        str,
+        "Letters from rgbxy, or a 0/1 mask such as 11100.  [default: all colour channels]",
+    )
+    color_space: str = option("rgb", "--color-space", COLOR_SPACES, "lab makes the letters labxy.")
+    position_weight: float | None = option(
+        None,
+        "--position-weight",
+        float,
+        "How much x and y count; adds them unless --features is given.  [default: 0.25]",
+    )
+    colors: str | Sequence[Any] | None = option(
+        None, "--colors", str, "Starting colours, such as '#966e46,white'; fixed by --max-iter 0."
+    )
+
+    def __post_init__(self) -> None:
+        ClusterOptions.__post_init__(self)
+        PixelOptions.__post_init__(self)
+        require_choice("color_space", self.color_space, COLOR_SPACES)
+        if self.position_weight is not None:
+            _require_amount("position_weight", self.position_weight)
+        if self.colors is not None and not (isinstance(self.init, str) and self.init == "k-means++"):
+            raise OptionError("colors", "are the starting centres, so leave out init")
