@@ -2,3 +2,9 @@ from .cluster.rows import Fit as Fit
 from .cluster.rows import kmeans as kmeans
 from .errors import SegmentError as SegmentError
 from .errors import SegmentWarning as SegmentWarning
+from .image.api import fit_images as fit_images
+from .image.api import segment_image as segment_image
+from .image.model import Clustering as Clustering
+from .image.model import Model as Model
+from .image.model import load_model as load_model
+from .image.result import Segmentation as Segmentation

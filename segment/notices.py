@@ -46,6 +46,11 @@ def report_progress(task: str, done: int, total: int) -> None:
     listener().progress(task, done, total)
 
 
+def listen(new: Listener) -> None:
+    """Set the listener of this thread for good."""
+    _listener.set(new)
+
+
 @contextmanager
 def listening(new: Listener) -> Iterator[None]:
     token = _listener.set(new)

@@ -25,7 +25,7 @@ EMPTY_RULES = ("relocate", "keep")
 COLOR_SPACES = ("rgb", "lab")
 
 
-def option(default: Any, flag: str, kind: type | tuple[str, ...], meaning: str) -> Any:
+def option(default: Any, flag: str, kind: object, meaning: str) -> Any:
     """Declare an option. `kind` is what the command line parses, or the allowed words."""
     return field(default=default, metadata={"flag": flag, "kind": kind, "meaning": meaning})
 
@@ -56,12 +56,27 @@ def thread_count(threads: int | None) -> int:
     return os.cpu_count() or 1
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RunOptions:
+    """Options that every job has."""
+
+    rng: int | Generator | None = option(0, "--seed", int, "Seed for every random choice.")
+    threads: int | None = option(
+        None, "--threads", int, "Never changes the result.  [default: all cores]"
+    )
+
+    def __post_init__(self) -> None:
+        if self.rng is not None and not hasattr(self.rng, "bit_generator"):
+            require_whole("rng", self.rng, 0)
+        thread_count(self.threads)
+
+
 @dataclass(frozen=True, eq=False)
-class ClusterOptions:
+class ClusterOptions(RunOptions):
     """Options for clustering any samples. None means that the caller did not choose."""
 
     n_clusters: int | Literal["auto"] | None = option(
-        None, "-k", str, "Number of clusters, or 'auto' to try 2 to 12.  [default: 8]"
+        None, "-k", "count", "Number of clusters, or 'auto' to try 2 to 12.  [default: 8]"
     )
     standardize: bool = option(
         False, "--standardize", bool, "Scale each channel or column to unit variance."
@@ -77,13 +92,11 @@ class ClusterOptions:
     empty: str | None = option(
         None, "--empty", EMPTY_RULES, "What to do with an empty cluster.  [default: relocate]"
     )
-    rng: int | Generator | None = option(0, "--seed", int, "Seed for every random choice.")
-    threads: int | None = option(
-        None, "--threads", int, "Never changes the result.  [default: all cores]"
-    )
 
     def __post_init__(self) -> None:
-        if self.n_clusters not in (None, "auto"):
+        if isinstance(self.n_clusters, str) and self.n_clusters != "auto":
+            raise OptionError("n_clusters", f"must be a number or 'auto', not {self.n_clusters!r}")
+        if self.n_clusters is not None and not isinstance(self.n_clusters, str):
             require_whole("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         if isinstance(self.init, str):
             require_choice("init", self.init, STRATEGIES)
@@ -94,23 +107,23 @@ class ClusterOptions:
         _require_amount("tol", self.tol)
         if self.empty is not None:
             require_choice("empty", self.empty, EMPTY_RULES)
-        if self.rng is not None and not hasattr(self.rng, "bit_generator"):
-            require_whole("rng", self.rng, 0)
-        thread_count(self.threads)
+        RunOptions.__post_init__(self)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class PixelOptions:
     """Options for reading an image and cleaning its labels, whatever makes those labels."""
 
-    mask: Any = option(None, "--mask", str, "Image whose non-zero pixels are the ones to use.")
+    mask: Any = option(None, "--mask", "file", "Image whose non-zero pixels are the ones to use.")
     min_size: int = option(
         0, "--min-size", int, "Merge patches under this many pixels into a neighbour."
     )
     max_pixels: int = option(
         DEFAULT_MAX_PIXELS, "--max-pixels", int, "Refuse image files larger than this."
     )
-    alpha: bool | None = None
+    alpha: bool | None = option(
+        None, "--alpha/--no-alpha", bool, "Whether the last of 2 or 4 channels is transparency."
+    )
 
     def __post_init__(self) -> None:
         require_whole("min_size", self.min_size, 0)
@@ -144,5 +157,54 @@ class ImageOptions(PixelOptions, ClusterOptions):
         require_choice("color_space", self.color_space, COLOR_SPACES)
         if self.position_weight is not None:
             _require_amount("position_weight", self.position_weight)
-        if self.colors is not None and not (isinstance(self.init, str) and self.init == "k-means++"):
+        if self.colors is not None and not (
+            isinstance(self.init, str) and self.init == "k-means++"
+        ):
             raise OptionError("colors", "are the starting centres, so leave out init")
+
+
+@dataclass(frozen=True, eq=False)
+class RegionOptions(PixelOptions, RunOptions):
+    """Options for splitting a photo into connected regions."""
+
+    n_regions: int | None = option(
+        None, "-n", int, "Number of regions.  [default: chosen for each photo]"
+    )
+    superpixels: int | None = option(
+        None, "--superpixels", int, "Make about this many superpixels, and do not merge them."
+    )
+
+    def __post_init__(self) -> None:
+        RunOptions.__post_init__(self)
+        PixelOptions.__post_init__(self)
+        for name in "n_regions", "superpixels":
+            if getattr(self, name) is not None:
+                require_whole(name, getattr(self, name), 1, MAX_CLUSTERS)
+        if self.n_regions and self.superpixels:
+            raise OptionError("superpixels", "are not merged into regions, so leave out -n")
+
+
+@dataclass(frozen=True)
+class OutputOptions:
+    """The files to write beside labels.png, mean.png and clusters.csv."""
+
+    frames: bool = option(False, "--frames", bool, "Write every step as frames/000.png, ...")
+    gif: bool = option(False, "--gif", bool, "Write the steps as iterations.gif.")
+    figure: bool = option(False, "--figure", bool, "Write what --show shows as figure.png.")
+    overlay: bool = option(False, "--overlay", bool, "Write overlay.png: tints and outlines.")
+    masks: bool = option(False, "--masks", bool, "Write one mask for each id as masks/1.png, ...")
+    ids: bool = option(False, "--ids", bool, "Write ids.png, whose grey levels are the ids.")
+    select: Sequence[str] = option(
+        (),
+        "--select",
+        "items",
+        "An id, a point (@120,45) or a colour; repeatable. Writes selection.png and cutout.png.",
+    )
+    invert: bool = option(False, "--invert", bool, "Select the other clusters.")
+    largest: bool = option(False, "--largest", bool, "Keep the selection's largest patch.")
+    fill_holes: bool = option(False, "--fill-holes", bool, "Fill the selection's holes.")
+
+    def __post_init__(self) -> None:
+        for name in "invert", "largest", "fill_holes":
+            if getattr(self, name) and not self.select:
+                raise OptionError(name, "refines a selection, so add --select")

@@ -94,7 +94,9 @@ def _survey(
                 misfits = as_lanes(0, np.float64)
                 own = where(blocks.used[block], load(labels, block), 0)
                 for feature in range(center_features.shape[0]):
-                    gaps = feature_lanes(blocks, block, feature) - gather(center_features, feature, own)
+                    gaps = feature_lanes(blocks, block, feature) - gather(
+                        center_features, feature, own
+                    )
                     misfits = multiply_add(gaps, gaps, misfits)
             for point in range(points.shape[0]):
                 misfits = minimum(misfits, distance_lanes(blocks, block, points, point))

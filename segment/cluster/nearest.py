@@ -177,7 +177,9 @@ def _narrow(
     for slot in range(n_slots):
         scores = as_lanes(terms[slot, n_features], np.float32)
         for feature in range(n_features):
-            scores = multiply_add(load(boxes.middles, (feature, first)), terms[slot, feature], scores)
+            scores = multiply_add(
+                load(boxes.middles, (feature, first)), terms[slot, feature], scores
+            )
         store(scratch.scores, slot, scores)
         leader = where(scores < best, slot, leader)
         best = minimum(scores, best)
@@ -274,7 +276,9 @@ def _set_points(blocks: Blocks, boxes: Boxes, group: int, block: int, scratch: S
         norms = multiply_add(points, points, norms)
     for axis in range(blocks.corners.shape[1]):
         feature = n_channels + axis
-        gaps = load(blocks.steps, axis) + (blocks.corners[block, axis] - boxes.anchors[group, feature])
+        gaps = load(blocks.steps, axis) + (
+            blocks.corners[block, axis] - boxes.anchors[group, feature]
+        )
         points = gaps * scratch.scales[feature]
         store(scratch.points, feature, points)
         norms = multiply_add(points, points, norms)

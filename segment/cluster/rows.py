@@ -117,7 +117,9 @@ def as_rows(X: ArrayLike) -> Array:
     if rows.dtype.kind not in "buif":
         raise InputError(f"the rows must be real numbers, not {rows.dtype}")
     if rows.ndim not in (1, 2) or rows.size == 0:
-        raise InputError(f"expected N×d numbers, got shape {rows.shape}; images go to segment_image")
+        raise InputError(
+            f"expected N×d numbers, got shape {rows.shape}; images go to segment_image"
+        )
     if np.ma.is_masked(X):
         raise InputError("the rows have masked values; drop or fill them first")
     return rows.astype(kernel_dtype(rows.dtype), copy=False).reshape(len(rows), -1)

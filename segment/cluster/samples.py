@@ -65,7 +65,9 @@ class Samples:
     def moments(self) -> Moments:
         anchors = self.boxes.anchors[:-1]
         weights, first, second = sums = np.empty((3, *anchors.shape))
-        spread(_sum_powers, len(self.parts) - 1, self.threads, self.blocks, self.parts, anchors, sums)
+        spread(
+            _sum_powers, len(self.parts) - 1, self.threads, self.blocks, self.parts, anchors, sums
+        )
         weight = float(weights[:, 0].sum())
         with np.errstate(over="ignore", invalid="ignore"):
             mean = anchors[0] + (first + weights * (anchors - anchors[0])).sum(axis=0) / weight

@@ -25,7 +25,9 @@ class Tiling:
         self.shape = height, width = shape[:2]
         self.threads = threads
         # Square tiles, unless the image is too thin for them.
-        tile_width = max(min(_SIDE, _power_of_two(width)), WIDTH // min(WIDTH, _power_of_two(height)))
+        tile_width = max(
+            min(_SIDE, _power_of_two(width)), WIDTH // min(WIDTH, _power_of_two(height))
+        )
         self._tile = WIDTH // tile_width, tile_width
         n_tiles = -(-height // self._tile[0]) * -(-width // tile_width)
         corners, used = np.empty((n_tiles, 2), np.int32), np.empty(n_tiles, np.int64)
@@ -106,7 +108,9 @@ def _lay_out(
                     lanes = 0
                     for row in range(rows):
                         for column in range(columns):
-                            is_used = included[top + row, left + column] if included.shape[0] else True
+                            is_used = (
+                                included[top + row, left + column] if included.shape[0] else True
+                            )
                             lanes |= is_used << (row * tile_width + column)
                 corners[n_blocks, 0], corners[n_blocks, 1], used[n_blocks] = left, top, lanes
                 n_blocks += lanes != 0

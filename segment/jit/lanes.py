@@ -111,7 +111,9 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 def _pick(symbol: str) -> Callable[..., Any]:
-    return lambda builder, kind, a, b: builder.select(_comparison(symbol)(builder, kind, a, b), a, b)
+    return lambda builder, kind, a, b: builder.select(
+        _comparison(symbol)(builder, kind, a, b), a, b
+    )
 
 
 def _define_operator(function: Any, emit: Callable[..., Any], result: Any = None) -> None:

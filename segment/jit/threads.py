@@ -32,8 +32,11 @@ register_model(_Claims)(models.PointerModel)
 @operation
 def claim(_: Any, queue: Any) -> Typed:
     """Iterate over the parts that no other thread has taken."""
-    return _Claims()(queue), lambda context, builder, _, values: (
-        context.make_array(queue)(context, builder, values[0]).data
+    return (
+        _Claims()(queue),
+        lambda context, builder, _, values: (
+            context.make_array(queue)(context, builder, values[0]).data
+        ),
     )
 
 

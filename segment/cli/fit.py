@@ -1,0 +1,82 @@
+"""`segment fit`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from segment.cli import flags
+from segment.cli.console import Console
+from segment.errors import OptionError, SegmentError
+from segment.notices import counted
+from segment.options import ImageOptions
+
+
+@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.inputs_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="model.json",
+    help="The model file to write.  [default: model.json]",
+)
+@flags.jobs_flag
+@flags.dask_flag
+@flags.flags_for(ImageOptions, without=["min_size"])
+@click.pass_obj
+def fit(
+    console: Console,
+    /,
+    inputs: tuple[Path, ...],
+    output: Path,
+    jobs: int | None,
+    dask: str | None,
+    **values: Any,
+) -> int:
+    """Learn one set of clusters from many images, so that an id means the same in all of them.
+
+    \b
+    Example:
+      segment fit photos/ -k 6 -o model.json
+      segment photos/ --model model.json
+    """
+    from segment.cli.run import cluster_table
+    from segment.cli.workers import workers_for
+    from segment.image.api import fit_stream
+    from segment.image.colors import to_hex
+    from segment.image.model_file import check_replaceable
+    from segment.output.inputs import find_images
+
+    options = flags.build(ImageOptions, values)
+    check_replaceable(output)
+    found, problems = find_images(inputs)
+    for problem in problems:
+        console.error(problem)
+    failed = []
+
+    def pass_over(name: str, error: SegmentError) -> None:
+        if isinstance(error, OptionError):
+            raise error
+        failed.append(name)
+        console.error(f"{name}: {error}")
+
+    paths = [item.path.absolute() if dask else item.path for item in found]
+    with workers_for(len(paths), jobs, dask, options.threads) as workers:
+        model, history = fit_stream(paths, options, workers.executor, workers.in_flight, pass_over)
+    model.save(output)
+
+    sizes = history.run.weights[history.ids.argsort()][: len(model.centers)]
+    rows = [
+        {
+            "id": index + 1,
+            "color": color,
+            "pixels": round(size),
+            "percent": 100 * size / sizes.sum(),
+        }
+        for index, (color, size) in enumerate(zip(to_hex(model.colors), sizes, strict=True))
+    ]
+    console.close()
+    console.result(cluster_table(rows))
+    console.notice(f"wrote {output}, from {counted(len(paths) - len(failed), 'image')}")
+    return int(bool(failed or problems))

@@ -1,0 +1,104 @@
+"""Command-line flags, made from the option classes that the library uses."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import Field, fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from segment.options import ImageOptions, OutputOptions, RegionOptions
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Options = TypeVar("Options")
+
+CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _count_or_word(text: str) -> int | str:
+    return int(text) if text.lstrip("-").isdecimal() else text
+
+
+_KINDS: dict[object, dict[str, Any]] = {
+    bool: {"is_flag": True},
+    int: {"type": int, "metavar": "N", "show_default": True},
+    float: {"type": float, "metavar": "X", "show_default": True},
+    str: {},
+    "count": {"type": _count_or_word, "metavar": "N|auto"},
+    "file": {"type": click.Path(exists=True, dir_okay=False, resolve_path=True)},
+    "items": {"multiple": True, "metavar": "ITEM"},
+}
+
+
+def flags_for(*classes: Any, without: Iterable[str] = ()) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        wanted = [
+            field for group in classes for field in fields(group) if field.name not in without
+        ]
+        for field in reversed(sorted(wanted, key=_place_in_help)):
+            kind = field.metadata["kind"]
+            settings = _KINDS.get(
+                kind,
+                {"type": click.Choice(kind), "show_default": True}
+                if isinstance(kind, tuple)
+                else {},
+            )
+            names = field.metadata["flag"], field.name
+            flag = click.option(
+                *names, default=field.default, help=field.metadata["meaning"], **settings
+            )
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+def _place_in_help(field: Field[Any]) -> int:
+    """What most runs set comes first, and what few do comes last."""
+    first = (
+        "n_clusters",
+        "n_regions",
+        "superpixels",
+        "features",
+        "color_space",
+        "position_weight",
+        "colors",
+    )
+    last = "alpha", "max_pixels", "rng", "threads"
+    return -1 if field.name in first else 1 if field.name in last else 0
+
+
+def build(group: type[Options], values: dict[str, Any]) -> Options:
+    names = {field.name for field in fields(group)}  # type: ignore[arg-type]
+    return group(**{name: value for name, value in values.items() if name in names})
+
+
+def flag_of(keyword: str) -> str:
+    groups = ImageOptions, RegionOptions, OutputOptions
+    flags = {field.name: field.metadata["flag"] for group in groups for field in fields(group)}
+    return str(flags.get(keyword, f"--{keyword}"))
+
+
+inputs_argument = click.argument(
+    "inputs",
+    metavar="INPUT...",
+    nargs=-1,
+    required=True,
+    type=click.Path(path_type=Path, readable=False),
+)
+output_flag = click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="outputs",
+    metavar="DIR",
+    help="Where result folders go.  [default: outputs]",
+)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, one line an input.")
+show_flag = click.option("--show", is_flag=True, help="Open a window on the result.")
+jobs_flag = click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Images at a time.  [default: all cores]"
+)
+dask_flag = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+resume_flag = click.option("--resume", is_flag=True, help="Skip what an equal run has finished.")

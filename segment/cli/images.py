@@ -1,0 +1,94 @@
+"""The commands that segment images: `segment` and `segment regions`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from segment.cli import flags
+from segment.cli.console import Console
+from segment.errors import OptionError
+from segment.options import ClusterOptions, ImageOptions, OutputOptions, RegionOptions
+
+_RUN_FLAGS = (
+    flags.resume_flag,
+    flags.dask_flag,
+    flags.jobs_flag,
+    flags.json_flag,
+    flags.show_flag,
+    flags.output_flag,
+)
+
+
+def _run_flags(command: flags.Command) -> flags.Command:
+    for flag in _RUN_FLAGS:
+        command = flag(command)
+    return flags.inputs_argument(command)
+
+
+@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@_run_flags
+@flags.flags_for(ImageOptions, OutputOptions)
+@click.option("--model", type=flags.EXISTING_FILE, help="Apply the clusters from `segment fit`.")
+@click.version_option(
+    None, "--version", package_name="kmeans-segment", message="segment %(version)s"
+)
+@click.pass_context
+def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
+    """Segment images, or folders of them, by k-means on colour and position.
+
+    Prints the clusters, and writes labels.png, mean.png and clusters.csv into outputs/<name>/.
+
+    \b
+    Examples:
+      segment photo.jpg                          8 clusters by colour
+      segment photo.jpg -k 5 --features rgbxy    by colour and position
+      segment photo.jpg --gif --show             watch the iterations
+      segment leaf.png -k auto --select green    cut out what is green
+      segment photos/ --model model.json         the same ids in every image
+
+    \b
+    Other commands, each with its own --help:
+      segment fit INPUT... -o model.json         learn one set of clusters from many images
+      segment regions INPUT...                   split photos into connected regions
+      segment table FILE -k K                    cluster the rows of a table
+    """
+    options, outputs = flags.build(ImageOptions, values), flags.build(OutputOptions, values)
+    if model:
+        fitted = *vars(ClusterOptions()), "features", "color_space", "position_weight", "colors"
+        for name in fitted:
+            source = context.get_parameter_source(name)
+            if name != "threads" and source == click.core.ParameterSource.COMMANDLINE:
+                raise OptionError(name, "is fixed by the model; leave it out, or fit again")
+    return _run(context.obj, options, outputs, model, values)
+
+
+@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@_run_flags
+@flags.flags_for(RegionOptions, OutputOptions)
+@click.pass_obj
+def regions(console: Console, /, **values: Any) -> int:
+    """Split photos into connected regions, such as the sky, the dog and the grass.
+
+    Writes the same files as `segment`, into outputs/<name>-regions/.
+
+    \b
+    Examples:
+      segment regions photo.jpg --overlay            let it choose how many
+      segment regions photo.jpg -n 6 --select @90,40  cut out the region at a point
+      segment regions photo.jpg --superpixels 500
+    """
+    options, outputs = flags.build(RegionOptions, values), flags.build(OutputOptions, values)
+    return _run(console, options, outputs, None, values)
+
+
+def _run(
+    console: Console,
+    options: ImageOptions | RegionOptions,
+    outputs: OutputOptions,
+    model: Path | None,
+    values: dict[str, Any],
+) -> int:
+    from segment.cli.run import Run  # Only now, so that --help is quick
+
+    return flags.build(Run, values).start(console, options, outputs, model)

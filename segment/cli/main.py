@@ -1,0 +1,66 @@
+"""The entry point: picks the command, and turns failures into one line and an exit status."""
+
+import gc
+import os
+import sys
+from collections.abc import Sequence
+
+import click
+
+from segment.cli.console import Console
+from segment.cli.fit import fit
+from segment.cli.flags import flag_of
+from segment.cli.images import images, regions
+from segment.cli.table import table
+from segment.errors import OptionError, SegmentError
+from segment.notices import listening
+
+_COMMANDS = {"fit": fit, "regions": regions, "table": table}
+_FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
+
+
+def main(arguments: Sequence[str]) -> int:
+    command, name = images, "segment"
+    if arguments and arguments[0] in _COMMANDS:
+        command, name, arguments = _COMMANDS[arguments[0]], f"segment {arguments[0]}", arguments[1:]
+    console = Console()
+    try:
+        with (
+            listening(console.listener),
+            command.make_context(name, [*arguments], obj=console) as context,
+        ):
+            return int(command.invoke(context))
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return _WRONG_USAGE
+    except click.UsageError as error:
+        problem, status = f"{error.format_message()} See {name} --help.", _WRONG_USAGE
+    except OptionError as error:
+        problem, status = f"{flag_of(error.option)} {error.problem}", _WRONG_USAGE
+    except SegmentError as error:
+        problem, status = str(error), _FAILED
+    except BrokenPipeError:  # The reader has seen enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _FAILED
+    except OSError as error:
+        problem, status = str(error), _FAILED
+    except MemoryError:
+        problem, status = "not enough memory; try a smaller input", _FAILED
+    except KeyboardInterrupt:
+        problem, status = "interrupted; no file is half-written", _INTERRUPTED
+    finally:
+        console.close()
+    console.error(problem)
+    return status
+
+
+def run() -> None:
+    # Nothing here multiplies large matrices, and starting BLAS threads only delays the imports.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, so collecting them, then or at exit, is wasted.
+    gc.set_threshold(200_000)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

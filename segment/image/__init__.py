@@ -1,0 +1,1 @@
+"""From pixels to samples, and from clusters back to pictures and statistics."""

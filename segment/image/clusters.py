@@ -1,0 +1,36 @@
+"""Centres in a feature space, and the labels that they give to pixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.image.features import FeatureSpace
+from segment.image.layouts import Tiles, consecutive_ids
+from segment.image.pixels import Pixels
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    space: FeatureSpace
+    centers: Floats
+    tie_order: Array = field(repr=False)  # Rows of `centers`; a tie goes to the one listed first
+    colors: Array = field(repr=False)
+    label_colors: Array = field(repr=False)
+
+    def label(
+        self,
+        pixels: Pixels,
+        threads: int,
+        longer_side: float | None = None,
+        origin: Sequence[float] = (0, 0),
+    ) -> Array:
+        """The label image of `pixels`, which may lie at `origin` (x, y) of a larger image."""
+        ids = consecutive_ids(len(self.centers))[self.tie_order]
+        if pixels.count == 0:
+            return np.zeros(pixels.shape, ids.dtype)
+        # A part of an image cannot tell the scale of the whole, so there the caller has adapted.
+        space = self.space if longer_side else self.space.adapted_to(pixels)
+        tiles = Tiles(pixels, space, threads, longer_side, origin)
+        return tiles.label(self.centers[self.tie_order], ids)

@@ -1,0 +1,119 @@
+"""The model file: versioned JSON that holds all that it takes to apply a model."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segment.errors import InputError, SegmentError
+from segment.image.clusters import Clusters
+from segment.image.colors import parse_colors, to_hex
+from segment.image.features import FeatureSpace
+from segment.image.pixels import Scale
+from segment.io.writing import text_writer, write_whole
+from segment.options import MAX_CLUSTERS, ImageOptions
+
+_FORMAT = "segment-model"
+_VERSION = 1
+_MAX_BYTES = 1 << 28
+
+
+def to_json(model: Clusters) -> str:
+    space = model.space
+    flags = [channel in space.channels for channel in range(space.n_channels)]
+    flags += [axis in space.axes for axis in (0, 1)]
+    head = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "channels": space.n_channels,
+        "color_space": space.color_space,
+        "features": "".join(str(int(flag)) for flag in flags),
+        "position_weight": space.position_weight,
+        "scale": space.scale._asdict(),
+        "spreads": space.spreads,
+    }
+    columns = {
+        "id": range(1, len(model.centers) + 1),
+        "color": to_hex(model.colors),
+        "label_color": to_hex(model.label_colors),
+        "tie_rank": np.argsort(model.tie_order).tolist(),
+        "center": model.centers.tolist(),
+    }
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    lines = "".join(f'  "{name}": {json.dumps(value)},\n' for name, value in head.items())
+    clusters = ",\n".join(f"    {json.dumps(row)}" for row in rows)
+    return f'{{\n{lines}  "clusters": [\n{clusters}\n  ]\n}}\n'
+
+
+def check_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(256)
+        if not head or _FORMAT.encode() in head:
+            return
+    raise SegmentError(f"{path} exists and is not a model, so it is kept; choose another name")
+
+
+def write_model(path: Path, model: Clusters) -> None:
+    check_replaceable(path)
+    write_whole(path, text_writer(to_json(model)))
+
+
+def read_model(path: Path) -> dict[str, Any]:
+    """The fields of `Clusters`."""
+    try:
+        _require(path.stat().st_size <= _MAX_BYTES, "it is too large")
+        document = json.loads(path.read_bytes())
+        _require(isinstance(document, dict) and document.get("format") == _FORMAT, "wrong format")
+        if (version := document["version"]) > _VERSION:
+            raise SegmentError(f"{path} is a version {version} model; upgrade segment to read it")
+        _require(version == _VERSION, "unknown version")
+        return _fields(document)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged or not a model ({cause}); fit it again") from error
+
+
+def _fields(document: dict[str, Any]) -> dict[str, Any]:
+    scale = Scale(
+        document["scale"]["depth"], *(float(document["scale"][n]) for n in ("low", "span"))
+    )
+    _require(scale.depth in ("uint8", "integer", "float"), "unknown depth")
+    names = "features", "color_space", "position_weight"
+    options = ImageOptions(**{name: document[name] for name in names})
+    n_channels = document["channels"]
+    is_sized = isinstance(n_channels, int) and 0 < n_channels == len(document["features"]) - 2
+    _require(is_sized, "features do not match channels")
+    space = FeatureSpace.choose(options, n_channels, scale)
+    spreads = tuple(map(float, document["spreads"]))
+    is_scaled = all(0 < number < math.inf for number in (*spreads, scale.span))
+    _require(
+        is_scaled and math.isfinite(scale.low) and len(spreads) == len(space.spreads), "bad scaling"
+    )
+
+    clusters = document["clusters"]
+    _require(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
+    _require(
+        [row["id"] for row in clusters] == list(range(1, len(clusters) + 1)), "ids out of order"
+    )
+    centers = np.array([row["center"] for row in clusters], np.float64)
+    is_shaped = centers.shape == (len(clusters), len(spreads))
+    _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
+    return {
+        "space": FeatureSpace(**{**vars(space), "spreads": spreads}),
+        "centers": centers,
+        "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
+        "colors": parse_colors([row["color"] for row in clusters]),
+        "label_colors": parse_colors([row["label_color"] for row in clusters]),
+    }
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)

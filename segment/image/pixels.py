@@ -1,0 +1,229 @@
+"""Any accepted image as `Pixels`: H×W×C numbers, and which of them count."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from segment.arrays import Array, Mask, kernel_dtype
+from segment.errors import InputError
+from segment.io.images import alpha_as_band, from_pillow, read_image
+from segment.io.raster import GeoTags, Raster, split_alpha
+from segment.options import PixelOptions
+
+ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str]
+
+NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
+
+
+class Scale(NamedTuple):
+    """How raw values become features: `(value - low) / span`."""
+
+    depth: str  # "uint8", "integer" or "float": the kind of data that the scale was made for
+    low: float
+    span: float
+
+    @classmethod
+    def of(cls, depth: str, lowest: float, highest: float) -> "Scale":
+        if lowest < 0:
+            return cls(depth, lowest, highest - lowest or 1.0)
+        if depth == "float" and highest <= 1:
+            return cls(depth, 0.0, 1.0)
+        return cls(depth, 0.0, float(2 ** max(8, int(np.ceil(highest)).bit_length()) - 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    values: Array  # (H, W, C), in C order and of a type that kernels take
+    depth: str
+    included: Mask | None = None  # (H, W), or None if every pixel is
+    alpha: Array | None = None  # (H, W) uint8
+    geotags: GeoTags = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.values.shape[2])
+
+    @cached_property
+    def count(self) -> int:
+        whole = self.shape[0] * self.shape[1]
+        return whole if self.included is None else int(np.count_nonzero(self.included))
+
+    @cached_property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest included values; for bytes, those of the type."""
+        if self.depth == "uint8":
+            return 0.0, 255.0
+        lowest, highest = np.inf, -np.inf
+        for rows in self._strips():
+            strip = self.values[rows].reshape(-1, self.n_channels)
+            if self.included is not None:
+                strip = strip.compress(self.included[rows].ravel(), axis=0)
+            if strip.size:
+                lowest, highest = min(lowest, strip.min()), max(highest, strip.max())
+        return float(lowest), float(highest)
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale.of(self.depth, *self.extremes)
+
+    @cached_property
+    def as_bytes(self) -> Array | None:
+        """The 8-bit picture that these values are a scaled copy of, if they are one."""
+        if self.scale.low != 0 or self.scale.span not in (1, 255, 65535):
+            return None
+        factor = 255 / self.scale.span
+        slack = 3e-5 if self.values.dtype == np.float32 else 1e-12
+        narrow = np.empty(self.values.shape, np.uint8)
+        for rows in self._strips():
+            strip = self.values[rows]
+            if self.included is not None:
+                strip = np.where(self.included[rows, :, None], strip, 0)
+            if strip.dtype == np.uint16 and factor != 1:
+                narrow[rows] = high = strip >> 8
+                is_exact = np.array_equal(high * 257, strip)
+            else:
+                scaled = strip * factor
+                narrow[rows] = whole = np.rint(scaled)
+                is_exact = np.abs(scaled - whole).max() <= slack
+            if not is_exact:
+                return None
+        return narrow
+
+    def _strips(self) -> Iterator[slice]:
+        """Runs of rows that are small enough to stay in the cache."""
+        step = max(1, (1 << 16) // self.values[0].size)
+        return (slice(top, top + step) for top in range(0, len(self.values), step))
+
+    def every(self, step: int) -> "Pixels":
+        """Every `step`-th pixel of every `step`-th row."""
+        included = None if self.included is None else self.included[::step, ::step].copy()
+        return Pixels(np.ascontiguousarray(self.values[::step, ::step]), self.depth, included)
+
+
+def load_pixels(image: ImageLike | Pixels, options: PixelOptions, threads: int) -> Pixels:
+    """Read `image`, and refuse it if no pixel is left."""
+    pixels = image if isinstance(image, Pixels) else read_pixels(image, options, threads)
+    if pixels.count == 0:
+        raise InputError(NOTHING_LEFT)
+    return pixels
+
+
+def read_pixels(
+    image: ImageLike, options: PixelOptions, threads: int, is_chunk: bool = False
+) -> Pixels:
+    """A chunk of a larger array has any shape, and is used up before its owner can change it."""
+    raster = _raster(image, options.max_pixels, options.alpha, threads, is_chunk)
+    values, keeps = raster.values, []
+    if values.dtype == bool:
+        values = values.astype(np.uint8) * np.uint8(255)
+    depth = depth_of(values.dtype)
+    values = np.ascontiguousarray(values, kernel_dtype(values.dtype))
+    if not is_chunk and isinstance(image, np.ndarray) and np.may_share_memory(values, image):
+        # Results draw from the pixels later, by when the caller may have changed theirs.
+        values = values.copy() if image.flags.writeable else values
+    if depth == "float" and not (finite := np.isfinite(values)).all():
+        keeps.append(_in_all_channels(finite))
+    if raster.alpha is not None:
+        keeps.append(raster.alpha > 0)
+    if raster.missing is not None:
+        keeps.append(~raster.missing)
+    if options.mask is not None:
+        keeps.append(_read_mask(options, values.shape[:2], threads))
+    included = np.logical_and.reduce(keeps) if keeps else None
+    included = None if included is None or included.all() else included
+    return Pixels(values, depth, included, _as_opacity(raster.alpha), raster.geotags)
+
+
+def _as_opacity(alpha: Array | None) -> Array | None:
+    if alpha is None or alpha.dtype == np.uint8:
+        return alpha
+    return np.asarray(np.ceil(np.nan_to_num(alpha / _full_alpha(alpha)).clip(0, 1) * 255), np.uint8)
+
+
+def _full_alpha(alpha: Any) -> float:
+    highest = float(np.where(np.isfinite(alpha), alpha, 0).max())
+    return Scale.of("float" if alpha.dtype.kind in "fb" else "integer", 0, highest).span
+
+
+def depth_of(dtype: np.dtype[Any]) -> str:
+    return "uint8" if dtype in (np.uint8, np.bool_) else "float" if dtype.kind == "f" else "integer"
+
+
+def check_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    if dtype.kind not in "buif":
+        raise InputError(f"an image is real numbers, a Pillow image or a path; got {dtype} values")
+    if len(shape) not in (2, 3) or 0 in shape:
+        raise InputError(f"an image has shape H×W or H×W×C; got {shape}")
+    if len(shape) == 3:
+        first, *rest = shape
+        if (first <= 4 and rest[0] > first and rest[1] >= 8) or (first <= 16 and min(rest) > 64):
+            raise InputError(f"shape {shape} looks channels-first; pass np.moveaxis(image, 0, -1)")
+
+
+def looks_like_alpha(values: Any) -> bool:
+    """Whether most of the last channel, of a NumPy or Dask array, is zero or full scale."""
+    if values.shape[2] not in (2, 4):
+        return False
+    last = values[..., -1]
+    return bool(((last == 0) | (last == _full_alpha(last))).mean() > 0.5)
+
+
+def _raster(
+    image: ImageLike, max_pixels: int, alpha: bool | None, threads: int, is_chunk: bool = False
+) -> Raster:
+    if isinstance(image, str | os.PathLike):
+        raster = read_image(Path(image), max_pixels, alpha is not False, threads)
+    elif isinstance(image, Image.Image):
+        raster = from_pillow(image, threads)
+        raster = alpha_as_band(raster) if alpha is False else raster
+    else:
+        try:
+            array = np.asarray(image)
+        except ValueError as error:
+            raise InputError(f"an image's rows must be equally long: {error}") from None
+        check_array(array.shape[:2] if is_chunk else array.shape, array.dtype)
+        masked = np.atleast_3d(np.ma.getmask(image)).any(axis=2) if np.ma.is_masked(image) else None
+        raster = Raster(np.atleast_3d(array), missing=masked)
+        alpha = looks_like_alpha(raster.values) if alpha is None else alpha
+    check_array(raster.values.shape[:2], raster.values.dtype)
+    if alpha and raster.alpha is None and raster.values.shape[2] in (2, 4):
+        values, opacity = split_alpha(raster.values)
+        return raster._replace(values=values, alpha=opacity)
+    return raster
+
+
+def _read_mask(options: PixelOptions, shape: tuple[int, ...], threads: int) -> Mask:
+    try:
+        raster = _raster(options.mask, options.max_pixels, None, threads)
+    except InputError as error:
+        raise InputError(f"the mask cannot be used: {error}") from error
+    if raster.values.shape[:2] != shape:
+        sizes = (f"{width}×{height}" for height, width in (raster.values.shape[:2], shape))
+        raise InputError(
+            "the mask is {} pixels but the image is {}; resize the mask".format(*sizes)
+        )
+    # JPEG turns black into near-black around every edge.
+    is_set = raster.values > 127 if raster.is_lossy else np.abs(raster.values) > 0
+    mask = ~_in_all_channels(~is_set)
+    if raster.alpha is not None:
+        mask &= raster.alpha > 0
+    return mask if raster.missing is None else mask & ~raster.missing
+
+
+def _in_all_channels(flags: Mask) -> Mask:
+    """`flags.all(axis=2)`, which NumPy does slowly when that axis is short."""
+    result = flags[..., 0].copy()
+    for channel in range(1, flags.shape[2]):
+        result &= flags[..., channel]
+    return result

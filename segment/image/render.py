@@ -1,0 +1,61 @@
+"""Drawing label images."""
+
+import numpy as np
+
+from segment.arrays import Array, frozen
+from segment.jit.compiler import kernel
+from segment.jit.threads import claim, spread
+
+_ROWS_PER_PART = 64
+_TINT = 90  # Of 256
+_PIXELS_PER_LINE_WIDTH = 1200
+
+
+def with_background(colors: Array) -> Array:
+    """A palette that ids index: black for 0, and then `colors`."""
+    return np.vstack([np.zeros((1, 3), np.uint8), colors])
+
+
+def fill(labels: Array, palette: Array, threads: int = 1) -> Array:
+    image = np.empty((*labels.shape, 3), np.uint8)
+    spread(
+        _fill, -(-len(labels) // _ROWS_PER_PART), threads, frozen(labels), frozen(palette), image
+    )
+    return image
+
+
+def overlay(photo: Array, labels: Array, palette: Array, threads: int) -> Array:
+    """The photo with each cluster tinted and outlined in its colour."""
+    image = np.empty_like(photo)
+    line = 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
+    arguments = frozen(photo), frozen(labels), frozen(palette), line, image
+    spread(_overlay, -(-len(labels) // _ROWS_PER_PART), threads, *arguments)
+    return image
+
+
+@kernel
+def _fill(queue: Array, labels: Array, palette: Array, image: Array) -> None:
+    for part in claim(queue):
+        for row in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, len(labels))):
+            y = np.uint64(row)
+            for x in range(labels.shape[1]):
+                label = labels[y, x]
+                for channel in range(3):
+                    image[y, x, channel] = palette[label, channel]
+
+
+@kernel
+def _overlay(
+    queue: Array, photo: Array, labels: Array, palette: Array, line: int, image: Array
+) -> None:
+    height, width = labels.shape
+    for part in claim(queue):
+        for row in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, height)):
+            y, below = np.uint64(row), np.uint64(min(row + line, height - 1))
+            for x in range(width):
+                label, right = labels[y, x], np.uint64(min(x + line, width - 1))
+                is_edge = (labels[y, right] != label) | (labels[below, x] != label)
+                tint = (label != 0) * (_TINT + is_edge * (256 - _TINT))
+                for channel in range(3):
+                    mixed = photo[y, x, channel] * (256 - tint) + palette[label, channel] * tint
+                    image[y, x, channel] = mixed >> 8

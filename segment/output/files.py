@@ -1,0 +1,124 @@
+"""The files and the report that a segmentation gives."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.image.model import Clustering
+from segment.image.result import Segmentation
+from segment.io.pictures import label_png, png, with_palette, write_geotiff, write_gif
+from segment.io.writing import Writer, csv_writer
+from segment.notices import report_progress
+from segment.options import OutputOptions
+
+_GIF_SIDE = 1280
+_CANDIDATE_SIDE = 420
+
+
+def report_of(result: Segmentation) -> dict[str, Any]:
+    """What --json prints, apart from the input's name."""
+    height, width = result.labels.shape
+    columns = {name: list(map(_tidy, column.tolist())) for name, column in result.stats().items()}
+    return {
+        "width": width,
+        "height": height,
+        **result.summary(),
+        "excluded": width * height - result.pixels.count,
+        "clusters": [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ],
+    }
+
+
+def files_of(
+    result: Segmentation, rows: list[dict[str, Any]], outputs: OutputOptions, title: str
+) -> dict[str, Writer]:
+    """A writer for each file, by name. Pictures are only made when their writers are called."""
+    labels = label_png(result.labels, result.palette)
+    pictures: dict[str, Callable[[], bytes]] = {
+        "labels.png": lambda: labels,
+        "mean.png": lambda: _mean_png(result, labels),
+    }
+    files = {"clusters.csv": csv_writer(list(rows[0]), (row.values() for row in rows))}
+    if outputs.overlay:
+        pictures["overlay.png"] = lambda: png(result.render("overlay"))
+    if outputs.gif:
+        files["iterations.gif"] = partial(_write_animation, result)
+    if outputs.figure:
+        pictures["figure.png"] = lambda: _figure_png(result, title)
+    if outputs.ids:
+        pictures["ids.png"] = lambda: png(result.labels)
+    if outputs.select:
+        refinements = {name: getattr(outputs, name) for name in ("invert", "largest", "fill_holes")}
+        selection = result.select(*outputs.select, **refinements)
+        pictures["selection.png"] = lambda: png(selection)
+        pictures["cutout.png"] = lambda: png(_cutout(result, selection))
+    if outputs.masks:
+        for number in range(1, result.n_clusters + 1):
+            pictures[f"masks/{number}.png"] = partial(lambda id_: png(result.labels == id_), number)
+    if outputs.frames:
+        frame, digits = result.frame_maker(1), max(3, len(str(result.n_frames - 1)))
+        for number in range(result.n_frames):
+            picture = partial(lambda n: label_png(frame(n), result.palette), number)
+            pictures[f"frames/{number:0{digits}}.png"] = picture
+    if isinstance(result, Clustering) and result.scores:
+        pictures["candidates.png"] = partial(_candidates_png, result)
+    if result.pixels.geotags:
+        files["labels.tif"] = lambda file: write_geotiff(file, result.labels, result.pixels.geotags)
+    return files | {name: partial(_write_picture, make) for name, make in pictures.items()}
+
+
+def _tidy(cell: object) -> object:
+    if not isinstance(cell, float):
+        return cell
+    return None if math.isnan(cell) else float(f"{cell:.10g}")
+
+
+def _write_picture(make: Callable[[], bytes], file: BinaryIO) -> None:
+    file.write(make())
+
+
+def _mean_png(result: Segmentation, labels: bytes) -> bytes:
+    included = result.pixels.included
+    if len(result.palette) <= 256:
+        return with_palette(labels, result.mean_palette, included is not None)
+    picture = result.render("mean")
+    return png(picture if included is None else np.dstack([picture, included * np.uint8(255)]))
+
+
+def _cutout(result: Segmentation, selection: Mask) -> Array:
+    """What is cut away is blanked as well as transparent, so that it cannot be recovered."""
+    cutout = np.empty((*selection.shape, 4), np.uint8)
+    cutout[..., :3], cutout[..., 3] = result.photo(), 255
+    if result.pixels.alpha is not None:
+        cutout[..., 3] = result.pixels.alpha
+    cutout.view(np.uint32)[..., 0] *= selection
+    return cutout
+
+
+def _write_animation(result: Segmentation, file: BinaryIO) -> None:
+    def frames() -> Iterator[Array]:
+        for done, frame in enumerate(result.frames(_GIF_SIDE), 1):
+            report_progress("animation", done, result.n_frames)
+            yield frame
+
+    write_gif(file, frames(), result.n_frames, result.palette)
+
+
+def _figure_png(result: Segmentation, title: str) -> bytes:
+    from segment.plots.viewer import figure_png
+
+    return figure_png(result.story(title))
+
+
+def _candidates_png(result: Clustering) -> bytes:
+    from segment.plots.sheet import contact_sheet
+
+    pictures = result.candidate_pictures(_CANDIDATE_SIDE)
+    return png(
+        contact_sheet(result.photo(result.step_for(_CANDIDATE_SIDE)), pictures, result.scores)
+    )

@@ -1,0 +1,1 @@
+"""Figures and windows. Only this package imports matplotlib."""

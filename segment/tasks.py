@@ -1,0 +1,51 @@
+"""Running one function over many inputs on any `concurrent.futures.Executor`."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from segment.errors import SegmentError
+from segment.notices import listener, listening
+
+Value = TypeVar("Value")
+
+
+class Outcome(NamedTuple, Generic[Value]):
+    """What one task gave, or how it failed; and its notices, which cannot be shown from afar."""
+
+    value: Value | SegmentError
+    notices: list[str]
+
+
+def attempt(function: Callable[..., Value], *arguments: Any) -> Outcome[Value]:
+    notices: list[str] = []
+    try:
+        with listening(listener()._replace(notice=notices.append)):
+            return Outcome(function(*arguments), notices)
+    except SegmentError as error:
+        return Outcome(error, notices)
+    except MemoryError:
+        return Outcome(
+            SegmentError("not enough memory; try fewer --jobs or a smaller image"), notices
+        )
+
+
+def run_in_order(
+    function: Callable[..., Value],
+    calls: Iterable[tuple[Any, ...]],
+    executor: Executor,
+    in_flight: int,
+) -> Iterator[Outcome[Value]]:
+    """Yield the outcome of each call in turn, with at most `in_flight` of them held at once."""
+    pending: deque[Future[Outcome[Value]]] = deque()
+    try:
+        for arguments in calls:
+            pending.append(executor.submit(attempt, function, *arguments))
+            if len(pending) >= in_flight:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
