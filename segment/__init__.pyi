@@ -8,3 +8,8 @@ from .image.model import Clustering as Clustering
 from .image.model import Model as Model
 from .image.model import load_model as load_model
 from .image.result import Segmentation as Segmentation
+from .regions.api import Regions as Regions
+from .regions.api import segment_regions as segment_regions
+from .regions.api import superpixels as superpixels
+from .table.matching import Match as Match
+from .table.matching import match_classes as match_classes

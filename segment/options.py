@@ -185,6 +185,23 @@ class RegionOptions(PixelOptions, RunOptions):
 
 
 @dataclass(frozen=True)
+class TableOptions:
+    """How to read a table file. A column is a header name or a number from 1."""
+
+    columns: Sequence[str] = option(
+        (), "--columns", "items", "Cluster only these, such as 'width,height' or 3-32."
+    )
+    ignore: Sequence[str] = option((), "--ignore", "items", "Leave these columns out.")
+    classes: str | None = option(
+        None, "--classes", str, "Compare the clusters with the classes in this column."
+    )
+    header: bool | None = option(
+        None, "--header/--no-header", bool, "Whether the first row names the columns, if unclear."
+    )
+    decimal: str | None = option(None, "--decimal", (".", ","), "The decimal mark, if unclear.")
+
+
+@dataclass(frozen=True)
 class OutputOptions:
     """The files to write beside labels.png, mean.png and clusters.csv."""
 

@@ -27,7 +27,7 @@ def swatch(color: str) -> str:
     return "  " if os.environ.get("NO_COLOR") else click.style("  ", bg=(red, green, blue))
 
 
-def table(rows: Iterable[Sequence[object]], left: int = 0) -> str:
+def aligned(rows: Iterable[Sequence[object]], left: int = 0) -> str:
     """Columns aligned to the right, apart from the first `left` of them."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from segment.batch import Recipe
-from segment.cli.console import Console, printable, swatch, table
+from segment.cli.console import Console, aligned, printable, swatch
 from segment.errors import OptionError, SegmentError
 from segment.notices import counted, listening
 from segment.options import ImageOptions, OutputOptions, RegionOptions
@@ -127,7 +127,7 @@ def cluster_table(clusters: list[dict[str, Any]]) -> str:
         )
         for row in clusters
     ]
-    return table([("id", "", "color  ", "pixels", "percent"), *rows])
+    return aligned([("id", "", "color  ", "pixels", "percent"), *rows])
 
 
 def _one_line(folder: ResultFolder, report: dict[str, Any]) -> str:

@@ -1,1 +1,138 @@
-table = None
+"""`segment table`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from segment.cli import flags
+from segment.cli.console import Console, aligned, printable
+from segment.errors import InputError
+from segment.notices import counted
+from segment.options import ClusterOptions, TableOptions
+
+if TYPE_CHECKING:
+    from segment.table.study import Study
+
+_MOST_OUTCOMES = 5
+_NEAR_BASELINE = 0.05
+
+
+@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@flags.flags_for(ClusterOptions, TableOptions)
+@click.option("--figure", is_flag=True, help="Write what --show shows as figure.png.")
+@flags.show_flag
+@flags.json_flag
+@flags.output_flag
+@click.pass_obj
+def table(console: Console, /, file: Path, output: Path, figure: bool, show: bool, as_json: bool, **values: Any) -> int:
+    """Cluster the rows of a CSV or similar text file, or of a workbook.
+
+    Prints sizes and centres, and writes labels.csv and centers.csv into outputs/<name>/.
+
+    \b
+    Examples:
+      segment table flowers.csv -k 3
+      segment table flowers.xlsx -k auto --standardize --figure
+      segment table wdbc.data -k 2 --ignore 1 --classes 2 --n-init 100
+    """
+    from segment.output.inputs import file_input, result_folders
+    from segment.table.columns import read_table
+    from segment.table.study import Study
+
+    options, reading = flags.build(ClusterOptions, values), flags.build(TableOptions, values)
+    try:
+        study = Study(read_table(file, reading), options)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+
+    files, report = study.files(), study.report()
+    if figure or show:
+        from segment.plots import canvas, rows
+
+        fit, names = study.fit, study.table.names
+        names = [f"{name}, standardized" for name in names] if options.standardize else names
+        plot = rows.RowPlot(file.name, names, study.table.values / fit.scale, fit.labels, fit.path, study.table.classes)
+    if figure:
+        files["figure.png"] = lambda target: target.write(canvas.to_png(plot.draw, rows.SIZE))
+    (folder,) = result_folders([file_input(file)], output)
+    folder.write(files, asdict(options) | asdict(reading), report)
+
+    console.close()
+    if as_json:
+        for line in _columns(study):
+            console.notice(line)
+        console.result(json.dumps({"input": str(file), **report}))
+    else:
+        parts = "\n".join(map(printable, _columns(study))), _centers(study), _classes(study), _outcomes(study)
+        console.result("\n\n".join(filter(None, parts)))
+    console.notice(f"results are in {folder.path}")
+    if show:
+        canvas.to_window(plot.draw, rows.SIZE, file.name)
+    return 0
+
+
+def _columns(study: Study) -> list[str]:
+    data = study.table
+    size = f"{counted(len(data.values), 'row')} and {counted(len(data.names), 'column')}"
+    lines = [f"Used {size}: {', '.join(data.names)}"]
+    if data.left_out:
+        lines.append("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in data.left_out))
+    if skipped := len(data.is_whole) - len(data.values):
+        lines.append(f"Skipped {counted(skipped, 'row')} with an empty cell, first row {data.is_whole.argmin() + 1}")
+    return lines
+
+
+def _centers(study: Study) -> str:
+    fit = study.fit
+    rows = [["cluster", "size", *map(printable, study.table.names)]] + [
+        [str(number), f"{size:,}", *(f"{value:.6g}" for value in center)]
+        for number, (size, center) in enumerate(zip(study.sizes, fit.centers * fit.scale, strict=True), 1)
+    ]
+    is_wide = len(rows[0]) > len(rows) + 4
+    ending = "converged" if fit.converged else "stopped by --max-iter"
+    centers = aligned(zip(*rows, strict=True), left=1) if is_wide else aligned(rows)
+    return f"{centers}\n\nInertia {_inertia(fit.inertia)}; {ending} after {counted(fit.n_iter, 'iteration')}"
+
+
+def _classes(study: Study) -> str:
+    if not (match := study.match):
+        return ""
+    header = ["class", *(f"cluster {label + 1}" for label in match.clusters), "error"]
+    rows = [
+        [printable(name), *counts, f"{error:.1%}"]
+        for name, counts, error in zip(match.classes, match.confusion, match.errors, strict=True)
+    ]
+    verdict = f"Accuracy {match.accuracy:.2%}; always guessing the largest class gives {match.baseline:.2%}"
+    if match.accuracy < match.baseline + _NEAR_BASELINE:
+        verdict += "\nThat is about chance: these clusters do not recover the classes"
+    return f"{aligned([header, *rows], left=1)}\n\n{verdict}"
+
+
+def _outcomes(study: Study) -> str:
+    outcomes = study.outcomes
+    n_starts = sum(outcome.n_starts for outcome in outcomes)
+    if len(outcomes) == 1:
+        return f"All {n_starts:,} starts gave the same outcome" if n_starts > 1 else ""
+    best = min(outcomes, key=lambda outcome: outcome.inertia)
+    shown = outcomes[:_MOST_OUTCOMES]
+    rows = [["inertia", "accuracy" if study.match else "", "starts", "share", ""]] + [
+        [
+            _inertia(outcome.inertia),
+            "" if outcome.accuracy is None else f"{outcome.accuracy:.2%}",
+            f"{outcome.n_starts:,}",
+            f"{outcome.n_starts / n_starts:.1%}",
+            "kept" * (outcome is best),
+        ]
+        for outcome in shown + [best] * (best not in shown)
+    ]
+    return f"{n_starts:,} starts gave {len(outcomes):,} different outcomes; the commonest:\n{aligned(rows)}"
+
+
+def _inertia(value: float) -> str:
+    return f"{value:,.4f}" if 1 <= value < 1e12 else f"{value:.6g}"

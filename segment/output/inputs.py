@@ -20,6 +20,10 @@ class Input(NamedTuple):
     place: Path  # Where its results belong below the output folder, before any suffix
 
 
+def file_input(path: Path) -> Input:
+    return Input(path, Path(path.stem.strip(".") or "input"))
+
+
 def find_images(paths: Sequence[Path]) -> tuple[list[Input], list[InputError]]:
     """Each file as it is named and each folder's images, once; and what could not be searched."""
     found: dict[str, Input] = {}
@@ -34,7 +38,7 @@ def find_images(paths: Sequence[Path]) -> tuple[list[Input], list[InputError]]:
                     InputError(f"{path}: no images here, apart from any result folders")
                 )
         else:
-            inputs = [Input(path, Path(path.stem.strip(".") or "image"))]
+            inputs = [file_input(path)]
         for item in inputs:
             found.setdefault(os.path.normpath(item.path.absolute()), item)
     return list(found.values()), problems

@@ -1,0 +1,197 @@
+"""scikit-learn estimators. They need the `sklearn` extra; nothing else imports scikit-learn."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial.distance import cdist
+
+from segment.arrays import Array, Floats
+from segment.cluster.rows import fit_rows, nearest_rows
+from segment.errors import InputError, OptionError
+from segment.image import render
+from segment.image.api import fit_images
+from segment.image.pixels import ImageLike
+from segment.notices import listener, listening
+from segment.options import ClusterOptions, require_choice, require_whole
+
+try:
+    from sklearn import base
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.utils import check_array, check_random_state
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError("segment.estimators needs: pip install 'scikit-learn>=1.6'") from error
+
+
+class KMeans(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.ClusterMixin, base.BaseEstimator):  # type: ignore[misc]
+    """Exact k-means with the parameters and attributes of `sklearn.cluster.KMeans`.
+
+    `init` also takes this package's strategies, and `n_init="auto"` is 3. `verbose`, `copy_x` and
+    `algorithm` are accepted and change nothing. The data must be dense.
+
+    Examples
+    --------
+    >>> KMeans(2, init="first").fit([[0.0], [9.0], [1.0]]).predict([[8.0]]).tolist()
+    [1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: str | ArrayLike = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+
+    def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        require_whole("n_clusters", self.n_clusters, 1)
+        options = ClusterOptions(
+            self.n_clusters,
+            init=self.init,
+            n_init=ClusterOptions.n_init if self.n_init == "auto" else self.n_init,  # type: ignore[arg-type]
+            max_iter=self.max_iter,
+            tol=self.tol,
+            rng=_seed(self.random_state),
+        )
+        rows = validate_data(self, X, dtype=[np.float64, np.float32])
+        if len(rows) < self.n_clusters:
+            raise InputError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}")
+        weights = _weights(sample_weight, len(rows))
+        has_zeros = weights is not None and not weights.all()
+        with listening(listener()._replace(notice=lambda text: warnings.warn(text, ConvergenceWarning, stacklevel=2))):
+            if weights is not None and has_zeros:
+                fit = fit_rows(rows[weights > 0], options, weights[weights > 0])
+            else:
+                fit = fit_rows(rows, options, weights)
+        # Pipelines rely on the number of centres, so missing ones repeat the last, and never win.
+        self.cluster_centers_ = np.pad(fit.centers, ((0, self.n_clusters - len(fit.centers)), (0, 0)), "edge")
+        self.labels_ = nearest_rows(rows, fit.centers) if has_zeros else fit.labels
+        self.inertia_, self.n_iter_ = fit.inertia, fit.n_iter
+        self._n_features_out = self.n_clusters
+        return self
+
+    def predict(self, X: ArrayLike) -> Array:
+        return nearest_rows(self._checked(X), self.cluster_centers_)
+
+    def transform(self, X: ArrayLike) -> Array:
+        """The distance, not squared, from each row to each centre."""
+        rows = self._checked(X)
+        return np.asarray(cdist(rows, self.cluster_centers_), rows.dtype)
+
+    def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+        """Minus the inertia of `X`."""
+        rows = self._checked(X)
+        gaps = rows - self.cluster_centers_[nearest_rows(rows, self.cluster_centers_)]
+        distances, weights = np.einsum("ij,ij->i", gaps, gaps), _weights(sample_weight, len(rows))
+        return -float(distances.sum() if weights is None else distances @ weights)
+
+    def _checked(self, X: ArrayLike) -> Array:
+        check_is_fitted(self)
+        rows: Array = validate_data(self, X, dtype=[np.float64, np.float32], reset=False)
+        return rows
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
+    """Learns one set of clusters from a batch of images, and turns images into their labels.
+
+    `output` is "labels" for H×W ids from 1, or "mean" for H×W×3 uint8 in the clusters' fitted
+    colours. The other parameters are those of `segment.segment_image`. A batch is an array with
+    the images along its first axis, or a list of arrays, Pillow images or paths. Results of one
+    size come back as one array, and others as a list. The fitted `model_` is a `segment.Model`.
+
+    Examples
+    --------
+    >>> batch = np.array([[[10, 200]], [[210, 0]]], np.uint8)
+    >>> ImageSegmenter(2).fit_transform(batch).tolist()
+    [[[1, 2]], [[2, 1]]]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str = 8,
+        *,
+        output: str = "labels",
+        features: str | Sequence[bool] | None = None,
+        color_space: str = "rgb",
+        position_weight: float | None = None,
+        standardize: bool = False,
+        init: str | ArrayLike = "k-means++",
+        n_init: int = 3,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        min_size: int = 0,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.output = output
+        self.features = features
+        self.color_space = color_space
+        self.position_weight = position_weight
+        self.standardize = standardize
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.min_size = min_size
+        self.random_state = random_state
+
+    def fit(self, X: Iterable[ImageLike], y: object = None) -> Self:
+        options = self.get_params()
+        require_choice("output", options.pop("output"), ("labels", "mean"))
+        require_whole("min_size", options.pop("min_size"), 0)
+        self.model_ = fit_images(X, rng=_seed(options.pop("random_state")), **options)
+        self.cluster_centers_ = self.model_.centers
+        return self
+
+    def transform(self, X: Iterable[ImageLike]) -> Array | list[Array]:
+        check_is_fitted(self)
+        results = [self.model_.apply(image, min_size=self.min_size).labels for image in X]
+        if self.output == "mean":
+            palette = render.with_background(self.model_.colors)
+            results = [render.fill(labels, palette) for labels in results]
+        return np.stack(results) if len({result.shape for result in results}) == 1 else results
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+
+def _seed(random_state: Any) -> Any:
+    if isinstance(random_state, int | np.integer | np.random.Generator):
+        return random_state
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    weights: Floats = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    if weights.shape != (n_rows,) or (weights < 0).any() or not weights.any():
+        problem = f"must be {n_rows} weights that are not negative, and not all zero"
+        raise OptionError("sample_weight", problem)
+    return weights

@@ -1,0 +1,1 @@
+"""Connected regions: superpixels from the Lloyd loop, merged into a hierarchy."""

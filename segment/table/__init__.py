@@ -1,0 +1,1 @@
+"""Clustering the rows of a table file, and comparing clusters with known classes."""
