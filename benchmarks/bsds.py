@@ -21,7 +21,10 @@ def load_truths(path: Path) -> list[np.ndarray]:
 def load_split(folder: Path, split: str) -> list[tuple[np.ndarray, list[np.ndarray]]]:
     """Each photo of "train" or "val", with the label image of each person."""
     return [
-        (np.asarray(Image.open(path)), load_truths(folder / "groundTruth" / split / f"{path.stem}.mat"))
+        (
+            np.asarray(Image.open(path)),
+            load_truths(folder / "groundTruth" / split / f"{path.stem}.mat"),
+        )
         for path in sorted((folder / "images" / split).glob("*.jpg"))
     ]
 

@@ -26,7 +26,12 @@ except ImportError as error:
     raise ImportError("segment.estimators needs: pip install 'scikit-learn>=1.6'") from error
 
 
-class KMeans(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.ClusterMixin, base.BaseEstimator):  # type: ignore[misc]
+class KMeans(
+    base.ClassNamePrefixFeaturesOutMixin,
+    base.TransformerMixin,
+    base.ClusterMixin,
+    base.BaseEstimator,
+):  # type: ignore[misc]
     """Exact k-means with the parameters and attributes of `sklearn.cluster.KMeans`.
 
     `init` also takes this package's strategies, and `n_init="auto"` is 3. `verbose`, `copy_x` and
@@ -76,13 +81,19 @@ class KMeans(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.C
             raise InputError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}")
         weights = _weights(sample_weight, len(rows))
         has_zeros = weights is not None and not weights.all()
-        with listening(listener()._replace(notice=lambda text: warnings.warn(text, ConvergenceWarning, stacklevel=2))):
+        with listening(
+            listener()._replace(
+                notice=lambda text: warnings.warn(text, ConvergenceWarning, stacklevel=2)
+            )
+        ):
             if weights is not None and has_zeros:
                 fit = fit_rows(rows[weights > 0], options, weights[weights > 0])
             else:
                 fit = fit_rows(rows, options, weights)
         # Pipelines rely on the number of centres, so missing ones repeat the last, and never win.
-        self.cluster_centers_ = np.pad(fit.centers, ((0, self.n_clusters - len(fit.centers)), (0, 0)), "edge")
+        self.cluster_centers_ = np.pad(
+            fit.centers, ((0, self.n_clusters - len(fit.centers)), (0, 0)), "edge"
+        )
         self.labels_ = nearest_rows(rows, fit.centers) if has_zeros else fit.labels
         self.inertia_, self.n_iter_ = fit.inertia, fit.n_iter
         self._n_features_out = self.n_clusters
@@ -96,7 +107,9 @@ class KMeans(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.C
         rows = self._checked(X)
         return np.asarray(cdist(rows, self.cluster_centers_), rows.dtype)
 
-    def score(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> float:
+    def score(
+        self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Minus the inertia of `X`."""
         rows = self._checked(X)
         gaps = rows - self.cluster_centers_[nearest_rows(rows, self.cluster_centers_)]
@@ -190,7 +203,9 @@ def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
     if sample_weight is None:
         return None
     given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
-    weights: Floats = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights: Floats = check_array(
+        given, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+    )
     if weights.shape != (n_rows,) or (weights < 0).any() or not weights.any():
         problem = f"must be {n_rows} weights that are not negative, and not all zero"
         raise OptionError("sample_weight", problem)

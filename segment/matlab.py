@@ -65,7 +65,9 @@ def kmeans(
     whole = rows if is_whole.all() else rows[is_whole]
     try:
         settings = {"n_init": replicates, "max_iter": max_iter, "tol": 0, "standardize": False}
-        fits = [fit_rows(whole, ClusterOptions(K, init=init, **settings, **options)) for init in starts]  # type: ignore[arg-type]
+        fits = [
+            fit_rows(whole, ClusterOptions(K, init=init, **settings, **options)) for init in starts
+        ]  # type: ignore[arg-type]
     except OptionError as error:
         raise OptionError(_KEYWORDS.get(error.option, error.option), error.problem) from None
     fit = min(fits, key=lambda fit: fit.inertia)
@@ -74,4 +76,9 @@ def kmeans(
     own = distances[np.flatnonzero(is_whole), fit.labels]
     labels = np.empty(len(rows), int) if is_whole.all() else np.full(len(rows), np.nan)
     labels[is_whole] = fit.labels + 1
-    return labels, fit.centers, np.asarray(np.bincount(fit.labels, own, len(fit.centers))), distances
+    return (
+        labels,
+        fit.centers,
+        np.asarray(np.bincount(fit.labels, own, len(fit.centers))),
+        distances,
+    )

@@ -30,7 +30,16 @@ _NEAR_BASELINE = 0.05
 @flags.json_flag
 @flags.output_flag
 @click.pass_obj
-def table(console: Console, /, file: Path, output: Path, figure: bool, show: bool, as_json: bool, **values: Any) -> int:
+def table(
+    console: Console,
+    /,
+    file: Path,
+    output: Path,
+    figure: bool,
+    show: bool,
+    as_json: bool,
+    **values: Any,
+) -> int:
     """Cluster the rows of a CSV or similar text file, or of a workbook.
 
     Prints sizes and centres, and writes labels.csv and centers.csv into outputs/<name>/.
@@ -57,7 +66,14 @@ def table(console: Console, /, file: Path, output: Path, figure: bool, show: boo
 
         fit, names = study.fit, study.table.names
         names = [f"{name}, standardized" for name in names] if options.standardize else names
-        plot = rows.RowPlot(file.name, names, study.table.values / fit.scale, fit.labels, fit.path, study.table.classes)
+        plot = rows.RowPlot(
+            file.name,
+            names,
+            study.table.values / fit.scale,
+            fit.labels,
+            fit.path,
+            study.table.classes,
+        )
     if figure:
         files["figure.png"] = lambda target: target.write(canvas.to_png(plot.draw, rows.SIZE))
     (folder,) = result_folders([file_input(file)], output)
@@ -69,7 +85,12 @@ def table(console: Console, /, file: Path, output: Path, figure: bool, show: boo
             console.notice(line)
         console.result(json.dumps({"input": str(file), **report}))
     else:
-        parts = "\n".join(map(printable, _columns(study))), _centers(study), _classes(study), _outcomes(study)
+        parts = (
+            "\n".join(map(printable, _columns(study))),
+            _centers(study),
+            _classes(study),
+            _outcomes(study),
+        )
         console.result("\n\n".join(filter(None, parts)))
     console.notice(f"results are in {folder.path}")
     if show:
@@ -82,9 +103,13 @@ def _columns(study: Study) -> list[str]:
     size = f"{counted(len(data.values), 'row')} and {counted(len(data.names), 'column')}"
     lines = [f"Used {size}: {', '.join(data.names)}"]
     if data.left_out:
-        lines.append("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in data.left_out))
+        lines.append(
+            "Left out: " + ", ".join(f"{name} ({reason})" for name, reason in data.left_out)
+        )
     if skipped := len(data.is_whole) - len(data.values):
-        lines.append(f"Skipped {counted(skipped, 'row')} with an empty cell, first row {data.is_whole.argmin() + 1}")
+        lines.append(
+            f"Skipped {counted(skipped, 'row')} with an empty cell, first row {data.is_whole.argmin() + 1}"
+        )
     return lines
 
 
@@ -92,7 +117,9 @@ def _centers(study: Study) -> str:
     fit = study.fit
     rows = [["cluster", "size", *map(printable, study.table.names)]] + [
         [str(number), f"{size:,}", *(f"{value:.6g}" for value in center)]
-        for number, (size, center) in enumerate(zip(study.sizes, fit.centers * fit.scale, strict=True), 1)
+        for number, (size, center) in enumerate(
+            zip(study.sizes, fit.centers * fit.scale, strict=True), 1
+        )
     ]
     is_wide = len(rows[0]) > len(rows) + 4
     ending = "converged" if fit.converged else "stopped by --max-iter"

@@ -1,6 +1,6 @@
 """Cutting an H×W×C array into blocks, and putting the blocks' labels back in place.
 
-A table is an array that is one column wide.
+A table is an array that is one column wide; its rows fill the lanes in order.
 """
 
 from collections.abc import Sequence
@@ -25,9 +25,7 @@ class Tiling:
         self.shape = height, width = shape[:2]
         self.threads = threads
         # Square tiles, unless the image is too thin for them.
-        tile_width = max(
-            min(_SIDE, _power_of_two(width)), WIDTH // min(WIDTH, _power_of_two(height))
-        )
+        tile_width = min(_power_of_two(width), max(_SIDE, WIDTH // _power_of_two(height)))
         self._tile = WIDTH // tile_width, tile_width
         n_tiles = -(-height // self._tile[0]) * -(-width // tile_width)
         corners, used = np.empty((n_tiles, 2), np.int32), np.empty(n_tiles, np.int64)

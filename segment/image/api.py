@@ -1,6 +1,5 @@
 """The library's entry points for clustering pixels."""
 
-import os
 from collections.abc import Callable, Iterable, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
@@ -17,7 +16,7 @@ from segment.image.fitting import fit_layout
 from segment.image.layouts import lay_out
 from segment.image.lazy import Chunks, LazyClustering, is_dask_array
 from segment.image.model import Clustering, History, Model
-from segment.image.pixels import ImageLike, Pixels, load_pixels
+from segment.image.pixels import ImageLike, Pixels, is_path, load_named, load_pixels
 from segment.image.pool import Pool, Share, share_of
 from segment.notices import notify, report_progress
 from segment.options import ImageOptions, thread_count
@@ -54,11 +53,7 @@ def segment_image(
         chunks = Chunks(image, settings)
         model, history = _fit_pool(chunks.pooled(settings), settings)
         return LazyClustering(chunks, model, history.run)
-    try:
-        pixels = load_pixels(image, settings, thread_count(settings.threads))
-    except InputError as error:
-        raise InputError(f"{image}: {error}") if _is_path(image) else error from error.__cause__
-    return cluster_pixels(pixels, settings)
+    return cluster_pixels(load_named(image, settings, thread_count(settings.threads)), settings)
 
 
 def cluster_pixels(pixels: Pixels, options: ImageOptions) -> Clustering:
@@ -103,7 +98,7 @@ def fit_images(
     def fail(name: str, error: SegmentError) -> None:
         raise error if isinstance(error, OptionError) else InputError(f"{name}: {error}")
 
-    if _is_path(images) or isinstance(images, Image.Image):
+    if is_path(images) or isinstance(images, Image.Image):
         raise InputError("fit_images takes several images; put this one in a list")
     settings = ImageOptions(n_clusters, **options)
     threads = thread_count(settings.threads)
@@ -122,7 +117,7 @@ def fit_stream(
         raise OptionError("min_size", "is no part of a model; give it when applying the model")
     pool = Pool(options)
     for_calls, for_names = tee(
-        (f"{image}" if _is_path(image) else f"image {number}", [_snapshot(image)])
+        (f"{image}" if is_path(image) else f"image {number}", [_snapshot(image)])
         for number, image in enumerate(images)
     )
     calls = (
@@ -160,7 +155,3 @@ def _snapshot(image: ImageLike) -> ImageLike:
     copy = image.copy()
     copy.flags.writeable = False
     return copy
-
-
-def _is_path(image: object) -> bool:
-    return isinstance(image, str | os.PathLike)

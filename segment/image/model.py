@@ -18,7 +18,7 @@ from segment.image.clusters import Clusters
 from segment.image.layouts import Tiles, consecutive_ids, lay_out
 from segment.image.lazy import LazyClustering, is_dask_array
 from segment.image.model_file import read_model, write_model
-from segment.image.pixels import ImageLike, Pixels, load_pixels
+from segment.image.pixels import ImageLike, Pixels, load_named
 from segment.image.result import Segmentation
 from segment.options import PixelOptions, thread_count
 from segment.plots.story import Curve
@@ -48,7 +48,7 @@ class Model(Clusters):
         if is_dask_array(image):
             return LazyClustering.of(image, settings, self)
         threads = thread_count(threads)
-        pixels = load_pixels(image, settings, threads)
+        pixels = load_named(image, settings, threads)
         return Clustering(pixels, self.label(pixels, threads), self, threads, settings.min_size)
 
     def save(self, path: str | os.PathLike[str]) -> None:

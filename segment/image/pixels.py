@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -111,6 +111,20 @@ class Pixels:
         return Pixels(np.ascontiguousarray(self.values[::step, ::step]), self.depth, included)
 
 
+def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(image, str | os.PathLike)
+
+
+def load_named(image: ImageLike | Pixels, options: PixelOptions, threads: int) -> Pixels:
+    """`load_pixels`, with the file's name in any error."""
+    try:
+        return load_pixels(image, options, threads)
+    except InputError as error:
+        if is_path(image):
+            raise InputError(f"{image}: {error}") from error
+        raise
+
+
 def load_pixels(image: ImageLike | Pixels, options: PixelOptions, threads: int) -> Pixels:
     """Read `image`, and refuse it if no pixel is left."""
     pixels = image if isinstance(image, Pixels) else read_pixels(image, options, threads)
@@ -182,7 +196,7 @@ def looks_like_alpha(values: Any) -> bool:
 def _raster(
     image: ImageLike, max_pixels: int, alpha: bool | None, threads: int, is_chunk: bool = False
 ) -> Raster:
-    if isinstance(image, str | os.PathLike):
+    if is_path(image):
         raster = read_image(Path(image), max_pixels, alpha is not False, threads)
     elif isinstance(image, Image.Image):
         raster = from_pillow(image, threads)

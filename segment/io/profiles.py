@@ -56,7 +56,11 @@ def _transform(values: Array, space: str, profile: bytes) -> Array:
 
     source = np.ascontiguousarray(values[..., 0] if space == "gray" else values)
     srgb = imagecodecs.cms_profile("srgb")
-    rgb = imagecodecs.cms_transform(source, profile, srgb, colorspace=space, outcolorspace="rgb")
+    # The library's shortcut for Lab is a coarse grid, which tints even black and white.
+    flags = imagecodecs.CMS.FLAGS.NOOPTIMIZE if space == "lab" else None
+    rgb = imagecodecs.cms_transform(
+        source, profile, srgb, colorspace=space, outcolorspace="rgb", flags=flags
+    )
     return rgb[..., 1:2] if space == "gray" else rgb
 
 

@@ -38,7 +38,7 @@ def files_of(
     result: Segmentation, rows: list[dict[str, Any]], outputs: OutputOptions, title: str
 ) -> dict[str, Writer]:
     """A writer for each file, by name. Pictures are only made when their writers are called."""
-    labels = label_png(result.labels, result.palette)
+    labels = label_png(result.labels, result.palette[: result.n_clusters + 1])
     pictures: dict[str, Callable[[], bytes]] = {
         "labels.png": lambda: labels,
         "mean.png": lambda: _mean_png(result, labels),
@@ -84,7 +84,7 @@ def _write_picture(make: Callable[[], bytes], file: BinaryIO) -> None:
 
 def _mean_png(result: Segmentation, labels: bytes) -> bytes:
     included = result.pixels.included
-    if len(result.palette) <= 256:
+    if result.n_clusters <= 255:
         return with_palette(labels, result.mean_palette, included is not None)
     picture = result.render("mean")
     return png(picture if included is None else np.dstack([picture, included * np.uint8(255)]))

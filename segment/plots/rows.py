@@ -34,7 +34,13 @@ class RowPlot(NamedTuple):
         moves = np.linalg.norm(np.diff(self.path, axis=0), axis=2)
         for cluster in range(min(n_clusters, 100)):
             steps = np.arange(1, len(moves) + 1)
-            movement.plot(steps, moves[:, cluster], ".-", color=colors[cluster], label=f"cluster {cluster + 1}")
+            movement.plot(
+                steps,
+                moves[:, cluster],
+                ".-",
+                color=colors[cluster],
+                label=f"cluster {cluster + 1}",
+            )
         movement.set(title="how far each centre moved", xlabel="iteration", ylabel="distance")
         movement.xaxis.set_major_locator(MaxNLocator(integer=True))
         if n_clusters <= _MOST_IN_LEGEND:
@@ -48,10 +54,23 @@ class RowPlot(NamedTuple):
         classes = np.zeros(len(shown)) if self.classes is None else self.classes[shown]
         names = sorted(set(classes))
         handles = []
-        for name, marker in zip(names, _MARKERS, strict=False) if len(names) <= len(_MARKERS) else [(None, "o")]:
+        for name, marker in (
+            zip(names, _MARKERS, strict=False) if len(names) <= len(_MARKERS) else [(None, "o")]
+        ):
             part = np.full(len(shown), True) if name is None else classes == name
-            axes.scatter(*points[part].T, c=colors[self.labels[shown][part]], marker=marker, s=18, alpha=0.5, lw=0)
-            handles.append(Line2D([], [], color="0.5", marker=marker, ls="", label=f"class {name or 'unknown'}"))
+            axes.scatter(
+                *points[part].T,
+                c=colors[self.labels[shown][part]],
+                marker=marker,
+                s=18,
+                alpha=0.5,
+                lw=0,
+            )
+            handles.append(
+                Line2D(
+                    [], [], color="0.5", marker=marker, ls="", label=f"class {name or 'unknown'}"
+                )
+            )
         for cluster in range(min(path.shape[1], 100)):
             axes.plot(*path[:, cluster].T, ".-", color="black", lw=1, ms=4)
         axes.scatter(*path[0].T, c="white", edgecolors="black", s=45, zorder=3)
@@ -76,7 +95,9 @@ class RowPlot(NamedTuple):
             return np.hstack([rows, jitter]), self.path * [1, 0], [self.names[0], "random spread"]
         mean = rows.mean(axis=0)
         # A row of zeros changes nothing, but gives a single row its second direction.
-        _, spreads, directions = np.linalg.svd(np.vstack([rows - mean, 0 * mean]), full_matrices=False)
+        _, spreads, directions = np.linalg.svd(
+            np.vstack([rows - mean, 0 * mean]), full_matrices=False
+        )
         shares = spreads**2 / max((spreads**2).sum(), 1e-300)
         names = [f"principal component {n + 1} ({shares[n]:.0%} of the variance)" for n in (0, 1)]
         return (rows - mean) @ directions[:2].T, (self.path - mean) @ directions[:2].T, names

@@ -43,7 +43,9 @@ def shrink(photo: Array, included: Mask | None, n_cells: float, threads: int) ->
     lab = np.ascontiguousarray(lab).reshape(3, *photo.shape[:2])
     lab[1:] *= CHROMA_GAIN
     if included is not None:
-        weighted = blur(np.vstack([lab * included, included[None]], dtype=np.float32), 1, 1, 2, 4, 8)
+        weighted = blur(
+            np.vstack([lab * included, included[None]], dtype=np.float32), 1, 1, 2, 4, 8
+        )
         lab = np.where(included, lab, weighted[:3] / np.maximum(weighted[3], 1e-12))
     return Miniature(step, photo, lab, included)
 
@@ -57,7 +59,9 @@ def blur(planes: Array, *reaches: int) -> Array:
     return result
 
 
-def enlarge(labels: Array, small: Miniature, photo: Array, included: Mask | None, threads: int) -> Array:
+def enlarge(
+    labels: Array, small: Miniature, photo: Array, included: Mask | None, threads: int
+) -> Array:
     """Labels at the photo's size. Near a border, nearby cells of like colour vote on each pixel."""
     offsets = (np.arange(small.step) + 0.5) / small.step - 0.5
     nearness = np.exp(-1.2 * (offsets[:, None] - np.arange(-1, 2)) ** 2).astype(np.float32)
@@ -79,7 +83,11 @@ def _average(queue: Array, photo: Array, included: Mask, step: int, rgb: Array, 
                 for place in range(column * step, min((column + 1) * step, photo.shape[1])):
                     x = np.uint64(place)
                     if not included.shape[0] or included[y, x]:
-                        red, green, blue = red + photo[y, x, 0], green + photo[y, x, 1], blue + photo[y, x, 2]
+                        red, green, blue = (
+                            red + photo[y, x, 0],
+                            green + photo[y, x, 1],
+                            blue + photo[y, x, 2],
+                        )
                         count += 1
             seen[row, column] = count > 0
             for channel, summed in enumerate((red, green, blue)):
@@ -99,11 +107,15 @@ def _blur(planes: Array, reach: int, between: Array, result: Array) -> None:
         for y in range(height):
             for x in range(width - 2 * reach):
                 middle, right = np.uint64(x + reach), np.uint64(x + 2 * reach)
-                result[plane, y, middle] = _one_two_one(between[y, x], between[y, middle], between[y, right])
+                result[plane, y, middle] = _one_two_one(
+                    between[y, x], between[y, middle], between[y, right]
+                )
             for offset in range(edge):
                 for x in offset, width - 1 - offset:
                     left, right = max(x - reach, 0), min(x + reach, width - 1)  # type: ignore[assignment]
-                    result[plane, y, x] = _one_two_one(between[y, left], between[y, x], between[y, right])
+                    result[plane, y, x] = _one_two_one(
+                        between[y, left], between[y, x], between[y, right]
+                    )
 
 
 @inline
@@ -130,12 +142,23 @@ def _vote(
                 for x in range(column * step, min((column + 1) * step, photo.shape[1])):
                     winner, most = labels[row, column], np.float32(0)
                     for voter in range(n_voters * is_mixed):
-                        label, down, across, ballot = voters[voter, 0], voters[voter, 1], voters[voter, 2], voters[voter, 3]
+                        label, down, across, ballot = (
+                            voters[voter, 0],
+                            voters[voter, 1],
+                            voters[voter, 2],
+                            voters[voter, 3],
+                        )
                         distance = np.float32(_COLOR_NOISE)
                         for channel in range(3):
-                            gap = np.float32(photo[y, x, channel]) - np.float32(rgb[row + down - 1, column + across - 1, channel])
+                            gap = np.float32(photo[y, x, channel]) - np.float32(
+                                rgb[row + down - 1, column + across - 1, channel]
+                            )
                             distance += gap * gap
-                        weight = nearness[y - row * step, down] * nearness[x - column * step, across] / distance
+                        weight = (
+                            nearness[y - row * step, down]
+                            * nearness[x - column * step, across]
+                            / distance
+                        )
                         votes[ballot] = weight if ballot == voter else votes[ballot] + weight
                         if votes[ballot] > most:
                             winner, most = label, votes[ballot]
@@ -149,7 +172,11 @@ def _list_voters(labels: Array, row: int, column: int, voters: Array) -> tuple[i
     for y in range(max(row - 1, 0), min(row + 2, labels.shape[0])):
         for x in range(max(column - 1, 0), min(column + 2, labels.shape[1])):
             if labels[y, x]:
-                voters[count, 0], voters[count, 1], voters[count, 2] = labels[y, x], y - row + 1, x - column + 1
+                voters[count, 0], voters[count, 1], voters[count, 2] = (
+                    labels[y, x],
+                    y - row + 1,
+                    x - column + 1,
+                )
                 ballot = 0
                 while voters[ballot, 0] != labels[y, x]:
                     ballot += 1

@@ -11,7 +11,8 @@ from segment.cluster.samples import Samples
 from segment.cluster.tiles import Tiling
 from segment.image.patches import Patches
 from segment.image.sums import sum_by_label
-from segment.regions.miniature import Miniature, blur, enlarge
+from segment.options import MAX_CLUSTERS
+from segment.regions.miniature import Miniature, enlarge
 
 COMPACTNESS = 18.0  # The Lab distance that counts as much as one grid spacing
 N_UPDATES = 5
@@ -21,7 +22,7 @@ def find_superpixels(
     photo: Array, included: Mask | None, small: Miniature, count: int, threads: int
 ) -> tuple[Array, int]:
     """About `count` connected superpixels at the photo's size: ids from 1, and their number."""
-    colors = np.dstack(tuple(blur(small.lab, 1)))
+    colors = np.dstack(tuple(small.lab))
     x, y, spacing = _grid(colors.shape[:2], small.included, count)
 
     tiling = Tiling(colors.shape, small.included, threads)
@@ -46,13 +47,17 @@ def _grid(shape: tuple[int, ...], included: Mask | None, count: int) -> tuple[Ar
     area = height * width if included is None else np.count_nonzero(included)
     count = min(count, area)
     n_points = round(count * height * width / area)
-    n_rows = min(max(round((n_points * height / width) ** 0.5), -(-n_points // width)), height, n_points)
+    n_rows = min(
+        max(round((n_points * height / width) ** 0.5), -(-n_points // width)), height, n_points
+    )
     # One line that winds through all the rows holds exactly as many points as are wanted.
     row, along = np.divmod((np.arange(n_points) + 0.5) * (n_rows / n_points), 1)
     x, y = (along * width).astype(int), ((row + 0.5) * (height / n_rows)).astype(int)
     if included is not None:
         x, y = x[included[y, x]], y[included[y, x]]
-        if not 0.8 * count <= len(x) <= min(1.2 * count, 65_535):  # The mask is too thin for a grid.
+        if (
+            not 0.8 * count <= len(x) <= min(1.2 * count, MAX_CLUSTERS)
+        ):  # The mask is too thin for a grid.
             places = np.flatnonzero(included)[(2 * np.arange(count) + 1) * area // (2 * count)]
             y, x = np.divmod(places, width)
     return x, y, (area / count) ** 0.5

@@ -34,7 +34,9 @@ def read_table(path: Path, options: TableOptions) -> Table:
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
     wanted = _find("columns", options.columns, names)
     ignored = _find("ignore", options.ignore, names)
-    class_column, *more = _find("classes", [options.classes] if options.classes else [], names) or [None]
+    class_column, *more = _find("classes", [options.classes] if options.classes else [], names) or [
+        None
+    ]
     if more:
         raise OptionError("classes", "takes one column")
     sheet = source.read(class_column)
@@ -51,7 +53,9 @@ def read_table(path: Path, options: TableOptions) -> Table:
         else:
             column = _Column.of(cells)
             reason = "text" if column.is_text and not wanted else "empty" if column.is_empty else ""
-            if not (reason or wanted or headers[index] or index) and column.looks_like_record_numbers(sheet.names is not None):
+            if not (
+                reason or wanted or headers[index] or index
+            ) and column.looks_like_record_numbers(sheet.names is not None):
                 if sheet.names is None:
                     raise InputError(
                         "column 1 looks like record numbers, and there is no header to say; "
@@ -68,14 +72,19 @@ def read_table(path: Path, options: TableOptions) -> Table:
     marks = {column.decimal for column in candidates.values()} - {None}
     shared = options.decimal or (marks.pop() if len(marks) == 1 else None)
     values = np.column_stack(
-        [column.numbers(options.decimal or column.decimal or shared, names[index], sheet) for index, column in candidates.items()]
+        [
+            column.numbers(options.decimal or column.decimal or shared, names[index], sheet)
+            for index, column in candidates.items()
+        ]
     )
     is_whole = ~np.isnan(values).any(axis=1)
     if not is_whole.any():
         emptiest = names[list(candidates)[np.isnan(values).sum(axis=0).argmax()]]
         raise InputError(f"every row has an empty cell; try --ignore {emptiest!r}")
     classes = None if class_column is None else _class_names(sheet.columns[class_column][is_whole])
-    return Table([names[index] for index in candidates], values[is_whole], is_whole, left_out, classes)
+    return Table(
+        [names[index] for index in candidates], values[is_whole], is_whole, left_out, classes
+    )
 
 
 class _Column(NamedTuple):
@@ -121,9 +130,15 @@ class _Column(NamedTuple):
                 raise InputError(f"{where}: {str(self.cells[row])!r} {problem}")
 
         values = self.comma if decimal == "," else self.point
-        refuse(self.is_present & ~np.isfinite(values), "is not a number; correct it, or --ignore the column")
+        refuse(
+            self.is_present & ~np.isfinite(values),
+            "is not a number; correct it, or --ignore the column",
+        )
         if decimal is None:  # 1.234 is then taken as it stands, but 1,234 has no usual reading.
-            refuse(abs(self.comma) < abs(self.point), "could have a decimal comma; pass --decimal , or --decimal .")
+            refuse(
+                abs(self.comma) < abs(self.point),
+                "could have a decimal comma; pass --decimal , or --decimal .",
+            )
         return values
 
 
@@ -133,17 +148,23 @@ def _find(option: str, items: Sequence[str], names: list[str]) -> list[int]:
     for item in items:
         for part in [item] if item in names else map(str.strip, item.split(",")):
             same = [index for index, name in enumerate(names) if name == part]
-            same = same or [index for index, name in enumerate(names) if name.casefold() == part.casefold()]
+            same = same or [
+                index for index, name in enumerate(names) if name.casefold() == part.casefold()
+            ]
             span = re.fullmatch(r"(\d+)(?:-(\d+))?", part)
             if len(same) > 1:
-                raise OptionError(option, f"names {part!r}, which heads several columns; use a number")
+                raise OptionError(
+                    option, f"names {part!r}, which heads several columns; use a number"
+                )
             if same:
                 found += same
             elif span and 1 <= int(span[1]) <= int(span[2] or span[1]) <= len(names):
                 found += range(int(span[1]) - 1, int(span[2] or span[1]))
             else:
                 some = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
-                raise OptionError(option, f"has no column {part!r} to take; the {len(names)} are {some}")
+                raise OptionError(
+                    option, f"has no column {part!r} to take; the {len(names)} are {some}"
+                )
     return found
 
 

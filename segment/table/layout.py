@@ -44,7 +44,7 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
 
     def merit(separator: str) -> float:
         body = _body(split_rows(lines, separator))
-        if not body or sum(len(row) > 1 for row in body) < 0.8 * len(body):
+        if not body or sum(len(row) > 1 for row in body) <= len(body) / 2:
             return 0
         cells = [cell for row in body[:40] for cell in row[:100] if cell]
         return sum(map(is_number, cells)) / len(cells)
@@ -53,7 +53,9 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
     for separator in ";\t|":
         if merit(separator):
             return separator
-    best = max(" " if decimal == "," and not any('"' in line for line in lines) else ", ", key=merit)
+    best = max(
+        " " if decimal == "," and not any('"' in line for line in lines) else ", ", key=merit
+    )
     return best if merit(best) else "\t"
 
 
@@ -63,7 +65,11 @@ def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Lay
         raise InputError("the table is empty")
     width = Counter(map(len, body)).most_common(1)[0][0]
     padded = [row + [""] * (width - len(row)) for row in rows]
-    numeric = [column for column in range(width) if _is_numeric([row[column] for row in body if column < len(row)])]
+    numeric = [
+        column
+        for column in range(width)
+        if _is_numeric([row[column] for row in body if column < len(row)])
+    ]
     if not numeric:
         raise InputError("no column holds numbers")
 
@@ -75,27 +81,37 @@ def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Lay
     filled = [row for row in range(len(rows)) if any(rows[row])]
     clean = (row for row in filled if count(row, "numbers") >= half and not count(row, "words"))
     first = next(clean, filled[-1])
-    above = [row for row in filled if row < first and sum(map(bool, rows[row])) > min(width / 2, width - 1)]
+    above = [row for row in filled if row < first and sum(map(bool, rows[row])) > width / 2]
+    if width == 2 and not above and has_header is not False and first and len(rows[first - 1]) == 1:
+        if separator == "," and not any("." in cell for row in body for cell in row):
+            raise InputError(
+                "one name heads rows that have a comma; pass --decimal , or --no-header"
+            )
+        above = [first - 1]
     worded = [row for row in above if count(row, "words") >= half and not count(row, "numbers")]
 
     if has_header is False:
         return Layout(None, min([first, *(row for row in above if row not in worded)]), width)
     if worded:
         is_units = len(worded) > 1 and _are_units(rows[worded[-1]])
-        return Layout(_names(rows[worded[-1 - is_units]], width, separator), worded[-1] + 1, width)
+        return Layout(_names(rows[worded[-1 - is_units]], width), worded[-1] + 1, width)
     header = above[0] if above else first
     if has_header is None and not is_id_header(padded[header][0]):
-        words = [padded[header][column] for column in numeric if not is_number(padded[header][column])]
+        words = [
+            padded[header][column] for column in numeric if not is_number(padded[header][column])
+        ]
         if any(not is_missing(word) for word in words):
             word = next(word for word in words if not is_missing(word))
             raise InputError(
                 f"line {header + 1} has {word!r} among numbers, in column {padded[header].index(word) + 1}; "
                 "pass --header if the line names the columns, or correct the cell"
             )
-        if not _counts_columns([[padded[row][column] for column in numeric] for row in filled if row >= header]):
+        if not _counts_columns(
+            [[padded[row][column] for column in numeric] for row in filled if row >= header]
+        ):
             return Layout(None, header, width)
         notify(f"took line {header + 1} as the header; pass --no-header if it is data")
-    return Layout(_names(rows[header], width, separator), header + 1, width)
+    return Layout(_names(rows[header], width), header + 1, width)
 
 
 def _body(rows: Rows) -> Rows:
@@ -129,10 +145,10 @@ def _counts_columns(rows: Rows) -> bool:
     return bool((len(first) > 3 or (first[0], steps[0]) == (0, 1)) and (rest % 1 != 0).mean() > 0.5)
 
 
-def _names(row: list[str], width: int, separator: str) -> list[str]:
-    names = row[1:] if row[0] == "#" and len(row) > width else [re.sub(r"^#\s+", "", row[0]), *row[1:]]
-    if len(names) == 1 and width == 2 and separator == ",":
-        raise InputError("the header has one name but the rows have a comma; pass --decimal ,")
+def _names(row: list[str], width: int) -> list[str]:
+    names = (
+        row[1:] if row[0] == "#" and len(row) > width else [re.sub(r"^#\s+", "", row[0]), *row[1:]]
+    )
     if len(names) == width - 1:  # R writes no name over its row names.
         names = ["", *names]
     return [" ".join(name.split()) for name in names] + [""] * (width - len(names))

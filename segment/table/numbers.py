@@ -9,12 +9,18 @@ MISSING = frozenset(
 
 _GROUPERS = " \u00a0\u202f\u2009'\u2019"
 _CURRENCY = "[$€£¥₹]"
-_DECORATED = re.compile(rf"(\(?)([-+]?)\s*{_CURRENCY}?\s*([-+]?)(.*?)\s*({_CURRENCY}|%|-)?(\)?)", re.DOTALL)
+_DECORATED = re.compile(
+    rf"(\(?)([-+]?)\s*{_CURRENCY}?\s*([-+]?)(.*?)\s*({_CURRENCY}|%|-)?(\)?)", re.DOTALL
+)
 
 
 def _pattern(decimal: str, grouper: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouper}{_GROUPERS}]\d{{2,3}})*[{grouper}{_GROUPERS}]\d{{3}})"
-    return re.compile(rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?)")
+    whole = (
+        rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouper}{_GROUPERS}]\d{{2,3}})*[{grouper}{_GROUPERS}]\d{{3}})"
+    )
+    return re.compile(
+        rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?|(?i:inf(?:inity)?)"
+    )
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
@@ -46,7 +52,9 @@ def read_number(cell: str) -> Readings:
     def value(decimal: str) -> float | None:
         if not _PATTERNS[decimal].fullmatch(digits):
             return None
-        plain = re.sub(f"[{_GROUPERS}{'.' if decimal == ',' else ','}]", "", digits).replace(",", ".")
+        plain = re.sub(f"[{_GROUPERS}{'.' if decimal == ',' else ','}]", "", digits).replace(
+            ",", "."
+        )
         return float(plain) * (-1 if is_negative else 1) / (100 if unit == "%" else 1)
 
     return Readings(value("."), value(","))

@@ -36,7 +36,9 @@ class Source:
     def __init__(self, path: Path, has_header: bool | None, decimal: str | None) -> None:
         try:
             if path.stat().st_size > MAX_BYTES:
-                raise InputError("the file is over the limit of 2 GiB; use segment.kmeans on an array")
+                raise InputError(
+                    "the file is over the limit of 2 GiB; use segment.kmeans on an array"
+                )
             data = path.read_bytes()
         except OSError as error:
             raise InputError(error.strerror or str(error)) from error
@@ -57,11 +59,15 @@ class Source:
         names, first_row, width = self.layout
         frame = self._parse(as_text) if self._text else pandas.DataFrame(self._rows[first_row:])
         columns = [_cells(frame[name]) for name in frame]
-        filled = np.array([cells != "" if cells.dtype == object else ~np.isnan(cells) for cells in columns])
+        filled = np.array(
+            [cells != "" if cells.dtype == object else ~np.isnan(cells) for cells in columns]
+        )
         width = max(width, len(names or ()))
         if filled[width:].any():
             line = first_row + filled[width:].any(axis=0).argmax() + 1
-            raise InputError(f"line {line} has more than {width} cells; quote any that holds the separator")
+            raise InputError(
+                f"line {line} has more than {width} cells; quote any that holds the separator"
+            )
         rows = np.flatnonzero(filled.any(axis=0))
         rows = rows[: len(rows) - _count_footers(columns, filled, rows, first_row)]
         if not len(rows):
@@ -71,7 +77,10 @@ class Source:
     def _parse(self, as_text: int | None) -> Any:
         # Beside decimal commas, 1.234 may be over a thousand, which pandas must not decide.
         has_commas = self._separator != "," or '"' in self._text
-        is_plain = self._decimal != "," and not (has_commas and re.search(r"\d,\d" if self._separator != "," else r'"[^",]*\d,\d[^"]*"', self._text))
+        is_plain = self._decimal != "," and not (
+            has_commas
+            and re.search(r"\d,\d" if self._separator != "," else r'"[^",]*\d,\d[^"]*"', self._text)
+        )
         try:
             with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
                 return pandas.read_csv(
@@ -84,12 +93,13 @@ class Source:
                     dtype=str if not is_plain else None if as_text is None else {as_text: str},
                     keep_default_na=False,
                     na_values=[""],
-                    float_precision="round_trip",
                 )
         except pandas.errors.EmptyDataError:
             raise InputError("the table has no rows") from None
         except pandas.errors.ParserError as error:
-            raise InputError(f"the rows do not line up: {str(error).rpartition(': ')[2].strip()}") from error
+            raise InputError(
+                f"the rows do not line up: {str(error).rpartition(': ')[2].strip()}"
+            ) from error
 
 
 def _decoded(data: bytes) -> str:
@@ -104,7 +114,7 @@ def _workbook_rows(data: bytes) -> list[list[Any]]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name).to_python()
+            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
             if sum(any(is_number(str(cell)) for cell in row) for row in rows[:_HEAD_ROWS]) > 1:
                 if len(book.sheet_names) > 1:
                     notify(f"the workbook has several sheets; only {name!r} is used")
@@ -133,7 +143,9 @@ def _count_footers(columns: list[Array], filled: Array, rows: Array, first_row: 
         label = next(cells[row] for cells, used in zip(columns, filled, strict=True) if used[row])
         if not isinstance(label, str) or is_number(label):
             break
-        if _TOTAL.fullmatch(label) and not any(label in cells[:row] for cells in columns if cells.dtype == object):
+        if _TOTAL.fullmatch(label) and not any(
+            label in cells[:row] for cells in columns if cells.dtype == object
+        ):
             notify(f"left out line {first_row + row + 1}, which holds totals")
             count = len(rows) - place
         elif filled[:, row].sum() > 1:

@@ -58,13 +58,18 @@ class Study:
         }
         if self.match:
             report["accuracy"], report["baseline"] = self.match.accuracy, self.match.baseline
-            report["classes"], report["confusion"] = self.match.classes.tolist(), self.match.confusion.tolist()
+            report["classes"], report["confusion"] = (
+                self.match.classes.tolist(),
+                self.match.confusion.tolist(),
+            )
         return report
 
     def files(self) -> dict[str, Writer]:
         labels = np.full(len(self.table.is_whole), None)
         labels[self.table.is_whole] = self.fit.labels + 1
-        centers = zip(self.sizes.tolist(), (self.fit.centers * self.fit.scale).tolist(), strict=True)
+        centers = zip(
+            self.sizes.tolist(), (self.fit.centers * self.fit.scale).tolist(), strict=True
+        )
         files = {
             "labels.csv": csv_writer(["row", "cluster"], enumerate(labels, 1)),
             "centers.csv": csv_writer(
@@ -74,7 +79,9 @@ class Study:
         }
         if match := self.match:
             header = ["class", *(f"cluster {label + 1}" for label in match.clusters)]
-            rows = ([name, *counts] for name, counts in zip(match.classes, match.confusion, strict=True))
+            rows = (
+                [name, *counts] for name, counts in zip(match.classes, match.confusion, strict=True)
+            )
             files["confusion.csv"] = csv_writer(header, rows)
         return files
 

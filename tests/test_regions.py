@@ -1,0 +1,174 @@
+from itertools import pairwise
+from pathlib import Path
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pictures import read, read_csv, save
+from PIL import Image
+from scipy.io import loadmat
+from skimage import measure
+from skimage.segmentation import slic
+
+from benchmarks import bsds
+from segment import SegmentWarning, segment_regions, superpixels
+
+
+def assert_connected(result):
+    ids = np.unique(result.labels)
+    assert ids[ids > 0].tolist() == list(range(1, result.n_regions + 1))
+    assert measure.label(result.labels, connectivity=1).max() == result.n_regions
+
+
+def shapes(height, width, noise=6):
+    """A disc and a bar on a background, and their true labels from dark to light."""
+    y, x = np.mgrid[:height, :width] / height
+    truth = np.where(
+        np.hypot(y - 0.5, x - 0.4) < 0.27, 3, np.where(abs(x + 0.2 * y - 1.15) < 0.15, 1, 2)
+    )
+    truth = np.where((truth == 1) & (abs(y - 0.5) > 0.35), 2, truth)
+    colors = np.array([[0, 0, 0], [130, 20, 30], [60, 130, 180], [230, 220, 90]])[truth]
+    return np.random.default_rng(0).normal(colors, noise).clip(0, 255).astype(np.uint8), truth
+
+
+@pytest.mark.parametrize("noise", [0, 6])
+@pytest.mark.parametrize("size", [(120, 170), (321, 481), (1500, 2101)])
+def test_plain_shapes_are_found_with_borders_at_full_resolution(size, noise):
+    image, truth = shapes(*size, noise)
+    result = segment_regions(image)
+    assert result.n_regions == 3
+    assert (result.labels != truth).sum() < 0.25 * size[0]  # The borders are 3.7 heights long.
+
+
+def test_texture_alone_tells_regions_apart():
+    image = np.full((200, 300), 128.0)
+    image[:, 150:] += np.random.default_rng(0).normal(0, 30, (200, 150))
+    labels = segment_regions(image.clip(0, 255).astype(np.uint8), 2).labels
+    assert ((labels == labels[0, 0]) == (np.arange(300) < 150)).mean() > 0.97
+
+
+def test_a_flat_image_is_one_region():
+    assert segment_regions(np.full((90, 120, 3), 77, np.uint8)).n_regions == 1
+
+
+@pytest.mark.parametrize("count", [1, 2, 12, 300, 2000])
+def test_the_count_is_as_asked(coffee, count):
+    result = segment_regions(coffee, count)
+    assert result.n_regions == count
+    assert_connected(result)
+
+
+@pytest.mark.filterwarnings("ignore:made")
+@given(
+    shape=st.tuples(st.integers(1, 50), st.integers(1, 50), st.sampled_from([1, 2, 3, 5])),
+    density=st.sampled_from([0.3, 0.9, 2]),
+    count=st.sampled_from([None, 1, 7, 5000]),
+    seed=st.integers(0, 999),
+)
+def test_any_image_and_mask_give_connected_regions(shape, density, count, seed):
+    rng = np.random.default_rng(seed)
+    image, mask = rng.random(shape) * 900, rng.random(shape[:2]) < density
+    mask[0, 0] = True
+    for result in (
+        segment_regions(image, count, mask=mask),
+        superpixels(image, count or 20, mask=mask),
+    ):
+        assert np.array_equal(result.labels > 0, mask)
+        assert_connected(result)
+        assert np.array_equal(list(result.frames())[-1], result.labels)
+
+
+def test_a_large_masked_photo_stays_connected_and_ignores_the_outside(coffee):
+    image = np.asarray(Image.fromarray(coffee).resize((1500, 1000)))
+    mask = np.ones(image.shape[:2], bool)
+    mask[:, 700], mask[:300, :333] = False, False
+    result = segment_regions(image, 9, mask=mask)
+    assert_connected(result)
+    assert np.array_equal(result.labels > 0, mask)
+    assert np.array_equal(
+        segment_regions(image * mask[..., None], 9, mask=mask).labels, result.labels
+    )
+    assert np.array_equal(segment_regions(image, 9, mask=mask, threads=1).labels, result.labels)
+
+
+def test_an_impossible_count_gives_the_nearest_with_a_notice(photo):
+    mask = np.broadcast_to(np.arange(141) % 50 != 49, photo.shape[:2])
+    with pytest.warns(SegmentWarning, match="3 regions, the nearest possible to 2"):
+        segment_regions(photo, 2, mask=mask)
+
+
+def test_frames_are_nested_and_a_region_keeps_its_larger_parts_id(photo):
+    frames = list(segment_regions(photo, 3).frames())
+    assert 20 < len(frames) <= 30
+    for finer, coarser in pairwise(frames):
+        assert naive.same_partition(finer, finer.astype(int) * 256 + coarser)
+        for region in np.unique(coarser):
+            sizes = np.bincount(finer[coarser == region])
+            assert sizes[region] > 0
+            assert np.count_nonzero(sizes) > 2 or sizes[region] == sizes.max()
+
+
+def test_min_size(coffee):
+    result = segment_regions(coffee, min_size=9000)
+    assert result.stats()["pixels"].min() >= 9000
+    assert_connected(result)
+
+
+@pytest.mark.parametrize("count", [30, 500, 3000])
+def test_superpixels_are_about_as_many_as_asked(coffee, count):
+    result = superpixels(coffee, count)
+    assert result.n_regions == pytest.approx(count, rel=0.1)
+    assert_connected(result)
+
+
+def test_the_command(run):
+    image, truth = shapes(120, 170)
+    save("in/a.png", image)
+    assert (
+        run(
+            "regions",
+            "in/a.png",
+            "--select",
+            "@48,60",
+            "--frames",
+            "--gif",
+            "--figure",
+            "--overlay",
+        ).status
+        == 0
+    )
+    assert ((read("outputs/a-regions/selection.png") > 0) == (truth == 3)).mean() > 0.995
+    last = sorted(Path("outputs/a-regions/frames").iterdir())[-1]
+    assert np.array_equal(read(last, "RGB"), read("outputs/a-regions/labels.png", "RGB"))
+    assert run("regions", "in", "--superpixels", 40).status == 0
+    assert len(read_csv("outputs/in/a-regions/clusters.csv")) == pytest.approx(40, abs=5)
+    assert run("regions", "in", "--superpixels", 40, "-n", 3).status == 2
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"), [(0, (0.620023, 0.826926, 1.54088)), (1, (0.654023, 0.773675, 1.36877))]
+)
+def test_the_scorer_gives_the_benchmarks_own_results(data, index, expected):
+    paths = sorted((data / "bsds500/example/segs").glob("*.mat"))
+    truths = [bsds.load_truths(path.parent.with_name("groundTruth") / path.name) for path in paths]
+    assert bsds.score([loadmat(path)["segs"][0, index] for path in paths], truths) == pytest.approx(
+        expected, abs=1e-5
+    )
+
+
+def test_quality_on_the_bsds500_validation_set(data):
+    photos, truths = zip(*bsds.load_split(data / "bsds500", "val"), strict=True)
+    scores = bsds.score([segment_regions(photo).labels for photo in photos], truths)
+    assert scores.covering >= 0.57
+    assert scores.pri >= 0.795
+    assert scores.vi <= 1.80
+    gains = []
+    for photo, people in zip(photos[::10], truths[::10], strict=True):
+        theirs = slic(photo, 500)
+        ours = superpixels(photo, int(theirs.max())).labels
+        gains.append(
+            bsds.achievable_accuracy(ours, people) - bsds.achievable_accuracy(theirs, people)
+        )
+    assert np.mean(gains) > 0
