@@ -11,7 +11,7 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask
 from segment.errors import InputError, OptionError
 from segment.options import TableOptions
-from segment.table.layout import is_id_header
+from segment.table.layout import is_date_header, is_id_header
 from segment.table.numbers import is_missing, is_number, read_number
 from segment.table.sheet import Sheet, Source
 
@@ -50,6 +50,8 @@ def read_table(path: Path, options: TableOptions) -> Table:
             reason = "as asked"
         elif not wanted and is_id_header(headers[index]):
             reason = "an id"
+        elif not wanted and is_date_header(headers[index]):
+            reason = "a date"
         else:
             column = _Column.of(cells)
             reason = "text" if column.is_text and not wanted else "empty" if column.is_empty else ""

@@ -19,6 +19,13 @@ _ID_HEADER = re.compile(
 )
 
 
+_DATE_HEADER = re.compile(r"(.*[ _])?(date|datetime|timestamp)", re.IGNORECASE)
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[$€£%°]|°[CF]|USD|EUR|GBP|units?|years|days|min|h|in|ft|lb|ppm"
+    r"|[kcmµunM]?([mgslLVAWJNK]|Hz|Pa|mol)[²³23]?(/\w+)?"
+)
+
+
 class Layout(NamedTuple):
     names: list[str] | None
     first_row: int  # Of the data, counted from 0 among all rows
@@ -27,6 +34,10 @@ class Layout(NamedTuple):
 
 def is_id_header(name: str) -> bool:
     return bool(_ID_HEADER.fullmatch(name))
+
+
+def is_date_header(name: str) -> bool:
+    return bool(_DATE_HEADER.fullmatch(name))
 
 
 def split_rows(lines: list[str], separator: str) -> Rows:
@@ -93,8 +104,13 @@ def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Lay
     if has_header is False:
         return Layout(None, min([first, *(row for row in above if row not in worded)]), width)
     if worded:
-        is_units = len(worded) > 1 and _are_units(rows[worded[-1]])
-        return Layout(_names(rows[worded[-1 - is_units]], width), worded[-1] + 1, width)
+        header = worded[-1]
+        is_under_names = header - 1 in worded and all(padded[header - 1][1:width])
+        # Words right under a full row of names are units or bad cells, unless spaces cut up a title.
+        if is_under_names and (separator != " " or _are_units(rows[header])):
+            header -= 1
+        has_units = header + 1 < first and _are_units(rows[header + 1])
+        return Layout(_names(rows[header], width), header + 1 + has_units, width)
     header = above[0] if above else first
     if has_header is None and not is_id_header(padded[header][0]):
         words = [
@@ -126,8 +142,8 @@ def _is_numeric(cells: list[str]) -> bool:
 
 
 def _are_units(row: list[str]) -> bool:
-    cells = [cell for cell in row if cell]
-    return len(set(cells)) < len(cells) or all(cell[0] in "([" for cell in cells)
+    cells = [cell for cell in row if not is_missing(cell)]
+    return bool(cells) and all(map(_UNIT.fullmatch, cells))
 
 
 def _counts_columns(rows: Rows) -> bool:

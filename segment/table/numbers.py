@@ -8,6 +8,7 @@ MISSING = frozenset(
 )
 
 _GROUPERS = " \u00a0\u202f\u2009'\u2019"
+_TO_ASCII = {0xFF00 + n: 0x20 + n for n in range(1, 95)} | {ord("−"): ord("-")}  # Full-width forms
 _CURRENCY = "[$€£¥₹]"
 _DECORATED = re.compile(
     rf"(\(?)([-+]?)\s*{_CURRENCY}?\s*([-+]?)(.*?)\s*({_CURRENCY}|%|-)?(\)?)", re.DOTALL
@@ -42,7 +43,7 @@ def is_missing(cell: str) -> bool:
 
 
 def read_number(cell: str) -> Readings:
-    parts = _DECORATED.fullmatch(cell.strip().lstrip("'").replace("−", "-"))
+    parts = _DECORATED.fullmatch(cell.strip().lstrip("'").translate(_TO_ASCII))
     assert parts is not None  # Every part is optional.
     opening, sign, late_sign, digits, unit, closing = parts.groups()
     if bool(opening) != bool(closing):

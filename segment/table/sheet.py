@@ -150,6 +150,6 @@ def _count_footers(columns: list[Array], filled: Array, rows: Array, first_row: 
             count = len(rows) - place
         elif filled[:, row].sum() > 1:
             break
-        elif rows[place - 1] < row - 1 or label.startswith("#"):
+        elif rows[place - 1] < row - 1 or label.startswith(("#", "```")):
             count = len(rows) - place
     return count
