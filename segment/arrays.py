@@ -1,9 +1,11 @@
 """Names for the array types that recur in signatures."""
 
+import ctypes
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
@@ -15,6 +17,13 @@ def frozen(array: Array) -> Array:
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.empty(n_bytes + 64, np.uint8)
+    return np.ndarray(shape, dtype, space, -ctypes.addressof(ctypes.c_char.from_buffer(space)) % 64)
 
 
 def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from segment.arrays import Array, Floats, frozen
+from segment.arrays import Array, Floats, aligned, frozen
 from segment.cluster.blocks import GROUP
 from segment.cluster.nearest import MIXED, State, assign, new_scratch
 from segment.cluster.samples import Samples
@@ -26,7 +26,7 @@ class Assignment:
         threads = max(samples.threads, min(samples.max_threads, n_parts // 3))
         self._scratch = [new_scratch(samples.blocks, n_clusters) for _ in range(threads)]
         self._state = State(
-            np.empty((samples.n_blocks, WIDTH), np.uint16),
+            aligned((samples.n_blocks, WIDTH), np.uint16),
             np.empty(samples.n_groups * GROUP, np.int32),
             np.empty((n_parts if summing else 0, *shape)),
         )

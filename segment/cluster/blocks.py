@@ -22,10 +22,15 @@ class Blocks(NamedTuple):
     values: Array  # (blocks, C, 64); an unused lane repeats a used one
     used: Array  # (blocks,) int64, a bit for each lane that holds a sample; never 0
     weights: Floats  # (blocks, 64), or (0, 64) if every sample counts once
-    corners: Array  # (blocks, P) int32, the position of lane 0
-    steps: Array  # (P, 64) float32, each lane's position from the corner
+    corners: Array  # (blocks, P) int32
+    steps: Array  # (blocks, P, 64) uint8, positions from the corner; one row if all are the same
     offset: Floats  # (C + P,)
     divisor: Floats  # (C + P,)
+
+
+@inline
+def step_lanes(steps: Array, block: int, axis: int) -> Lanes:
+    return load(steps, (min(block, len(steps) - 1), axis))
 
 
 @inline
@@ -33,7 +38,10 @@ def raw_lanes(blocks: Blocks, block: int, feature: int) -> Lanes:
     axis = feature - blocks.values.shape[1]
     if axis < 0:
         return as_lanes(load(blocks.values, (block, feature)), np.float64)
-    return as_lanes(load(blocks.steps, axis), np.float64) + blocks.corners[block, axis]
+    return as_lanes(
+        as_lanes(step_lanes(blocks.steps, block, axis), np.int32) + blocks.corners[block, axis],
+        np.float64,
+    )
 
 
 @inline
@@ -41,7 +49,9 @@ def raw_value(blocks: Blocks, block: int, feature: int, lane: int) -> np.float64
     axis = feature - blocks.values.shape[1]
     if axis < 0:
         return np.float64(blocks.values[block, feature, lane])
-    return np.float64(blocks.steps[axis, lane]) + np.float64(blocks.corners[block, axis])
+    return np.float64(
+        blocks.steps[min(block, len(blocks.steps) - 1), axis, lane] + blocks.corners[block, axis]
+    )
 
 
 @inline

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats
-from segment.cluster.blocks import GROUP, Blocks, blocks_between
+from segment.arrays import Array, Floats, aligned
+from segment.cluster.blocks import GROUP, Blocks, blocks_between, step_lanes
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, largest, load, smallest, store
 from segment.jit.threads import claim, spread
@@ -27,7 +27,10 @@ class Boxes(NamedTuple):
 def bound(blocks: Blocks, parts: Array, threads: int) -> Boxes:
     n_groups, n_features = int(parts[-1]), len(blocks.divisor)
     first_group = n_groups * GROUP
-    middles, halves = np.zeros((2, n_features, first_group + n_groups + WIDTH), np.float32)
+    middles, halves = sides = aligned(
+        (2, n_features, first_group + (n_groups // WIDTH + 2) * WIDTH), np.float32
+    )
+    sides[..., first_group:] = 0
     boxes = Boxes(np.empty((n_groups + 1, n_features)), middles, halves, first_group)
     low, high = extents = np.empty((2, n_groups, n_features))
     # An anchor has to survive being subtracted from the samples in their own precision.
@@ -57,15 +60,17 @@ def _bound(
         for group in range(parts[part], parts[part + 1]):
             for feature in range(blocks.divisor.shape[0]):
                 axis = feature - blocks.values.shape[1]
-                side = largest(load(blocks.steps, axis)) if axis >= 0 else np.float32(0)
                 lowest, highest, middles, count = np.inf, -np.inf, 0.0, 0
                 for block in blocks_between(blocks, group, group + 1):
                     if axis < 0:
                         values = load(blocks.values, (block, feature))
                         low, high = np.float64(smallest(values)), np.float64(largest(values))
                     else:
-                        low = np.float64(blocks.corners[block, axis])
-                        high = low + side
+                        steps, corner = (
+                            step_lanes(blocks.steps, block, axis),
+                            np.float64(blocks.corners[block, axis]),
+                        )
+                        low, high = corner + smallest(steps), corner + largest(steps)
                     ends[0, count], ends[1, count] = low, high
                     lowest, highest = min(lowest, low), max(highest, high)
                     middles += (low + high) / 2

@@ -5,14 +5,15 @@ block's box, then for each sample. All that runs in float32 with a bound on its 
 too close to call goes to float64, so a label is always the one that plain float64 would give.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats
-from segment.cluster.blocks import GROUP, Blocks, raw_lanes, raw_value, weight_lanes
+from segment.arrays import Array, Floats, aligned
+from segment.cluster.blocks import GROUP, Blocks, raw_lanes, raw_value, step_lanes, weight_lanes
 from segment.cluster.boxes import Boxes
-from segment.jit.compiler import inline, kernel
+from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import (
     WIDTH,
     Lanes,
@@ -26,6 +27,7 @@ from segment.jit.lanes import (
     maximum,
     minimum,
     multiply_add,
+    prefetch,
     store,
     total,
     where,
@@ -34,6 +36,7 @@ from segment.jit.threads import claim
 
 MIXED = -1
 _ROUNDOFF = 2.0**-24
+_LOOKAHEAD = 6
 _UNDERFLOW = 1e-30
 _BULK_MOVE = 8  # From this many samples on, masked vector sums beat adding them one by one.
 
@@ -62,13 +65,17 @@ class Scratch(NamedTuple):
     leaders: Array  # (features, 64) float32: the terms of each box's best slot
     scales: Array  # (features,) float64: 1 / divisor
     chosen: Array  # (64,) uint16
+    channels: Sequence[int]  # Only the lengths of these two are used.
+    features: Sequence[int]
 
 
 def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
     n_features = len(blocks.divisor)
     lists = np.empty((2 * WIDTH + 1, n_centers + 1), np.int32)
     lists[-1] = np.arange(n_centers + 1)
-    vectors = _aligned(n_centers + 1 + 2 * n_features)
+    vectors = aligned((n_centers + 1 + 2 * n_features, WIDTH), np.float32)
+    n_channels = blocks.values.shape[1]
+    is_colour = n_channels == 3 and n_features in (3, 5) and blocks.values.dtype != np.float64
     return Scratch(
         lists,
         np.empty(2 * WIDTH, np.int32),
@@ -78,14 +85,9 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
         vectors[n_features : 2 * n_features],
         1 / blocks.divisor,
         np.empty(WIDTH, np.uint16),
+        unrolled(range(n_channels), is_colour),
+        unrolled(range(n_features), is_colour),
     )
-
-
-def _aligned(n_vectors: int) -> Array:
-    """Rows that start on cache lines, where a vector load costs half as much."""
-    space = np.empty((n_vectors + 1) * WIDTH, np.float32)
-    skip = -space.ctypes.data % 64 // 4
-    return space[skip : skip + n_vectors * WIDTH].reshape(n_vectors, WIDTH)
 
 
 @kernel
@@ -103,7 +105,15 @@ def assign(
         for first in range(parts[part], parts[part + 1], WIDTH):
             n_groups = min(WIDTH, parts[part + 1] - first)
             _set_terms(blocks, boxes, root, centers, every_center, centers.shape[0], scratch)
-            _narrow(boxes, boxes.first_group + first, n_groups, centers.shape[0], 0, scratch)
+            _narrow(
+                boxes,
+                boxes.first_group + first,
+                n_groups,
+                every_center,
+                centers.shape[0],
+                0,
+                scratch,
+            )
             for row in range(n_groups):
                 _assign_group(blocks, boxes, first + row, row, centers, part, state, scratch)
 
@@ -125,14 +135,20 @@ def _assign_group(
         return
     n_blocks = min(GROUP, blocks.used.shape[0] - first)
     _set_terms(blocks, boxes, group, centers, row, n_slots, scratch)
-    _narrow(boxes, first, n_blocks, n_slots, WIDTH, scratch)
-    for index in range(n_blocks):
+    leaders = _narrow(boxes, first, n_blocks, row, n_slots, WIDTH, scratch)
+    single = bits(load(scratch.lengths, WIDTH) == 1)
+    pending = ~(single & bits(leaders == load(state.owners, first))) & _first_lanes(n_blocks)
+    # Blocks are visited too irregularly for the processor to guess what to fetch.
+    ahead = pending
+    for _ in range(_LOOKAHEAD):
+        ahead = _fetch_next(blocks, first, ahead, state, scratch)
+    while pending:
+        ahead = _fetch_next(blocks, first, ahead, state, scratch)
+        index = first_lane(pending)
+        pending &= pending - 1
         block, slots = first + index, WIDTH + index
-        if scratch.lengths[slots] == 1:
-            owner = scratch.lists[row, scratch.lists[slots, 0]]
-            if state.owners[block] == owner:
-                continue
-            state.owners[block] = owner
+        if single >> index & 1:
+            state.owners[block] = owner = scratch.lists[row, scratch.lists[slots, 0]]
             labels = as_lanes(owner, np.uint16)
         else:
             state.owners[block] = MIXED
@@ -141,8 +157,27 @@ def _assign_group(
         if moved:
             if state.sums.shape[0]:
                 store(scratch.chosen, 0, labels)
-                _move(blocks, block, moved, scratch.chosen, part, state)
+                _move(blocks, block, moved, part, state, scratch)
             store(state.labels, block, labels)
+
+
+@inline
+def _first_lanes(count: int) -> int:
+    return -1 if count == WIDTH else (1 << count) - 1
+
+
+@inline
+def _fetch_next(blocks: Blocks, first: int, ahead: int, state: State, scratch: Scratch) -> int:
+    """Prefetch the first of the blocks in the mask `ahead`, and give the others."""
+    if ahead:
+        block = first + first_lane(ahead)
+        prefetch(state.labels, block)
+        prefetch(state.labels, (block, WIDTH // 2))
+        for channel in range(min(len(scratch.channels), 4)):
+            prefetch(blocks.values, (block, channel))
+        for axis in range(len(scratch.features) - len(scratch.channels)):
+            prefetch(blocks.steps, (min(block, len(blocks.steps) - 1), axis))
+    return ahead & (ahead - 1)
 
 
 @inline
@@ -155,7 +190,7 @@ def _set_terms(
     n_slots: int,
     scratch: Scratch,
 ) -> None:
-    n_features = centers.shape[1]
+    n_features = len(scratch.features)
     for slot in range(n_slots):
         center, norm = np.uint32(scratch.lists[row, slot]), 0.0
         for feature in range(n_features):
@@ -168,10 +203,19 @@ def _set_terms(
 
 @inline
 def _narrow(
-    boxes: Boxes, first: int, n_boxes: int, n_slots: int, first_row: int, scratch: Scratch
-) -> None:
-    """List for each box the slots that beat its middle's best at some corner (Kanungo, 2002)."""
-    n_features = boxes.middles.shape[0]
+    boxes: Boxes,
+    first: int,
+    n_boxes: int,
+    source: int,
+    n_slots: int,
+    first_row: int,
+    scratch: Scratch,
+) -> Lanes:
+    """List for each box the slots that beat its middle's best at some corner (Kanungo, 2002).
+
+    The slots are places in `scratch.lists[source]`. This gives the best centre at each middle.
+    """
+    n_features = len(scratch.features)
     terms = scratch.terms
     best, leader = as_lanes(np.inf, np.float32), as_lanes(0, np.int32)
     for slot in range(n_slots):
@@ -181,12 +225,12 @@ def _narrow(
                 load(boxes.middles, (feature, first)), terms[slot, feature], scores
             )
         store(scratch.scores, slot, scores)
-        leader = where(scores < best, slot, leader)
+        leader = where(scores < best, scratch.lists[source, slot], leader)
         best = minimum(scores, best)
 
-    wanted = -1 if n_boxes == WIDTH else (1 << n_boxes) - 1
+    wanted = _first_lanes(n_boxes)
     for slot in range(n_slots):
-        led = bits(leader == slot) & wanted
+        led = bits(leader == scratch.lists[source, slot]) & wanted
         if led:
             for feature in range(n_features):
                 others = load(scratch.leaders, feature)
@@ -213,6 +257,7 @@ def _narrow(
             scratch.lists[row, np.uint32(scratch.lengths[row])] = slot
             scratch.lengths[row] += 1
             kept &= kept - 1
+    return leader
 
 
 @inline
@@ -227,7 +272,7 @@ def _label_block(
     scratch: Scratch,
 ) -> Lanes:
     """The nearest centre of each sample, among the slots in `scratch.lists[slots]`."""
-    n_features, n_slots = centers.shape[1], np.int64(scratch.lengths[slots])
+    n_features, n_slots = len(scratch.features), np.int64(scratch.lengths[slots])
     terms, lists = scratch.terms, scratch.lists
     norms = _set_points(blocks, boxes, group, block, scratch)
     best = second = as_lanes(np.inf, np.float32)
@@ -267,16 +312,16 @@ def _label_block(
 @inline
 def _set_points(blocks: Blocks, boxes: Boxes, group: int, block: int, scratch: Scratch) -> Lanes:
     """Put the block's features, from the group's anchor, in scratch. Give their squared norms."""
-    n_channels = blocks.values.shape[1]
+    n_channels = len(scratch.channels)
     norms = as_lanes(0, np.float32)
     for feature in range(n_channels):
         gaps = as_real(load(blocks.values, (block, feature))) - boxes.anchors[group, feature]
         points = as_lanes(gaps * scratch.scales[feature], np.float32)
         store(scratch.points, feature, points)
         norms = multiply_add(points, points, norms)
-    for axis in range(blocks.corners.shape[1]):
+    for axis in range(len(scratch.features) - n_channels):
         feature = n_channels + axis
-        gaps = load(blocks.steps, axis) + (
+        gaps = as_real(step_lanes(blocks.steps, block, axis)) + (
             blocks.corners[block, axis] - boxes.anchors[group, feature]
         )
         points = gaps * scratch.scales[feature]
@@ -306,9 +351,11 @@ def _settle(
 
 
 @inline
-def _move(blocks: Blocks, block: int, moved: int, labels: Array, part: int, state: State) -> None:
-    """Move the `moved` lanes from the sums of their old clusters to those of their new `labels`."""
-    sums, n_features = state.sums, blocks.divisor.shape[0]
+def _move(
+    blocks: Blocks, block: int, moved: int, part: int, state: State, scratch: Scratch
+) -> None:
+    """Move the `moved` lanes from the sums of their old clusters to those in `scratch.chosen`."""
+    sums, labels, n_features = state.sums, scratch.chosen, len(scratch.features)
     while moved:
         lane = first_lane(moved)
         old, new = state.labels[block, lane], labels[lane]

@@ -89,7 +89,8 @@ class Samples:
     def points(self, indices: Array) -> Floats:
         """The features of the samples at these places, which count lanes through the blocks."""
         block, lane = np.divmod(indices, WIDTH)
-        positions = self.blocks.corners[block] + self.blocks.steps.T[lane].astype(np.float64)
+        steps = self.blocks.steps[np.minimum(block, len(self.blocks.steps) - 1), :, lane]
+        positions = self.blocks.corners[block] + steps.astype(np.float64)
         return self.to_features(np.hstack([self.blocks.values[block, :, lane], positions]))
 
     def weights(self, indices: Array) -> Floats:
@@ -102,14 +103,17 @@ def _sum_powers(queue: Array, blocks: Blocks, parts: Array, anchors: Floats, sum
     """Sum the weights times the powers 0, 1 and 2 of the distance from each group's anchor."""
     for part in claim(queue):
         for group in range(parts[part], parts[part + 1]):
+            weights = as_lanes(0, np.float64)
+            for block in blocks_between(blocks, group, group + 1):
+                weights += weight_lanes(blocks, block)
             for feature in range(anchors.shape[1]):
-                zeroth = first = second = as_lanes(0, np.float64)
+                first = second = as_lanes(0, np.float64)
                 for block in blocks_between(blocks, group, group + 1):
-                    weights = weight_lanes(blocks, block)
-                    gaps = raw_lanes(blocks, block, feature) - anchors[group, feature]
-                    zeroth += weights
-                    first += weights * gaps
-                    second = multiply_add(weights * gaps, gaps, second)
-                sums[0, group, feature] = total(zeroth)
+                    gaps = weighted = raw_lanes(blocks, block, feature) - anchors[group, feature]
+                    if len(blocks.weights) or blocks.used[block] != -1:
+                        weighted = gaps * weight_lanes(blocks, block)
+                    first += weighted
+                    second = multiply_add(weighted, gaps, second)
+                sums[0, group, feature] = total(weights)
                 sums[1, group, feature] = total(first)
                 sums[2, group, feature] = total(second)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, aligned
 from segment.cluster.tiles import Tiling
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import Lanes, as_lanes, load, maximum, minimum, square_root, store, where
@@ -14,7 +14,7 @@ _BLOCKS_PER_PART = 512
 
 def lab_blocks(values: Array, low: float, span: float, threads: int) -> Array:
     """Blocks of RGB or grey, in which `low` is black and `low + span` is white, as float32 Lab."""
-    lab = np.empty((len(values), 3, values.shape[2]), np.float32)
+    lab = aligned((len(values), 3, values.shape[2]), np.float32)
     spread(_convert, -(-len(values) // _BLOCKS_PER_PART), threads, values, low, span, lab)
     return lab
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.cluster.assignment import nearest_labels
+from segment.cluster.places import SQUARE, by_shade
 from segment.cluster.samples import Samples
 from segment.cluster.starts import Order
 from segment.cluster.tiles import Tiling
@@ -17,6 +18,7 @@ from segment.image.lab import lab_blocks
 from segment.image.pixels import Pixels, Scale
 from segment.image.sums import sum_by_label
 
+_MOST_POSITION_IN_A_SQUARE = 0.1  # Past this, small tiles make tighter boxes than sorted ones.
 _BYTES = Scale("uint8", 0.0, 255.0)
 
 
@@ -47,10 +49,13 @@ class Tiles(Layout):
         threads: int,
         longer_side: float | None = None,
         origin: Sequence[float] = (0, 0),
+        *,
+        sort: bool = False,
     ) -> None:
         self._pixels = pixels
-        self._tiling = Tiling(pixels.shape, pixels.included, threads)
         values, space = _narrowed(pixels, space)
+        places = by_shade(values, pixels.included, *space.scale[1:], threads) if sort else None
+        self._tiling = Tiling(pixels.shape, pixels.included, threads, places)
         offset, divisor = space.units(longer_side or max(pixels.shape), origin)
         channels = _channel_blocks(self._tiling, values, space)
         blocks = self._tiling.blocks(channels, space.axes, offset=offset, divisor=divisor)
@@ -120,7 +125,9 @@ def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> Layout:
         values, narrow_space = _narrowed(pixels, space)
         if is_countable(values.dtype, pixels.n_channels):
             return Colors(pixels, values, narrow_space, threads)
-    return Tiles(pixels, space, threads)
+    across_square = SQUARE * space.position_weight / max(pixels.shape) if space.axes else 0
+    is_by_color = bool(space.channels) and across_square < _MOST_POSITION_IN_A_SQUARE
+    return Tiles(pixels, space, threads, sort=is_by_color and min(pixels.shape) >= SQUARE)
 
 
 def column_order(pixels: Pixels, space: FeatureSpace) -> Order:

@@ -5,13 +5,14 @@ would dominate short loops. So it cannot allocate: callers pass outputs and scra
 """
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 
@@ -35,6 +36,16 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Let kernels call `function`, at no cost for the call."""
     return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+
+
+def unrolled(numbers: Sequence[int], is_common: bool) -> Sequence[int]:
+    """`numbers` for a kernel to loop over. A tuple's length is compiled in, and an array's is not.
+
+    That unrolls the loop but costs one more compilation, so it is for the common cases only.
+    """
+    return (
+        tuple(map(int, numbers)) if is_common else cast(Sequence[int], np.array(numbers, np.int64))
+    )
 
 
 @cache

@@ -278,6 +278,17 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Typed:
 
 
 @operation
+def prefetch(_: Any, array: Any, index: Any) -> Typed:
+    """Start fetching the cache line of `array[index]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, *map(_INT32, (0, 3, 1)))
+
+    return types.void(array, index), generate
+
+
+@operation
 def gather(_: Any, array: Any, index: Any, offsets: Any) -> Typed:
     """For each lane, the number that lies `offsets` places after `array[index]`."""
     kind, wide = _LanesType(array.dtype), _LanesType(types.int64)
