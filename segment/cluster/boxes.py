@@ -8,7 +8,7 @@ from segment.arrays import Array, Floats, aligned
 from segment.cluster.blocks import GROUP, Blocks, blocks_between, step_lanes
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, largest, load, smallest, store
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 
 class Boxes(NamedTuple):
@@ -38,9 +38,9 @@ def bound(blocks: Blocks, parts: Array, threads: int) -> Boxes:
     scratch = [(np.empty((2, GROUP)), slot) for slot in rounded]
     spread(_bound, len(parts) - 1, threads, blocks, parts, boxes, extents, private=scratch)
 
-    boxes.anchors[-1] = root = boxes.anchors[:-1].sum(axis=0) / n_groups
     groups = slice(first_group, first_group + n_groups)
-    with np.errstate(over="ignore"):  # An infinite box rules out no centre, which is still right.
+    with np.errstate(all="ignore"):  # An infinite box rules out no centre, which is still right.
+        boxes.anchors[-1] = root = boxes.anchors[:-1].sum(axis=0) / n_groups
         middles[:, groups] = (((low - root) + (high - root)) / (2 * blocks.divisor)).T
         halves[:, groups] = ((high - low) / (2 * blocks.divisor)).T
     return boxes

@@ -13,7 +13,7 @@ from segment.cluster.blocks import Blocks, blocks_between, distance_lanes, weigh
 from segment.cluster.samples import Samples
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, multiply_add, store, total
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 
 class Digest(NamedTuple):

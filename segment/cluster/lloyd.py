@@ -30,14 +30,8 @@ def lloyd(
     for n_updates in range(max_iter + 1):
         if movement > 0:
             assignment.update(centers)
-        weights = assignment.weights
-        filled = weights > samples.lightest / 2
-        if is_full := bool(filled.all()):
-            means = samples.to_features(assignment.raw_sums / weights[:, None])
-        else:
-            weights, means = np.where(filled, weights, 0), centers.copy()
-            means[filled] = samples.to_features(assignment.raw_sums[filled] / weights[filled, None])
-        needs_relocating = relocate and not is_full
+        weights, means = assignment.averages(centers)
+        needs_relocating = relocate and np.count_nonzero(weights) < len(weights)
         converged = movement <= settled and (exhausted or not needs_relocating)
         yield Step(centers, weights, means, converged, exhausted)
         if converged or n_updates == max_iter:
@@ -45,10 +39,10 @@ def lloyd(
 
         moved = means
         if needs_relocating:
-            empty = np.flatnonzero(~filled)
+            empty = np.flatnonzero(weights == 0)
             places = worst_fitted(samples, means, len(empty), assignment.labels)
             moved = means.copy()
             moved[empty[: len(places)]] = places
             exhausted = len(places) == 0
         shift = (moved - centers).ravel()
-        movement, centers = float(np.einsum("i,i", shift, shift)), moved
+        movement, centers = float(shift.dot(shift)), moved

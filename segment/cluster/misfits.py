@@ -25,7 +25,7 @@ from segment.jit.lanes import (
     total,
     where,
 )
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 _SAME_POINT = 1e-12  # A mean of equal values differs from them by less than this share.
 _NO_LABELS = np.empty((0, WIDTH), np.uint16)

@@ -23,6 +23,7 @@ from segment.jit.lanes import (
     bits,
     count_lanes,
     first_lane,
+    first_lanes,
     load,
     maximum,
     minimum,
@@ -32,10 +33,12 @@ from segment.jit.lanes import (
     total,
     where,
 )
-from segment.jit.threads import claim
+from segment.jit.parts import claim
 
 MIXED = -1
 _ROUNDOFF = 2.0**-24
+_FEW_FEATURES = 5
+_MOST_BOXED_FEATURES = 64  # With more, boxes are too roomy to rule anything out.
 _LOOKAHEAD = 6
 _UNDERFLOW = 1e-30
 _BULK_MOVE = 8  # From this many samples on, masked vector sums beat adding them one by one.
@@ -60,7 +63,7 @@ class Scratch(NamedTuple):
     lengths: Array  # (128,) int32
     # A slot's score for x is terms · (x, 1) = |x − centre|² − |x|².
     terms: Array  # (k + 1, features + 1) float32
-    scores: Array  # (k + 1, 64) float32
+    scores: Array  # (k + 3, 64) float32
     points: Array  # (features, 64) float32: samples or box middles, from their anchor
     leaders: Array  # (features, 64) float32: the terms of each box's best slot
     scales: Array  # (features,) float64: 1 / divisor
@@ -73,7 +76,7 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
     n_features = len(blocks.divisor)
     lists = np.empty((2 * WIDTH + 1, n_centers + 1), np.int32)
     lists[-1] = np.arange(n_centers + 1)
-    vectors = aligned((n_centers + 1 + 2 * n_features, WIDTH), np.float32)
+    vectors = aligned((n_centers + 3 + 2 * n_features, WIDTH), np.float32)
     n_channels = blocks.values.shape[1]
     is_colour = n_channels == 3 and n_features in (3, 5) and blocks.values.dtype != np.float64
     return Scratch(
@@ -137,7 +140,7 @@ def _assign_group(
     _set_terms(blocks, boxes, group, centers, row, n_slots, scratch)
     leaders = _narrow(boxes, first, n_blocks, row, n_slots, WIDTH, scratch)
     single = bits(load(scratch.lengths, WIDTH) == 1)
-    pending = ~(single & bits(leaders == load(state.owners, first))) & _first_lanes(n_blocks)
+    pending = ~(single & bits(leaders == load(state.owners, first))) & first_lanes(n_blocks)
     # Blocks are visited too irregularly for the processor to guess what to fetch.
     ahead = pending
     for _ in range(_LOOKAHEAD):
@@ -159,11 +162,6 @@ def _assign_group(
                 store(scratch.chosen, 0, labels)
                 _move(blocks, block, moved, part, state, scratch)
             store(state.labels, block, labels)
-
-
-@inline
-def _first_lanes(count: int) -> int:
-    return -1 if count == WIDTH else (1 << count) - 1
 
 
 @inline
@@ -216,6 +214,12 @@ def _narrow(
     The slots are places in `scratch.lists[source]`. This gives the best centre at each middle.
     """
     n_features = len(scratch.features)
+    if n_features > _MOST_BOXED_FEATURES and n_slots > 1:
+        for row in range(first_row, first_row + n_boxes):
+            scratch.lengths[row] = n_slots
+            for slot in range(n_slots):
+                scratch.lists[row, slot] = slot
+        return as_lanes(0, np.int32)
     terms = scratch.terms
     best, leader = as_lanes(np.inf, np.float32), as_lanes(0, np.int32)
     for slot in range(n_slots):
@@ -228,7 +232,7 @@ def _narrow(
         leader = where(scores < best, scratch.lists[source, slot], leader)
         best = minimum(scores, best)
 
-    wanted = _first_lanes(n_boxes)
+    wanted = first_lanes(n_boxes)
     for slot in range(n_slots):
         led = bits(leader == scratch.lists[source, slot]) & wanted
         if led:
@@ -273,28 +277,25 @@ def _label_block(
 ) -> Lanes:
     """The nearest centre of each sample, among the slots in `scratch.lists[slots]`."""
     n_features, n_slots = len(scratch.features), np.int64(scratch.lengths[slots])
-    terms, lists = scratch.terms, scratch.lists
     norms = _set_points(blocks, boxes, group, block, scratch)
     best = second = as_lanes(np.inf, np.float32)
     winners = as_lanes(0, np.int32)
-    # Two slots at a time share their loads, and hide each other's latency.
-    for index in range(0, n_slots, 2):
-        a = np.uint32(lists[slots, index])
-        b = np.uint32(lists[slots, min(index + 1, n_slots - 1)])
-        scores_a = as_lanes(terms[a, n_features], np.float32)
-        scores_b = as_lanes(terms[b, n_features] if a != b else np.float32(np.inf), np.float32)
-        for feature in range(n_features):
-            points = load(scratch.points, feature)
-            scores_a = multiply_add(points, terms[a, feature], scores_a)
-            scores_b = multiply_add(points, terms[b, feature], scores_b)
-        store(scratch.scores, index, scores_a)
-        store(scratch.scores, index + 1, scores_b)
-        winners = where(scores_a < best, lists[row, a], winners)
-        second = minimum(maximum(scores_a, best), second)
-        best = minimum(scores_a, best)
-        winners = where(scores_b < best, lists[row, b], winners)
-        second = minimum(maximum(scores_b, best), second)
-        best = minimum(scores_b, best)
+    for index in range(n_slots):
+        slot = np.uint32(scratch.lists[slots, index])
+        if n_features <= _FEW_FEATURES:
+            scores = as_lanes(scratch.terms[slot, n_features], np.float32)
+            for feature in range(n_features):
+                scores = multiply_add(
+                    load(scratch.points, feature), scratch.terms[slot, feature], scores
+                )
+            store(scratch.scores, index, scores)
+        else:
+            if index % 4 == 0:
+                _score_four(blocks, block, slots, index, scratch)
+            scores = load(scratch.scores, index)
+        winners = where(scores < best, scratch.lists[row, slot], winners)
+        second = minimum(maximum(scores, best), second)
+        best = minimum(scores, best)
 
     # A score is off by under (features + 6) roundoffs of |x|² + 2|c|², and |c|² ≤ 4|x|² + 2 score.
     error = 2 * (n_features + 6) * _ROUNDOFF
@@ -307,6 +308,42 @@ def _label_block(
         _settle(blocks, block, unsure, centers, row, slots, scratch)
         labels = load(scratch.chosen, 0)
     return labels
+
+
+@inline
+def _score_four(blocks: Blocks, block: int, slots: int, index: int, scratch: Scratch) -> None:
+    """Score the slots from `index` on. Long rows leave the cache, so four share each load."""
+    terms, n_features, last = scratch.terms, len(scratch.features), scratch.lengths[slots] - 1
+    a, b = (
+        np.uint32(scratch.lists[slots, index]),
+        np.uint32(scratch.lists[slots, min(index + 1, last)]),
+    )
+    c, d = (
+        np.uint32(scratch.lists[slots, min(index + 2, last)]),
+        np.uint32(scratch.lists[slots, min(index + 3, last)]),
+    )
+    for_a, for_b = (
+        as_lanes(terms[a, n_features], np.float32),
+        as_lanes(terms[b, n_features], np.float32),
+    )
+    for_c, for_d = (
+        as_lanes(terms[c, n_features], np.float32),
+        as_lanes(terms[d, n_features], np.float32),
+    )
+    line = 64 // blocks.values.itemsize
+    for feature in range(n_features):
+        points = load(scratch.points, feature)
+        for_a = multiply_add(points, terms[a, feature], for_a)
+        for_b = multiply_add(points, terms[b, feature], for_b)
+        for_c = multiply_add(points, terms[c, feature], for_c)
+        for_d = multiply_add(points, terms[d, feature], for_d)
+        # The arithmetic hides the wait for the next block.
+        prefetch(blocks.values, (block + 1, feature, index // 2 * line % WIDTH))
+        prefetch(blocks.values, (block + 1, feature, (index // 2 + 1) * line % WIDTH))
+    store(scratch.scores, index, for_a)
+    store(scratch.scores, index + 1, for_b)
+    store(scratch.scores, index + 2, for_c)
+    store(scratch.scores, index + 3, for_d)
 
 
 @inline

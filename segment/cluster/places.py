@@ -1,17 +1,18 @@
 """Deciding which pixels share a block. The tighter a block's box, the less work it needs."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Mask, aligned, frozen
-from segment.jit.compiler import inline, kernel
-from segment.jit.lanes import WIDTH, store
-from segment.jit.threads import claim, spread
+from segment.cluster import morton
+from segment.jit.compiler import inline, kernel, unrolled
+from segment.jit.lanes import WIDTH, as_real, first_lanes, load, store, where
+from segment.jit.parts import claim, spread
 
-SQUARE = 64
+SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
 _SIDE = 8
-_N_SHADES = 256
 _NO_MASK = frozen(np.empty((0, 0), bool))
 
 
@@ -21,6 +22,15 @@ class Places(NamedTuple):
     corners: Array  # (blocks, 2) int32, x and y
     steps: Array  # (blocks, 2, 64) uint8, or (1, 2, 64) if all blocks have the same
     used: Array  # (blocks,) int64, a bit for each lane that holds a pixel
+
+
+class Keying(NamedTuple):
+    """How a pixel becomes its sort key: each channel to a byte, and the bytes to a Morton code."""
+
+    low: float
+    factor: float
+    shift: int
+    pixel: Sequence[int]  # As long as a pixel has channels
 
 
 def by_position(height: int, width: int, included: Mask | None) -> Places:
@@ -35,22 +45,24 @@ def by_position(height: int, width: int, included: Mask | None) -> Places:
     return Places(corners[:n_blocks], steps, used[:n_blocks])
 
 
-def by_shade(image: Array, included: Mask | None, low: float, span: float, threads: int) -> Places:
-    """The pixels of each 64×64 square, sorted from dark to light.
+def by_color(
+    image: Array, included: Mask | None, side: int, low: float, span: float, threads: int
+) -> Places:
+    """The pixels of each square of `side`, sorted by their first three channels.
 
     Where position counts for little, texture is what makes a tile's box large. Sorting costs as
-    much as a few iterations, and leaves a quarter to a sixth of the distances to compute in each.
+    much as a few iterations, and leaves a fraction of the distances to compute in each of them.
     """
-    tops, lefts = (np.arange(0, side, SQUARE) for side in image.shape[:2])
+    tops, lefts = (np.arange(0, length, side) for length in image.shape[:2])
     if included is None:
         counts = np.outer(
             np.diff(tops, append=image.shape[0]), np.diff(lefts, append=image.shape[1])
         )
     else:
-        bands = np.array([included[top : top + SQUARE].sum(axis=0, dtype=np.uint8) for top in tops])
+        bands = np.array([included[top : top + side].sum(axis=0, dtype=np.uint16) for top in tops])
         counts = np.add.reduceat(bands, lefts, axis=1, dtype=np.int64)
-    # Whole squares go first, so that each is exactly one group of blocks.
-    order = np.argsort(counts.ravel() < SQUARE * SQUARE, kind="stable")
+    # Whole squares go first, so that no group of blocks straddles two of them.
+    order = np.argsort(counts.ravel() < side * side, kind="stable")
     starts = np.append(0, np.cumsum(-(-counts.ravel()[order] // WIDTH)))
     squares = np.column_stack([lefts[order % len(lefts)], tops[order // len(lefts)], starts[:-1]])
 
@@ -60,20 +72,30 @@ def by_shade(image: Array, included: Mask | None, low: float, span: float, threa
         aligned((n_blocks, 2, WIDTH), np.uint8),
         np.empty(n_blocks, np.int64),
     )
-    n_channels = min(3, image.shape[2])
-    shading = low * n_channels, _N_SHADES / (span * n_channels)
+    key_bits = 2 * side.bit_length() - 3  # Half as many keys as pixels
+    keying = Keying(
+        low,
+        256 / span,
+        morton.CODE_BITS - key_bits,
+        unrolled(range(image.shape[2]), image.shape[2] == 3),
+    )
     scratch = [
-        (np.empty((SQUARE, SQUARE), np.uint16), np.empty(_N_SHADES + 1, np.uint32))
+        (
+            np.empty((side, side), np.uint16),
+            np.empty(2**key_bits + 1, np.uint32),
+            np.empty(side * side + WIDTH, np.uint16),
+        )
         for _ in range(threads)
     ]
     mask = _NO_MASK if included is None else frozen(included)
     spread(
         _sort,
-        -(-len(squares) // _SIDE),
+        len(squares),
         threads,
-        frozen(image),
+        frozen(image).reshape(-1),
+        *image.shape[:2],
         mask,
-        shading,
+        keying,
         squares,
         places,
         private=scratch,
@@ -121,77 +143,63 @@ def _list_tiles(
 def _sort(
     queue: Array,
     image: Array,
+    height: int,
+    width: int,
     included: Mask,
-    shading: tuple[float, float],
+    keying: Keying,
     squares: Array,
     places: Places,
-    scratch: tuple[Array, Array],
+    scratch: tuple[Array, Array, Array],
 ) -> None:
-    """A counting sort of each square. Excluded pixels get the shade past the last."""
-    shades, slots = scratch
-    for part in claim(queue):
-        for square in range(part * _SIDE, min((part + 1) * _SIDE, len(squares))):
-            left, top, first = squares[square, 0], squares[square, 1], squares[square, 2]
-            rows, columns = min(SQUARE, image.shape[0] - top), min(SQUARE, image.shape[1] - left)
-            for row in range(rows):
-                _shade_row(
-                    image,
-                    included,
-                    shading,
-                    np.uint64(top + row),
-                    np.uint64(left),
-                    columns,
-                    shades,
-                    row,
-                )
-            for shade in range(_N_SHADES + 1):
-                slots[shade] = 0
-            for row in range(rows):
-                for column in range(columns):
-                    slots[shades[row, column]] += 1
-            count = 0
-            for shade in range(_N_SHADES):
-                slots[shade], count = count, count + slots[shade]
+    """A counting sort of each square. Excluded pixels get the key past the last."""
+    keys, slots, order = scratch
+    excluded = len(slots) - 1
+    for square in claim(queue):
+        left, top, first = squares[square, 0], squares[square, 1], squares[square, 2]
+        rows, columns = min(len(keys), height - top), min(len(keys), width - left)
+        for key in range(len(slots)):
+            slots[key] = 0
+        for row in range(rows):
+            y = np.uint64(top + row)
+            start = (np.int64(y) * width + left) * len(keying.pixel)
+            for column in range(columns):
+                keys[row, column] = _key(image, start + column * len(keying.pixel), keying)
+            for column in range(columns if included.shape[0] else 0):
+                if not included[y, np.uint64(left + column)]:
+                    keys[row, column] = excluded
+            for column in range(columns):
+                slots[keys[row, column]] += 1
+        count = 0
+        for key in range(excluded):
+            slots[key], count = count, count + slots[key]
+        slots[excluded] = count
+        for row in range(rows):
+            for column in range(columns):
+                slot = slots[keys[row, column]]
+                slots[keys[row, column]], order[slot] = slot + 1, row * 256 + column
 
-            for block in range(first, first + (count + WIDTH - 1) // WIDTH):
-                spare = max(0, (block - first + 1) * WIDTH - count)
-                places.used[block] = np.uint64(-1) >> np.uint64(spare)
-                places.corners[block, 0], places.corners[block, 1] = left, top
-                store(places.steps, (block, 0), 0)
-                store(places.steps, (block, 1), 0)
-            for row in range(rows):
-                for column in range(columns):
-                    shade = shades[row, column]
-                    if shade < _N_SHADES:
-                        slot = slots[shade]
-                        slots[shade] = slot + 1
-                        block, lane = np.uint64(first + (slot >> 6)), slot & 63
-                        places.steps[block, 0, lane], places.steps[block, 1, lane] = column, row
+        for start in range(0, count, WIDTH):
+            block = first + start // WIDTH
+            places.used[block] = used = first_lanes(min(count - start, WIDTH))
+            places.corners[block, 0], places.corners[block, 1] = left, top
+            packed = where(used, load(order, start), order[start])
+            store(places.steps, (block, 0), packed)
+            store(places.steps, (block, 1), as_real(packed) * (1 / 256))
 
 
 @inline
-def _shade_row(
-    image: Array,
-    included: Mask,
-    shading: tuple[float, float],
-    y: np.uint64,
-    left: np.uint64,
-    columns: int,
-    shades: Array,
-    row: int,
-) -> None:
-    darkest, factor = np.float32(shading[0]), np.float32(shading[1])
-    for column in range(columns):
-        x = left + np.uint64(column)
-        light = np.float32(image[y, x, 0])
-        if image.shape[2] > 2:
-            light = np.float32(image[y, x, 0] + image[y, x, 1] + image[y, x, 2])
-        elif image.shape[2] == 2:
-            light = np.float32(image[y, x, 0] + image[y, x, 1])
-        shade = (light - darkest) * factor
-        shade = min(shade, np.float32(_N_SHADES - 1)) if shade > 0 else np.float32(0)  # NaN too
-        shades[row, column] = np.int32(shade)
-    if included.shape[0]:
-        for column in range(columns):
-            if not included[y, left + np.uint64(column)]:
-                shades[row, column] = _N_SHADES
+def _key(image: Array, start: int, keying: Keying) -> np.uint32:
+    first, last = _level(image, start, keying), len(keying.pixel) - 1
+    if last == 0:
+        return np.uint32(first)
+    second, third = _level(image, start + 1, keying), _level(image, start + min(last, 2), keying)
+    return np.uint32(morton.encode(first, second, third) >> np.uint32(keying.shift))
+
+
+@inline
+def _level(image: Array, index: int, keying: Keying) -> Any:
+    value = image[np.uint64(index)]
+    if isinstance(value, np.uint8):
+        return value
+    level = (value - keying.low) * keying.factor
+    return np.uint8(min(level, 255.0) if level > 0 else 0.0)  # NaN is 0 too.

@@ -126,9 +126,12 @@ def as_rows(X: ArrayLike) -> Array:
 
 
 def _lay_out(rows: Array, threads: int | None, weights: Floats | None) -> tuple[Tiling, Samples]:
-    if rows.dtype.kind == "f" and not np.isfinite(rows).all():
-        row = np.flatnonzero(~np.isfinite(rows).all(axis=1))[0]
-        raise InputError(f"row {row} holds NaN or infinity; drop or fill such rows first")
     tiling = Tiling((len(rows), 1), None, thread_count(threads))
     values = tiling.cut(rows[:, None], range(rows.shape[1]))
-    return tiling, Samples(tiling.blocks(values, weights=weights), tiling.threads)
+    samples = Samples(tiling.blocks(values, weights=weights), tiling.threads)
+    if not np.isfinite(samples.moments.scatter):
+        bad = np.flatnonzero(~np.isfinite(rows).all(axis=1))
+        if len(bad):
+            raise InputError(f"row {bad[0]} holds NaN or infinity; drop or fill such rows first")
+        raise InputError("the values are too large to square; scale them down first")
+    return tiling, samples

@@ -8,12 +8,11 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.cluster.blocks import GROUP, Blocks, blocks_between, raw_lanes, weight_lanes
 from segment.cluster.boxes import bound
-from segment.errors import InputError
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, as_lanes, multiply_add, total
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
-_MAX_PARTS = 64
+MAX_PARTS = 64
 _VECTORS_PER_PART = 1024
 _PARTS_PER_THREAD = 3  # Waking a thread for less work than this costs more than it saves.
 
@@ -37,8 +36,8 @@ class Samples:
         self.n_blocks, self.n_features = len(blocks.used), len(blocks.divisor)
         self.n_groups = -(-self.n_blocks // GROUP)
         wanted = self.n_blocks * self.n_features // _VECTORS_PER_PART
-        self.parts = self.cut(min(wanted, _MAX_PARTS))
-        self.threads = max(1, min(threads, wanted // _PARTS_PER_THREAD, _MAX_PARTS))
+        self.parts = self.cut(min(wanted, MAX_PARTS))
+        self.threads = max(1, min(threads, wanted // _PARTS_PER_THREAD, MAX_PARTS))
         self.max_threads = threads
         self.boxes = bound(blocks, self.parts, self.threads)
 
@@ -74,8 +73,6 @@ class Samples:
             shift = anchors - mean
             scatter = (second + shift * (2 * first + weights * shift)).sum(axis=0)
             variance = np.maximum(scatter, 0) / weight / self.blocks.divisor**2
-        if not np.isfinite(variance.sum() * weight):
-            raise InputError("the values are too large to square; scale them down first")
         return Moments(weight, self.to_features(mean), variance)
 
     def spreads(self) -> Floats:

@@ -12,7 +12,7 @@ from segment.cluster.blocks import Blocks, step_lanes
 from segment.cluster.places import Places, by_position
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_lanes, first_lane, load, store, where
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 _VECTORS_PER_PART = 2048
 

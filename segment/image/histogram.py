@@ -1,23 +1,26 @@
 """The distinct colours of an image, with their counts.
 
-A colour's code interleaves the bits of its channels (Morton order), so sorted codes run through
-compact cells of the colour cube, which is what makes blocks of them easy to prune.
+Colours are known by the Morton codes of their bytes. Sorted codes run through compact cells of the
+colour cube, which is what makes blocks of them easy to prune.
 """
 
-from functools import cache
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Mask, frozen
-from segment.jit.compiler import inline, kernel
-from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, store
-from segment.jit.threads import claim, spread
+from segment.arrays import Array, Mask, aligned, frozen
+from segment.cluster import morton
+from segment.jit.compiler import inline, kernel, unrolled
+from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, prefetch, store
+from segment.jit.parts import claim, spread
 
-N_CODES = 1 << 24
+N_CODES = 1 << morton.CODE_BITS
 _N_CELLS = N_CODES // WIDTH
+_EXCLUDED = N_CODES  # The code of every excluded pixel, in a cell of its own
+_BATCH = 512
 _PIXELS_PER_PART = 1 << 16
-_PIXELS_PER_COUNTER = 1 << 17
+_PIXELS_PER_THREAD = 1 << 17
 _MAX_COUNTERS = 8  # Each thread counts into a table of its own.
 _ALL = frozen(np.empty(0, bool))
 
@@ -27,21 +30,37 @@ class Histogram(NamedTuple):
     counts: Array  # float64
 
 
+class _Source(NamedTuple):
+    data: Array  # The bytes of all pixels
+    pixel: Sequence[int]  # As long as a pixel has bytes
+    included: Mask  # Flat, or empty if all are
+
+    @classmethod
+    def of(cls, values: Array, included: Mask | None) -> "_Source":
+        mask = _ALL if included is None else frozen(included).reshape(-1)
+        pixel = unrolled(range(values.shape[2] * values.itemsize), True)
+        return cls(frozen(values).reshape(-1).view(np.uint8), pixel, mask)
+
+
 def is_countable(dtype: np.dtype[np.generic], n_channels: int) -> bool:
     return dtype.kind == "u" and dtype.itemsize * n_channels <= 3
 
 
 def count_colors(values: Array, included: Mask | None, threads: int) -> Histogram:
     n_pixels = values.shape[0] * values.shape[1]
-    threads = max(1, min(threads, _MAX_COUNTERS, n_pixels // _PIXELS_PER_COUNTER))
+    threads = max(1, min(threads, _MAX_COUNTERS, n_pixels // _PIXELS_PER_THREAD))
     # Photos touch few of the cells of 64 codes, so a cell gets its counters on first use.
-    directories = np.zeros((threads, _N_CELLS), np.uint32)
+    directories = np.zeros((threads, _N_CELLS + 1), np.uint32)
     counter = np.uint32 if n_pixels < 1 << 32 else np.uint64
-    cells = np.empty((threads, (min(n_pixels, _N_CELLS) + 1) * WIDTH), counter)
+    cells = aligned((threads, (min(n_pixels, _N_CELLS) + 2) * WIDTH), counter)
     cells[:, :WIDTH] = 0
-    tables = list(zip(directories, cells, strict=True))
+    tables = list(zip(directories, cells, aligned((threads, _BATCH), np.uint32), strict=True))
     spread(
-        _count, -(-n_pixels // _PIXELS_PER_PART), threads, *_flat(values, included), private=tables
+        _count,
+        -(-n_pixels // _PIXELS_PER_PART),
+        threads,
+        _Source.of(values, included),
+        private=tables,
     )
 
     most = min(n_pixels, int(cells[:, 0].sum()))
@@ -53,87 +72,61 @@ def count_colors(values: Array, included: Mask | None, threads: int) -> Histogra
 
 def colors_of(codes: Array, dtype: np.dtype[np.generic], n_channels: int) -> Array:
     """The colour that each code stands for, as (n, 1, C)."""
-    n_bytes = dtype.itemsize * n_channels
-    low, high = _decoders(n_bytes, dtype.itemsize)
-    packed = low.take(codes & 0xFFF) | high.take(codes >> 12)
-    return packed.view(dtype).reshape(len(codes), 1, -1)[..., :n_channels]
+    colors = np.empty((len(codes), 1, n_channels), dtype)
+    pixel = unrolled(range(n_channels * dtype.itemsize), True)
+    _decode(codes.astype(np.int32, copy=False), pixel, colors.reshape(-1).view(np.uint8))
+    return colors
 
 
 def paint_colors(
     values: Array, included: Mask | None, codes: Array, ids: Array, threads: int
 ) -> Array:
     """The image that has `ids[i]` wherever the colour is `codes[i]`, and 0 where excluded."""
-    table, image = np.empty(int(codes[-1]) + 1, ids.dtype), np.empty(values.shape[:2], ids.dtype)
-    table[codes] = ids
-    threads = min(threads, 1 + image.size // _PIXELS_PER_COUNTER)
-    arguments = *_flat(values, included), table, image.reshape(-1)
-    spread(_paint, -(-image.size // _PIXELS_PER_PART), threads, *arguments)
+    table, image = np.empty(N_CODES + 1, ids.dtype), np.empty(values.shape[:2], ids.dtype)
+    table[codes.astype(np.intp)], table[_EXCLUDED] = ids, 0
+    threads = min(threads, 1 + image.size // _PIXELS_PER_THREAD)
+    arguments = _Source.of(values, included), table, image.reshape(-1)
+    batches = list(aligned((threads, _BATCH), np.uint32))
+    spread(_paint, -(-image.size // _PIXELS_PER_PART), threads, *arguments, private=batches)
     return image
 
 
-def _flat(values: Array, included: Mask | None) -> tuple[Array, Mask, Array]:
-    data = frozen(values).view(np.uint8).reshape(values.shape[0] * values.shape[1], -1)
-    mask = _ALL if included is None else frozen(included).reshape(-1)
-    return data, mask, _encoders(data.shape[1], values.itemsize)
-
-
-@cache
-def _bit_places(n_bytes: int, itemsize: int) -> Array:
-    """Where in the code each bit of each of a pixel's bytes goes."""
-    if itemsize == 2:
-        return np.arange(16).reshape(2, 8)
-    return np.arange(8 * n_bytes).reshape(8, n_bytes).T
-
-
-@cache
-def _encoders(n_bytes: int, itemsize: int) -> Array:
-    """For each of three bytes and each of its values, the bits that it adds to the code."""
-    tables = np.zeros((3, 256), np.uint32)
-    byte_bits = np.arange(256)[:, None] >> np.arange(8) & 1
-    tables[:n_bytes] = (byte_bits << _bit_places(n_bytes, itemsize)[:, None]).sum(axis=2)
-    return tables
-
-
-@cache
-def _decoders(n_bytes: int, itemsize: int) -> Array:
-    """For each half of a code, the bits that it adds to a pixel's packed bytes."""
-    halves = np.arange(1 << 12) << np.array([[0], [12]])
-    packed = np.zeros(halves.shape, np.int64)
-    for bit, place in enumerate(_bit_places(n_bytes, itemsize).ravel()):
-        packed |= (halves >> place & 1) << bit
-    return packed.astype("<u4")
+@inline
+def _batches(source: _Source, part: int) -> range:
+    n_pixels = len(source.data) // len(source.pixel)
+    return range(part * _PIXELS_PER_PART, min((part + 1) * _PIXELS_PER_PART, n_pixels), _BATCH)
 
 
 @inline
-def _code(data: Array, pixel: np.uint64, encoders: Array) -> np.uint32:
-    last = np.uint64(data.shape[1] - 1)
-    second = min(np.uint64(1), last)
-    return np.uint32(
-        encoders[0, data[pixel, 0]]
-        | encoders[1, data[pixel, second]]
-        | encoders[2, data[pixel, last]]
-    )
+def _encode(source: _Source, first: int, codes: Array) -> int:
+    """Put the codes of the batch of pixels from `first` on in `codes`, and give their number."""
+    data, depth = source.data, len(source.pixel)
+    count = min(_BATCH, len(data) // depth - first)
+    for index in range(count):
+        at = (first + index) * depth
+        second = data[np.uint64(at + 1)] if depth > 1 else np.uint8(0)
+        third = data[np.uint64(at + 2)] if depth > 2 else np.uint8(0)
+        codes[index] = morton.encode(data[np.uint64(at)], second, third)
+    for index in range(count if len(source.included) else 0):
+        codes[index] = codes[index] if source.included[np.uint64(first + index)] else _EXCLUDED
+    return count
 
 
 @kernel
-def _count(
-    queue: Array, data: Array, included: Mask, encoders: Array, table: tuple[Array, Array]
-) -> None:
+def _count(queue: Array, source: _Source, table: tuple[Array, Array, Array]) -> None:
     """Cell 0 stands for the unused ones; its first counter says where the last new cell starts."""
-    directory, cells = table
+    directory, cells, codes = table
     end = np.uint32(0)
     for part in claim(queue):
-        for index in range(part * _PIXELS_PER_PART, min((part + 1) * _PIXELS_PER_PART, len(data))):
-            pixel = np.uint64(index)
-            if len(included) and not included[pixel]:
-                continue
-            code = _code(data, pixel, encoders)
-            start = directory[np.uint32(code >> 6)]
-            if start == 0:
-                start = end = np.uint32(end + WIDTH)
-                directory[np.uint32(code >> 6)] = start
-                store(cells, start, 0)
-            cells[np.uint32(start + (code & 63))] += 1
+        for first in _batches(source, part):
+            for index in range(_encode(source, first, codes)):
+                code = codes[index]
+                start = directory[np.uint32(code >> 6)]
+                if start == 0:
+                    start = end = np.uint32(end + WIDTH)
+                    directory[np.uint32(code >> 6)] = start
+                    store(cells, start, 0)
+                cells[np.uint32(start + (code & 63))] += 1
     cells[0] = end
 
 
@@ -144,6 +137,12 @@ def _collect(directories: Array, cells: Array, sums: Array, codes: Array, counts
         used = 0
         for table in range(len(cells)):
             used |= ~bits(load(directories, (table, first)) == 0)
+        ahead = used
+        while ahead:
+            for table in range(len(cells)):
+                for line in range(0, WIDTH, 16):
+                    prefetch(cells, (table, directories[table, first + first_lane(ahead)] + line))
+            ahead &= ahead - 1
         while used:
             cell = first + first_lane(used)
             merged = as_lanes(0, np.float64)
@@ -153,7 +152,10 @@ def _collect(directories: Array, cells: Array, sums: Array, codes: Array, counts
             seen = bits(merged > 0)
             while seen:
                 lane = first_lane(seen)
-                codes[n_colors], counts[n_colors] = cell * WIDTH + lane, sums[lane]
+                codes[np.uint64(n_colors)], counts[np.uint64(n_colors)] = (
+                    cell * WIDTH + lane,
+                    sums[lane],
+                )
                 n_colors += 1
                 seen &= seen - 1
             used &= used - 1
@@ -161,13 +163,15 @@ def _collect(directories: Array, cells: Array, sums: Array, codes: Array, counts
 
 
 @kernel
-def _paint(
-    queue: Array, data: Array, included: Mask, encoders: Array, table: Array, image: Array
-) -> None:
+def _decode(codes: Array, pixel: Sequence[int], data: Array) -> None:
+    for row in range(len(codes)):
+        for place in range(len(pixel)):
+            data[np.uint64(row * len(pixel) + place)] = morton.decode(codes[row], place)
+
+
+@kernel
+def _paint(queue: Array, source: _Source, table: Array, image: Array, codes: Array) -> None:
     for part in claim(queue):
-        for index in range(part * _PIXELS_PER_PART, min((part + 1) * _PIXELS_PER_PART, len(data))):
-            pixel = np.uint64(index)
-            if len(included) and not included[pixel]:
-                image[pixel] = 0
-            else:
-                image[pixel] = table[_code(data, pixel, encoders)]
+        for first in _batches(source, part):
+            for index in range(_encode(source, first, codes)):
+                image[np.uint64(first + index)] = table[codes[index]]

@@ -6,7 +6,7 @@ from segment.arrays import Array, Floats, aligned
 from segment.cluster.tiles import Tiling
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import Lanes, as_lanes, load, maximum, minimum, square_root, store, where
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 LAB_SPAN = 100.0
 _BLOCKS_PER_PART = 512

@@ -8,7 +8,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.cluster.assignment import nearest_labels
-from segment.cluster.places import SQUARE, by_shade
+from segment.cluster.places import SQUARE_SIDES, by_color
 from segment.cluster.samples import Samples
 from segment.cluster.starts import Order
 from segment.cluster.tiles import Tiling
@@ -50,11 +50,13 @@ class Tiles(Layout):
         longer_side: float | None = None,
         origin: Sequence[float] = (0, 0),
         *,
-        sort: bool = False,
+        sorted_within: int = 0,
     ) -> None:
         self._pixels = pixels
         values, space = _narrowed(pixels, space)
-        places = by_shade(values, pixels.included, *space.scale[1:], threads) if sort else None
+        places = None
+        if sorted_within:
+            places = by_color(values, pixels.included, sorted_within, *space.scale[1:], threads)
         self._tiling = Tiling(pixels.shape, pixels.included, threads, places)
         offset, divisor = space.units(longer_side or max(pixels.shape), origin)
         channels = _channel_blocks(self._tiling, values, space)
@@ -125,9 +127,13 @@ def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> Layout:
         values, narrow_space = _narrowed(pixels, space)
         if is_countable(values.dtype, pixels.n_channels):
             return Colors(pixels, values, narrow_space, threads)
-    across_square = SQUARE * space.position_weight / max(pixels.shape) if space.axes else 0
-    is_by_color = bool(space.channels) and across_square < _MOST_POSITION_IN_A_SQUARE
-    return Tiles(pixels, space, threads, sort=is_by_color and min(pixels.shape) >= SQUARE)
+    pixel = space.position_weight / max(pixels.shape) if space.axes else 0
+    fitting = (
+        side
+        for side in SQUARE_SIDES
+        if side * pixel < _MOST_POSITION_IN_A_SQUARE and side <= min(pixels.shape)
+    )
+    return Tiles(pixels, space, threads, sorted_within=next(fitting, 0) if space.channels else 0)
 
 
 def column_order(pixels: Pixels, space: FeatureSpace) -> Order:

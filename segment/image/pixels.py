@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
@@ -16,9 +16,11 @@ from segment.errors import InputError
 from segment.io.images import alpha_as_band, from_pillow, read_image
 from segment.io.raster import GeoTags, Raster, split_alpha
 from segment.options import PixelOptions
+from segment.threads import in_parallel
 
 ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str]
 
+_BYTES_PER_THREAD = 1 << 22
 NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
 
 
@@ -145,7 +147,7 @@ def read_pixels(
     values = np.ascontiguousarray(values, kernel_dtype(values.dtype))
     if not is_chunk and isinstance(image, np.ndarray) and np.may_share_memory(values, image):
         # Results draw from the pixels later, by when the caller may have changed theirs.
-        values = values.copy() if image.flags.writeable else values
+        values = _copied(values, threads) if image.flags.writeable else values
     if depth == "float" and not (finite := np.isfinite(values)).all():
         keeps.append(_in_all_channels(finite))
     if raster.alpha is not None:
@@ -157,6 +159,17 @@ def read_pixels(
     included = np.logical_and.reduce(keeps) if keeps else None
     included = None if included is None or included.all() else included
     return Pixels(values, depth, included, _as_opacity(raster.alpha), raster.geotags)
+
+
+def _copied(values: Array, threads: int) -> Array:
+    copy = np.empty_like(values)
+    n_parts = max(1, min(threads, values.nbytes // _BYTES_PER_THREAD))
+    parts = (
+        np.array_split(array.reshape(-1), n_parts) if n_parts > 1 else [array]
+        for array in (copy, values)
+    )
+    in_parallel([partial(np.copyto, *pair) for pair in zip(*parts, strict=True)])
+    return copy
 
 
 def _as_opacity(alpha: Array | None) -> Array | None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from segment.arrays import Array, frozen
 from segment.jit.compiler import kernel
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 _ROWS_PER_PART = 64
 _TINT = 90  # Of 256

@@ -6,7 +6,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, frozen
 from segment.jit.compiler import kernel
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 _MAX_PARTS = 16
 _PIXELS_PER_PART = 1 << 17

@@ -20,6 +20,13 @@ from segment.notices import listener
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_SHARED = (
+    "cluster/blocks.py",
+    "cluster/boxes.py",
+    "cluster/morton.py",
+    "cluster/places.py",
+    "regions/graph.py",
+)
 _FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -52,7 +59,7 @@ def unrolled(numbers: Sequence[int], is_common: bool) -> Sequence[int]:
 def _helpers_checksum() -> int:
     """A checksum of the files whose code is compiled into kernels of other files."""
     package = Path(__file__).parent.parent
-    shared = [*sorted(package.glob("jit/*.py")), package / "cluster" / "blocks.py"]
+    shared = [*sorted(package.glob("jit/*.py")), *(package / name for name in _SHARED)]
     return zlib.crc32(b"".join(path.read_bytes() for path in shared))
 
 

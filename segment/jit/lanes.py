@@ -14,6 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from segment.jit.compiler import inline
+
 WIDTH = 64
 
 Lanes: TypeAlias = Any
@@ -232,6 +234,12 @@ def first_lane(_: Any, mask: Any) -> Typed:
     return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(
         values[0], cgutils.true_bit
     )
+
+
+@inline
+def first_lanes(count: int) -> int:
+    """The mask of the first `count` lanes."""
+    return -1 if count == WIDTH else (1 << count) - 1
 
 
 @operation

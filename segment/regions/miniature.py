@@ -8,7 +8,7 @@ from segment.arrays import Array, Mask, frozen
 from segment.image.lab import lab_blocks
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH
-from segment.jit.threads import claim, spread
+from segment.jit.parts import claim, spread
 
 CHROMA_GAIN = 2.5  # Hue tells things apart better than lightness, which shading also changes.
 _NO_MASK = frozen(np.empty((0, 0), bool))

@@ -4,10 +4,8 @@ numba's own `prange` aborts when two threads call it or after a fork, and its su
 thread count. Here the parts are fixed by the data alone, so the threads only decide who does which.
 """
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
 from segment.jit.lanes import Typed, operation
+from segment.threads import in_parallel
 
 
 class _Claims(types.SimpleIteratorType):  # type: ignore[misc]
@@ -63,22 +62,8 @@ def spread(
     """
     queue = np.array([0, n_parts], np.int64)
 
-    def work(thread: int) -> None:
-        kernel(queue, *arguments, *private[thread : thread + 1])
-
-    helpers = [_pool(os.getpid()).submit(work, n) for n in range(1, min(threads, n_parts))]
-    try:
-        work(0)
-    finally:
-        # A helper that has not woken yet would find nothing left to do.
-        started = [helper for helper in helpers if not helper.cancel()]
-        if started:
-            wait(started)
-    for helper in started:
-        helper.result()
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, because a forked child inherits none of the threads."""
-    return ThreadPoolExecutor(256, thread_name_prefix="segment")
+    calls = (
+        partial(kernel, queue, *arguments, *private[n : n + 1])
+        for n in range(max(1, min(threads, n_parts)))
+    )
+    in_parallel(list(calls))

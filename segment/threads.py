@@ -1,0 +1,30 @@
+"""The threads that share out the work on one input."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
+
+
+def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
+    """Make each call on a thread of its own; the first on this one."""
+    if len(calls) == 1:
+        calls[0]()
+        return
+    helpers = [_pool(os.getpid()).submit(call) for call in calls[1:]]
+    try:
+        calls[0]()
+        for call, helper in zip(calls[1:], helpers, strict=True):
+            if helper.cancel():  # Its thread has not even woken yet.
+                call()
+            else:
+                helper.result()
+    except BaseException:
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool for each process, because a forked child inherits none of the threads."""
+    return ThreadPoolExecutor(256, thread_name_prefix="segment")
