@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, fields
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +20,7 @@ from segment.output.folder import ResultFolder, stamp
 # The engine loads only when an image is processed, so a process that just hands out work is light.
 if TYPE_CHECKING:
     from segment.image.model import Model
+    from segment.image.pixels import Pixels
     from segment.image.result import Segmentation
 
 
@@ -46,7 +53,7 @@ class Recipe:
         from segment.image.pixels import load_pixels
 
         options, threads = self.options, thread_count(self.options.threads)
-        pixels = load_pixels(path, options, threads)
+        pixels = _while_the_engine_loads(partial(load_pixels, path, options, threads))
         if isinstance(options, RegionOptions):
             from segment.regions.api import split_pixels
 
@@ -72,3 +79,13 @@ class Recipe:
         """Fill `folder` from its source, and give the report."""
         report = folder.finished_report(self.describe()) if self.resume else None
         return report or self.save(self.segment(folder.source), folder)
+
+
+def _while_the_engine_loads(read: Callable[[], Pixels]) -> Pixels:
+    """Decoding a large photo takes about as long as importing numba, and hardly needs the GIL."""
+    if "numba" in sys.modules:
+        return read()
+    with ThreadPoolExecutor(1) as reader:
+        reading = reader.submit(copy_context().run, read)
+        import_module("segment.image.api")
+        return reading.result()

@@ -23,10 +23,10 @@ from segment.cli import workers
 def test_eight_bit_colour_equals_the_array_in_memory(photo, chunks):
     lazy, expected = segment_image(da.from_array(photo, chunks), 5), segment_image(photo, 5)
     assert isinstance(lazy.labels, da.Array)
-    assert np.array_equal(lazy.labels, expected.labels)
+    assert np.array_equal(lazy.labels.compute(), expected.labels)
     assert lazy.labels.dtype == expected.labels.dtype
     assert (lazy.inertia, lazy.n_iter) == (expected.inertia, expected.n_iter)
-    assert np.array_equal(lazy.render(), expected.render())
+    assert np.array_equal(lazy.render().compute(), expected.render())
 
 
 @pytest.mark.parametrize("grey", [False, True])
@@ -38,7 +38,7 @@ def test_position_masks_and_depth_leave_no_seams(photo, grey):
         chunked, 6, features="rgbxy", position_weight=2, mask=da.from_array(mask, 77)
     )
     expected = lazy.model.apply(image, mask=mask)
-    assert np.array_equal(lazy.labels, expected.labels)
+    assert np.array_equal(lazy.labels.compute(), expected.labels)
     assert lazy.inertia == pytest.approx(expected.inertia)
     for column in "pixels", "x", "y":
         assert lazy.stats()[column] == pytest.approx(expected.stats()[column])
@@ -49,10 +49,10 @@ def test_alpha_and_depth_are_judged_on_the_whole_array(photo):
     alpha[:30, :30], alpha[30:60, :30] = 0, 100
     image, result = np.dstack([photo, alpha]), segment_image(photo, 4)
     assert np.array_equal(
-        segment_image(da.from_array(image, 30), 4).labels, segment_image(image, 4).labels
+        segment_image(da.from_array(image, 30), 4).labels.compute(), segment_image(image, 4).labels
     )
     assert np.array_equal(
-        result.model.apply(da.from_array(photo * np.uint16(257), 20)).labels, result.labels
+        result.model.apply(da.from_array(photo * np.uint16(257), 20)).labels.compute(), result.labels
     )
 
 

@@ -61,6 +61,7 @@ def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, so collecting them, then or at exit, is wasted.
     gc.set_threshold(200_000)
+    sys.setswitchinterval(2e-4)  # So that the thread that decodes a photo is not held up by them.
     status = main(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

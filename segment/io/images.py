@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
@@ -21,6 +22,7 @@ _FORMATS = "JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "AVIF"
 _TIFF_MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
 _ORIENTATION = 0x0112
+_READ_BYTES = 1 << 23
 _STRIP_PIXELS = 1 << 18
 _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 _pillow_limit_lock = threading.Lock()
@@ -74,6 +76,7 @@ def _read_common(path: Path, max_pixels: int, threads: int) -> Raster:
         image = Image.open(path, formats=_FORMATS)
     with image:
         check_size(*image.size, max_pixels)
+        image.decodermaxblock = _READ_BYTES  # Each block would wait for the GIL.
         if _has_more_content(image):
             note_other_frames()
         values = _decode_at_full_depth(image, path) if image.format in ("PNG", "AVIF") else None
@@ -85,8 +88,6 @@ def _read_common(path: Path, max_pixels: int, threads: int) -> Raster:
 
 def _decode_at_full_depth(image: Image.Image, path: Path) -> Array | None:
     """Decode what Pillow would cut to 8 bits, or whose colour key it would miss."""
-    import imagecodecs
-
     data = path.read_bytes()
     if image.format == "PNG":
         if b"eXIf" in data:

@@ -1,11 +1,11 @@
 """Encoding PNG, GIF and GeoTIFF. Nothing of the source file is copied but georeferencing."""
 
-import io
 import struct
 import zlib
 from collections.abc import Iterable
 from typing import BinaryIO
 
+import imagecodecs
 import numpy as np
 from PIL import GifImagePlugin, Image
 
@@ -13,36 +13,37 @@ from segment.arrays import Array
 from segment.io.raster import GeoTags
 
 _FRAME_MS, _LAST_FRAME_MS = 200, 1500
-_HEADER_BYTES = 33  # A PNG's signature and IHDR chunk, after which Pillow puts the palette
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 
 def png(image: Array) -> bytes:
     """Grey, RGB or RGBA at 8 or 16 bits, or a boolean mask as black and white."""
-    import imagecodecs
-
     if image.dtype == bool:
         image = image.view(np.uint8) * np.uint8(255)
     fast = {"level": 1, "strategy": zlib.Z_RLE, "filter": imagecodecs.PNG.FILTER.UP}
     return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **fast))  # type: ignore[arg-type]
 
 
+class LabelPng:
+    """Ids that index a palette. They are compressed once, however many palettes they get."""
+
+    def __init__(self, labels: Array) -> None:
+        rows = np.zeros((labels.shape[0], 1 + labels.shape[1]), np.uint8)  # 0 is "not filtered".
+        rows[:, 1:] = labels
+        self._header = struct.pack(">IIBBBBB", labels.shape[1], labels.shape[0], 8, 3, 0, 0, 0)
+        self._data = _chunk(b"IDAT", bytes(imagecodecs.deflate_encode(rows, level=3)))
+
+    def in_colors(self, palette: Array, has_excluded: bool = True) -> bytes:
+        chunks = _chunk(b"IHDR", self._header), _chunk(b"PLTE", palette.tobytes())
+        transparency = _chunk(b"tRNS", b"\0") if has_excluded else b""
+        return b"".join([_SIGNATURE, *chunks, transparency, self._data, _chunk(b"IEND", b"")])
+
+
 def label_png(labels: Array, palette: Array) -> bytes:
     """Ids that index `palette`, with 0 transparent; above 255 ids, 16-bit grey."""
     if len(palette) > 256:
         return png(labels.astype(np.uint16, copy=False))
-    buffer = io.BytesIO()
-    image = _indexed(labels, palette)
-    image.save(buffer, "PNG", bits=8, transparency=0, compress_level=1, compress_type=zlib.Z_RLE)
-    return buffer.getvalue()
-
-
-def with_palette(indexed_png: bytes, palette: Array, has_excluded: bool) -> bytes:
-    """A `label_png` in other colours, without compressing its pixels again."""
-    (length,) = struct.unpack_from(">I", indexed_png, _HEADER_BYTES)
-    chunk = b"PLTE" + palette.tobytes().ljust(length, b"\0")
-    start = _HEADER_BYTES + 4
-    end = start + len(chunk) + 4 if has_excluded else indexed_png.index(b"IDAT", start + length) - 4
-    return indexed_png[:start] + chunk + struct.pack(">I", zlib.crc32(chunk)) + indexed_png[end:]
+    return LabelPng(labels).in_colors(palette)
 
 
 def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: Array) -> None:
@@ -50,7 +51,8 @@ def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: A
     for number, labels in enumerate(frames, 1):
         if len(palette) > 256:  # GIF has no more colours, so they repeat.
             labels = np.where(labels, (labels - 1) % 255 + 1, 0)
-        image = _indexed(labels, palette[:256])
+        image = Image.fromarray(labels.astype(np.uint8, copy=False))
+        image.putpalette(palette[:256].tobytes())
         if number == 1:
             file.writelines(GifImagePlugin.getheader(image, info={"loop": 0})[0])
         duration = _LAST_FRAME_MS if number == n_frames else _FRAME_MS
@@ -66,7 +68,12 @@ def write_geotiff(file: BinaryIO, labels: Array, geotags: GeoTags) -> None:
     tifffile.imwrite(file, labels, compression="zlib", metadata=None, extratags=tags)
 
 
-def _indexed(labels: Array, palette: Array) -> Image.Image:
-    image = Image.fromarray(labels.astype(np.uint8, copy=False))
-    image.putpalette(palette.tobytes())
-    return image
+def _chunk(kind: bytes, data: bytes) -> bytes:
+    return b"".join(
+        [
+            struct.pack(">I", len(data)),
+            kind,
+            data,
+            struct.pack(">I", zlib.crc32(data, zlib.crc32(kind))),
+        ]
+    )

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
+import imagecodecs
 import numpy as np
 
 from segment.arrays import Array
@@ -16,8 +17,6 @@ _PIXELS_PER_THREAD = 1 << 21
 def to_srgb(values: Array, space: str, profile: bytes | None, threads: int) -> Array:
     """Convert H×W×C `values` in "gray", "rgb", "cmyk" or "lab". They may be overwritten."""
     if space == "lab":
-        import imagecodecs
-
         profile = imagecodecs.cms_profile("lab4")
     # A profile for another space is a leftover from an earlier conversion; viewers ignore it too.
     fits = profile and profile[16:20] == _SIGNATURES[space]
@@ -52,8 +51,6 @@ def _apply(values: Array, space: str, profile: bytes, threads: int) -> Array:
 
 
 def _transform(values: Array, space: str, profile: bytes) -> Array:
-    import imagecodecs
-
     source = np.ascontiguousarray(values[..., 0] if space == "gray" else values)
     srgb = imagecodecs.cms_profile("srgb")
     # The library's shortcut for Lab is a coarse grid, which tints even black and white.

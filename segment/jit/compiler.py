@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import register_jitable
 
 from segment.notices import listener
@@ -36,7 +36,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += f"_{_helpers_checksum():08x}"
     compiled = numba.njit(nogil=True, **_FLAGS)(function)
     with suppress(RuntimeError):  # No folder is writable: compile in every process instead.
-        compiled.enable_caching()
+        compiled._cache = _KernelCache(function)
     return cast(Function, compiled)
 
 
@@ -61,6 +61,22 @@ def _helpers_checksum() -> int:
     package = Path(__file__).parent.parent
     shared = [*sorted(package.glob("jit/*.py")), *(package / name for name in _SHARED)]
     return zlib.crc32(b"".join(path.read_bytes() for path in shared))
+
+
+class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first load its whole compiler and SciPy, which is a third of a short run.
+        # Kernels call into neither.
+        with suppress(OSError):
+            loaded = self._load_overload(signature, context)
+            # Two processes that compile at once can leave one's index pointing at the other's code.
+            if loaded and loaded.signature.args == tuple(signature):
+                return loaded
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # A full disk only costs compiling again.
+            super().save_overload(signature, compiled)
 
 
 class _CompileAnnouncer(event.Listener):  # type: ignore[misc]

@@ -10,7 +10,7 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.image.model import Clustering
 from segment.image.result import Segmentation
-from segment.io.pictures import label_png, png, with_palette, write_geotiff, write_gif
+from segment.io.pictures import LabelPng, label_png, png, write_geotiff, write_gif
 from segment.io.writing import Writer, csv_writer
 from segment.notices import report_progress
 from segment.options import OutputOptions
@@ -38,11 +38,7 @@ def files_of(
     result: Segmentation, rows: list[dict[str, Any]], outputs: OutputOptions, title: str
 ) -> dict[str, Writer]:
     """A writer for each file, by name. Pictures are only made when their writers are called."""
-    labels = label_png(result.labels, result.palette[: result.n_clusters + 1])
-    pictures: dict[str, Callable[[], bytes]] = {
-        "labels.png": lambda: labels,
-        "mean.png": lambda: _mean_png(result, labels),
-    }
+    pictures = _label_pictures(result)
     files = {"clusters.csv": csv_writer(list(rows[0]), (row.values() for row in rows))}
     if outputs.overlay:
         pictures["overlay.png"] = lambda: png(result.render("overlay"))
@@ -82,12 +78,17 @@ def _write_picture(make: Callable[[], bytes], file: BinaryIO) -> None:
     file.write(make())
 
 
-def _mean_png(result: Segmentation, labels: bytes) -> bytes:
-    included = result.pixels.included
+def _label_pictures(result: Segmentation) -> dict[str, Callable[[], bytes]]:
+    included, palette = result.pixels.included, result.palette[: result.n_clusters + 1]
     if result.n_clusters <= 255:
-        return with_palette(labels, result.mean_palette, included is not None)
-    picture = result.render("mean")
-    return png(picture if included is None else np.dstack([picture, included * np.uint8(255)]))
+        indexed = LabelPng(result.labels)
+        mean = partial(indexed.in_colors, result.mean_palette, included is not None)
+        return {"labels.png": partial(indexed.in_colors, palette), "mean.png": mean}
+    alpha = [] if included is None else [included * np.uint8(255)]
+    return {
+        "labels.png": partial(label_png, result.labels, palette),
+        "mean.png": lambda: png(np.dstack([result.render("mean"), *alpha])),
+    }
 
 
 def _cutout(result: Segmentation, selection: Mask) -> Array:

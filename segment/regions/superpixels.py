@@ -67,9 +67,9 @@ def _connected(labels: Array, count: int, values: Array, means: Floats) -> tuple
     """Keep the `count` largest patches, give the rest to their neighbours, and number them."""
     patches = Patches(labels)
     is_included = patches.labels > 0
-    sizes = patches.sizes[is_included]
-    smallest_kept = int(np.partition(sizes, -count)[-count]) if len(sizes) > count else 1
-    _, owners = patches.merged(smallest_kept, values, means)
+    largest = np.argsort(-patches.sizes * is_included, kind="stable")[:count]
+    patches.sizes[largest] += labels.size  # All the others together are now smaller.
+    _, owners = patches.merged(labels.size, values, means)
     is_owner = (owners == np.arange(len(owners))) & is_included
     ids = np.cumsum(is_owner)[owners] * is_included
     n_found = int(is_owner.sum())
