@@ -36,11 +36,12 @@ FLAGS = (
 )
 
 DASK_JOB = """
-import warnings, dask.array as da, numpy as np, segment
+import dask.array as da, numpy as np, segment
 def tile(block_id=None):
     rng = np.random.default_rng(block_id)
     return rng.integers(0, 40, (2048, 2048, 3), np.uint8) + rng.integers(0, 216, 3, np.uint8)
-image = da.map_blocks(tile, chunks=((2048,) * 22, (2048,) * 22, (3,)), meta=np.empty((0, 0, 0), np.uint8))
+chunks = (2048,) * 22, (2048,) * 22, (3,)
+image = da.map_blocks(tile, chunks=chunks, meta=np.empty((0, 0, 0), np.uint8))
 assert segment.segment_image(image, 8, features="{}").labels.min().compute() == 1
 """
 

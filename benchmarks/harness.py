@@ -20,7 +20,7 @@ _SETTLE_SECONDS = 0.1  # OpenMP and BLAS threads keep spinning for a while after
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
 _MEASURE = (
     "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
+    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
     "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
 )
 

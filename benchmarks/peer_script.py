@@ -1,7 +1,7 @@
 """What a user would write in place of the command: `peer_script.py opencv|sklearn|table IN OUT`.
 
 Each has our defaults where it can: k=8, k-means++, 100 iterations at most, and two pictures out.
-OpenCV makes three starts as we do, and scikit-learn its default of one.
+On images they make one start, where we make three.
 """
 
 import sys
@@ -16,7 +16,7 @@ def with_opencv(source, target, threads=-1):
     image = cv2.imread(str(source))
     criteria = cv2.TERM_CRITERIA_MAX_ITER + cv2.TERM_CRITERIA_EPS, 100, 1.0  # To one grey level
     pixels = image.reshape(-1, 3).astype(np.float32)
-    _, labels, centers = cv2.kmeans(pixels, 8, None, criteria, 3, cv2.KMEANS_PP_CENTERS)
+    _, labels, centers = cv2.kmeans(pixels, 8, None, criteria, 1, cv2.KMEANS_PP_CENTERS)
     labels = labels.reshape(image.shape[:2]).astype(np.uint8)
     cv2.imwrite(str(target / f"{source.stem}-labels.png"), labels)
     cv2.imwrite(

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import bsds
-from segment.image.pixels import load_pixels
+from segment.image.loading import load_pixels
 from segment.options import RegionOptions, thread_count
 from segment.regions.api import describe
 from segment.regions.merging import merge_all

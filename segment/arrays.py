@@ -1,8 +1,8 @@
-"""Names for the array types that recur in signatures."""
+"""Array types, and the ways of making arrays and seeds that all layers share."""
 
 import ctypes
 import math
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,7 +23,15 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
     space = np.empty(n_bytes + 64, np.uint8)
-    return np.ndarray(shape, dtype, space, -ctypes.addressof(ctypes.c_char.from_buffer(space)) % 64)
+    return np.ndarray(
+        shape, dtype, space, -ctypes.addressof(ctypes.c_char.from_buffer(space.data)) % 64
+    )
+
+
+def seed_of(rng: int | np.random.Generator | None) -> int:
+    """A seed that can start several streams: the caller's own, if it gave one."""
+    is_seed = isinstance(rng, int | np.integer)
+    return int(cast(int, rng) if is_seed else np.random.default_rng(rng).integers(1 << 63))
 
 
 def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -50,7 +50,7 @@ class Recipe:
         return dict(json.loads(json.dumps(settings)))
 
     def segment(self, path: Path) -> Segmentation:
-        from segment.image.pixels import load_pixels
+        from segment.image.loading import load_pixels
 
         options, threads = self.options, thread_count(self.options.threads)
         pixels = _while_the_engine_loads(partial(load_pixels, path, options, threads))
@@ -59,10 +59,7 @@ class Recipe:
 
             return split_pixels(pixels, options)
         if self.model:
-            applied: Segmentation = self.model.apply(
-                pixels, threads=threads, min_size=options.min_size
-            )
-            return applied
+            return self.model.apply(pixels, threads=threads, min_size=options.min_size)
         from segment.image.api import cluster_pixels
 
         return cluster_pixels(pixels, options)

@@ -13,7 +13,7 @@ from segment.cluster.rows import fit_rows, nearest_rows
 from segment.errors import InputError, OptionError
 from segment.image import render
 from segment.image.api import fit_images
-from segment.image.pixels import ImageLike
+from segment.image.loading import ImageLike
 from segment.notices import listener, listening
 from segment.options import ClusterOptions, require_choice, require_whole
 
@@ -31,7 +31,7 @@ class KMeans(
     base.TransformerMixin,
     base.ClusterMixin,
     base.BaseEstimator,
-):  # type: ignore[misc]
+):
     """Exact k-means with the parameters and attributes of `sklearn.cluster.KMeans`.
 
     `init` also takes this package's strategies, and `n_init="auto"` is 3. `verbose`, `copy_x` and
@@ -127,7 +127,7 @@ class KMeans(
         return tags
 
 
-class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):  # type: ignore[misc]
+class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
     """Learns one set of clusters from a batch of images, and turns images into their labels.
 
     `output` is "labels" for H×W ids from 1, or "mean" for H×W×3 uint8 in the clusters' fitted

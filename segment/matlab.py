@@ -64,10 +64,15 @@ def kmeans(
         starts = np.moveaxis(np.asarray(start), 2, 0) if np.ndim(start) == 3 else [start]
     whole = rows if is_whole.all() else rows[is_whole]
     try:
-        settings = {"n_init": replicates, "max_iter": max_iter, "tol": 0, "standardize": False}
+        settings: dict[str, Any] = {
+            "n_init": replicates,
+            "max_iter": max_iter,
+            "tol": 0,
+            "standardize": False,
+        }
         fits = [
             fit_rows(whole, ClusterOptions(K, init=init, **settings, **options)) for init in starts
-        ]  # type: ignore[arg-type]
+        ]
     except OptionError as error:
         raise OptionError(_KEYWORDS.get(error.option, error.option), error.problem) from None
     fit = min(fits, key=lambda fit: fit.inertia)

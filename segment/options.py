@@ -7,13 +7,15 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from segment.errors import OptionError
 
 if TYPE_CHECKING:
     from numpy.random import Generator
     from numpy.typing import ArrayLike
+
+Count: TypeAlias = int | Literal["auto"] | None
 
 MAX_CLUSTERS = 65_535
 DEFAULT_CLUSTERS = 8
@@ -75,7 +77,7 @@ class RunOptions:
 class ClusterOptions(RunOptions):
     """Options for clustering any samples. None means that the caller did not choose."""
 
-    n_clusters: int | Literal["auto"] | None = option(
+    n_clusters: Count = option(
         None, "-k", "count", "Number of clusters, or 'auto' to try 2 to 12.  [default: 8]"
     )
     standardize: bool = option(

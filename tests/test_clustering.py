@@ -226,6 +226,13 @@ def test_auto_finds_the_true_count_nine_times_in_ten(noise):
     assert right >= 0.9 * 45
 
 
+@pytest.mark.filterwarnings("ignore:chose k")
+def test_auto_gives_what_asking_for_its_choice_gives(photo):
+    result = segment_image(photo, "auto")
+    assert list(result.scores) == list(range(2, 13))
+    assert np.array_equal(result.render(), segment_image(photo, result.n_clusters).render())
+
+
 @pytest.mark.parametrize("count", [1, 2, 5])
 def test_auto_on_flat_colours_says_what_it_chose(count):
     with pytest.warns(SegmentWarning, match=f"chose k={count}"):

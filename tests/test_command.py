@@ -61,7 +61,8 @@ def test_json_has_the_rows_of_the_csv(run):
 
 
 def test_every_optional_file(run, photo):
-    flags = "--frames --gif --figure --overlay --masks --ids --select 2 --select white --largest --fill-holes"
+    flags = "--frames --gif --figure --overlay --masks --ids"
+    flags += " --select 2 --select white --largest --fill-holes"
     assert run(save("a.png", photo), "-k", 3, "--tol", 0, *flags.split(), "-o", "out").status == 0
     expected = segment_image(photo, 3, tol=0)
     frames = list(expected.frames())

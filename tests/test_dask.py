@@ -48,12 +48,11 @@ def test_alpha_and_depth_are_judged_on_the_whole_array(photo):
     alpha = np.full(photo.shape[:2], 255, np.uint8)
     alpha[:30, :30], alpha[30:60, :30] = 0, 100
     image, result = np.dstack([photo, alpha]), segment_image(photo, 4)
+    deep = da.from_array(photo * np.uint16(257), 20)
     assert np.array_equal(
         segment_image(da.from_array(image, 30), 4).labels.compute(), segment_image(image, 4).labels
     )
-    assert np.array_equal(
-        result.model.apply(da.from_array(photo * np.uint16(257), 20)).labels.compute(), result.labels
-    )
+    assert np.array_equal(result.model.apply(deep).labels.compute(), result.labels)
 
 
 def test_applying_reads_nothing_until_asked(photo):

@@ -43,7 +43,7 @@ def test_matlab_replicates_keep_the_best():
         matlab.kmeans(X, 4, replicates=0)
 
 
-# scikit-learn's own KMeans is expected to fail this one too: a weight is not a repeat to a random start.
+# scikit-learn's own KMeans is expected to fail this one too.
 EXPECTED = {"check_sample_weight_equivalence_on_dense_data": "starts are random"}
 
 

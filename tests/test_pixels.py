@@ -236,7 +236,12 @@ def test_an_empty_lab_cluster_shows_its_centre():
 
 
 @pytest.mark.parametrize(
-    ("values", "dtype"), [((2100, 2150, 2200), np.uint16), ((1e-4, 2e-4, 3e-4), float)]
+    ("values", "dtype"),
+    [
+        ((2100, 2150, 2200), np.uint16),
+        ((1e-4, 2e-4, 3e-4), float),
+        ((1e-9, 2e-9, 3e-9), np.float32),
+    ],
 )
 def test_dim_deep_images_are_stretched_to_be_seen(values, dtype):
     result = segment_image(stripes(*values, dtype=dtype), 3)

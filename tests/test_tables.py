@@ -160,11 +160,17 @@ def test_what_is_wrong_or_ambiguous_is_named(run, content, message):
             ["refractive index", "humid"],
         ),
         ("x\n1\n2\n9\n", [], 3, ["x"]),
+        ("id_1,5\nid_2,6\nid_3,9\n", [], 3, ["column 2"]),
+        ("id,400,415\nu,5,1\nv,6,2\n", [], 2, ["400", "415"]),
     ],
 )
 def test_which_rows_and_columns_are_used(run, content, arguments, rows, columns):
     report = clustered(run, content, *arguments)
     assert (report["rows"], report["columns"]) == (rows, columns)
+
+
+def test_a_row_of_gaps_is_still_a_row(run):
+    assert clustered(run, "a,b\n1,2\nNA,NA\n\n5,NA\n7,8\n")["skipped"] == 2
 
 
 def test_an_unknown_column_is_wrong_usage(run):

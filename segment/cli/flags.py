@@ -36,14 +36,9 @@ def flags_for(*classes: Any, without: Iterable[str] = ()) -> Callable[[Command],
         wanted = [
             field for group in classes for field in fields(group) if field.name not in without
         ]
-        for field in reversed(sorted(wanted, key=_place_in_help)):
+        for field in sorted(wanted, key=_place_in_help)[::-1]:
             kind = field.metadata["kind"]
-            settings = _KINDS.get(
-                kind,
-                {"type": click.Choice(kind), "show_default": True}
-                if isinstance(kind, tuple)
-                else {},
-            )
+            settings = _KINDS[kind] if kind in _KINDS else _choice_of(kind)
             names = field.metadata["flag"], field.name
             flag = click.option(
                 *names, default=field.default, help=field.metadata["meaning"], **settings
@@ -54,18 +49,14 @@ def flags_for(*classes: Any, without: Iterable[str] = ()) -> Callable[[Command],
     return decorate
 
 
+def _choice_of(words: tuple[str, ...]) -> dict[str, Any]:
+    return {"type": click.Choice(words), "show_default": True}
+
+
 def _place_in_help(field: Field[Any]) -> int:
     """What most runs set comes first, and what few do comes last."""
-    first = (
-        "n_clusters",
-        "n_regions",
-        "superpixels",
-        "features",
-        "color_space",
-        "position_weight",
-        "colors",
-    )
-    last = "alpha", "max_pixels", "rng", "threads"
+    first = ("n_clusters", "n_regions", "superpixels", "features", "color_space", "position_weight")
+    last = ("alpha", "max_pixels", "rng", "threads")
     return -1 if field.name in first else 1 if field.name in last else 0
 
 

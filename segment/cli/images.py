@@ -10,26 +10,19 @@ from segment.cli.console import Console
 from segment.errors import OptionError
 from segment.options import ClusterOptions, ImageOptions, OutputOptions, RegionOptions
 
-_RUN_FLAGS = (
-    flags.resume_flag,
-    flags.dask_flag,
-    flags.jobs_flag,
-    flags.json_flag,
-    flags.show_flag,
-    flags.output_flag,
-)
-
 
 def _run_flags(command: flags.Command) -> flags.Command:
-    for flag in _RUN_FLAGS:
+    for flag in flags.resume_flag, flags.dask_flag, flags.jobs_flag:
+        command = flag(command)
+    for flag in flags.output_flag, flags.json_flag, flags.show_flag:
         command = flag(command)
     return flags.inputs_argument(command)
 
 
 @click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
-@_run_flags
 @flags.flags_for(ImageOptions, OutputOptions)
 @click.option("--model", type=flags.EXISTING_FILE, help="Apply the clusters from `segment fit`.")
+@_run_flags
 @click.version_option(
     None, "--version", package_name="kmeans-segment", message="segment %(version)s"
 )
@@ -64,8 +57,8 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
 
 
 @click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
-@_run_flags
 @flags.flags_for(RegionOptions, OutputOptions)
+@_run_flags
 @click.pass_obj
 def regions(console: Console, /, **values: Any) -> int:
     """Split photos into connected regions, such as the sky, the dog and the grass.

@@ -1,6 +1,7 @@
 """Carrying out an image command: from inputs to result folders, with a report on each."""
 
 import json
+import sys
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -133,7 +134,8 @@ def cluster_table(clusters: list[dict[str, Any]]) -> str:
 def _one_line(folder: ResultFolder, report: dict[str, Any]) -> str:
     clusters = report["clusters"]
     swatches = "".join(swatch(row["color"]) for row in clusters[:_MOST_SWATCHES])
-    return f"{printable(folder.source)}: {counted(len(clusters), 'id')} in {printable(folder.path)}  {swatches}"
+    line = printable(f"{folder.source}: {counted(len(clusters), 'id')} in {folder.path}")
+    return f"{line}  {swatches}" if sys.stdout.isatty() else line
 
 
 def _json(folder: ResultFolder, report: dict[str, Any]) -> str:

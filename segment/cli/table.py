@@ -107,9 +107,8 @@ def _columns(study: Study) -> list[str]:
             "Left out: " + ", ".join(f"{name} ({reason})" for name, reason in data.left_out)
         )
     if skipped := len(data.is_whole) - len(data.values):
-        lines.append(
-            f"Skipped {counted(skipped, 'row')} with an empty cell, first row {data.is_whole.argmin() + 1}"
-        )
+        first = data.is_whole.argmin() + 1
+        lines.append(f"Skipped {counted(skipped, 'row')} with an empty cell, first row {first}")
     return lines
 
 
@@ -124,7 +123,8 @@ def _centers(study: Study) -> str:
     is_wide = len(rows[0]) > len(rows) + 4
     ending = "converged" if fit.converged else "stopped by --max-iter"
     centers = aligned(zip(*rows, strict=True), left=1) if is_wide else aligned(rows)
-    return f"{centers}\n\nInertia {_inertia(fit.inertia)}; {ending} after {counted(fit.n_iter, 'iteration')}"
+    iterations = counted(fit.n_iter, "iteration")
+    return f"{centers}\n\nInertia {_inertia(fit.inertia)}; {ending} after {iterations}"
 
 
 def _classes(study: Study) -> str:
@@ -135,9 +135,10 @@ def _classes(study: Study) -> str:
         [printable(name), *counts, f"{error:.1%}"]
         for name, counts, error in zip(match.classes, match.confusion, match.errors, strict=True)
     ]
-    verdict = f"Accuracy {match.accuracy:.2%}; always guessing the largest class gives {match.baseline:.2%}"
+    verdict = f"Accuracy {match.accuracy:.2%}; "
+    verdict += f"always guessing the largest class gives {match.baseline:.2%}"
     if match.accuracy < match.baseline + _NEAR_BASELINE:
-        verdict += "\nThat is about chance: these clusters do not recover the classes"
+        verdict += "\nSo the clusters do little or no better than chance"
     return f"{aligned([header, *rows], left=1)}\n\n{verdict}"
 
 
@@ -158,7 +159,8 @@ def _outcomes(study: Study) -> str:
         ]
         for outcome in shown + [best] * (best not in shown)
     ]
-    return f"{n_starts:,} starts gave {len(outcomes):,} different outcomes; the commonest:\n{aligned(rows)}"
+    heading = f"{n_starts:,} starts gave {len(outcomes):,} different outcomes; the commonest:"
+    return f"{heading}\n{aligned(rows)}"
 
 
 def _inertia(value: float) -> str:

@@ -45,9 +45,13 @@ def workers_for(
 
 
 def _start_worker(announcement: Any) -> None:
+    def announce() -> None:
+        if announcement.acquire(block=False):  # It is never released, so one worker speaks for all.
+            Console().compiling()
+
     # On Ctrl-C a worker finishes its image, so that its files are whole.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    listen(Listener(compiling=lambda: announcement.acquire(False) and Console().compiling()))
+    listen(Listener(compiling=announce))
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

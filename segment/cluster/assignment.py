@@ -6,8 +6,9 @@ import numpy as np
 
 from segment.arrays import Array, Floats, aligned, frozen
 from segment.cluster.blocks import GROUP
-from segment.cluster.nearest import MIXED, State, assign, new_scratch
+from segment.cluster.nearest import MIXED, State, assign
 from segment.cluster.samples import MAX_PARTS, Samples
+from segment.cluster.scratch import new_scratch
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH
 from segment.jit.parts import spread

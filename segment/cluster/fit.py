@@ -1,13 +1,14 @@
 """From samples and options to the best run: starts, restarts and the choice of k."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, seed_of
 from segment.cluster.assignment import Assignment
 from segment.cluster.criterion import CRITERION, completed_likelihood
+from segment.cluster.digest import digest
 from segment.cluster.lloyd import Step, lloyd
 from segment.cluster.misfits import summed_misfit
 from segment.cluster.samples import Samples
@@ -16,6 +17,8 @@ from segment.errors import OptionError
 from segment.notices import counted, listener, notify
 from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, MAX_CLUSTERS, ClusterOptions
 
+_JUDGED_SAMPLES = 4096
+_SAME_INERTIA = 1e-12
 _TRUSTED_SHARE = 1e-5  # An inertia under this share of what it was subtracted from is recounted.
 
 
@@ -56,71 +59,69 @@ def fit(
     observe: Observer | None = None,
 ) -> tuple[Run, Array | None]:
     """The run of lowest inertia, and its labels as (blocks, 64) if they are still at hand."""
-    rng = np.random.default_rng(options.rng)
-    if not isinstance(options.init, str):
-        return _best(samples, iter([_given_centers(samples, options)]), 1, options, observe)
+    if options.n_clusters == "auto":
+        return _best_count(samples, options, order, observe), None
+    run, labels = _best_start(samples, options, order, observe)
+    wanted = options.n_clusters or DEFAULT_CLUSTERS
+    if isinstance(options.init, str) and len(run.kept) < wanted:
+        found = counted(len(run.kept), "cluster")
+        notify(f"made {found}, not {wanted:,}: there are no more different values")
+    return run, labels
 
-    strategy, wanted = options.init, options.n_clusters or DEFAULT_CLUSTERS
-    counts = AUTO_CLUSTERS if wanted == "auto" else [int(wanted)]
-    starter = Starter(samples, order, counts[-1], rng)
-    n_starts = 1 if strategy in REPEATABLE else options.n_init
 
-    def best_of(k: int, observe: Observer | None) -> tuple[Run, Array | None]:
-        starts = (starter.start(strategy, k) for _ in range(n_starts))
-        return _best(samples, starts, n_starts, options, observe)
-
-    if wanted != "auto":
-        run, labels = best_of(counts[0], observe)
-        if len(run.kept) < counts[0]:
-            found = counted(len(run.kept), "cluster")
-            notify(f"made {found}, not {counts[0]:,}: there are no more different values")
-        return run, labels
-
+def _best_count(
+    samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
+) -> Run:
+    """Each candidate is just what asking for its k would give."""
+    options = replace(options, rng=seed_of(options.rng))
+    judged = digest(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng))
     candidates: dict[int, tuple[float, Run]] = {}
-    states = {}
-    for k in counts:
-        starter.digest  # noqa: B018 (drawn before the state is noted, so that a replay matches)
-        states[k] = rng.bit_generator.state
-        run, _ = best_of(k, None)
-        score = completed_likelihood(starter.digest, run.centers[run.kept])
-        candidates.setdefault(len(run.kept), (score, run))
+    for k in AUTO_CLUSTERS:
+        run = _best_start(samples, replace(options, n_clusters=k), order, None)[0]
+        candidates.setdefault(
+            len(run.kept), (completed_likelihood(judged, run.centers[run.kept]), run)
+        )
         if len(run.kept) < k:
             break
     chosen = max(candidates, key=lambda k: candidates[k][0])
     notify(f"chose k={chosen}, the best of {min(candidates)} to {max(candidates)} by {CRITERION}")
     if observe:
-        rng.bit_generator.state = states[max(chosen, counts[0])]
-        best_of(max(chosen, counts[0]), observe)
-    return replace(candidates[chosen][1], candidates=candidates), None
+        _best_start(samples, replace(options, n_clusters=chosen), order, observe)
+    return replace(candidates[chosen][1], candidates=candidates)
 
 
-def _best(
-    samples: Samples,
-    starts: Iterator[Floats],
-    n_starts: int,
-    options: ClusterOptions,
-    observe: Observer | None,
+def _best_start(
+    samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
 ) -> tuple[Run, Array | None]:
-    progress = listener().progress
+    starts = _starts(samples, options, order)
+    rules = options.max_iter, options.tol, options.empty != "keep"
+    most_steps, progress = options.max_iter + 1, listener().progress
     best = labels = None
     for index, start in enumerate(starts):
         labels = assignment = None  # Only one set of labels is held at a time: they can be large.
         assignment = Assignment(samples, len(start))
-        relocate = options.empty != "keep"
-        steps = []
-        for step in lloyd(
-            assignment, start, max_iter=options.max_iter, tol=options.tol, relocate=relocate
-        ):
-            done = index * (options.max_iter + 1) + len(steps)
-            progress(f"k={len(start)}", done, n_starts * (options.max_iter + 1))
+        steps: list[Step] = []
+        for step in lloyd(assignment, start, *rules):
+            progress(f"k={len(start)}", index * most_steps + len(steps), len(starts) * most_steps)
             steps.append(step)
         run = _summarise(assignment, steps, may_drop=isinstance(options.init, str))
         if observe:
             observe(run, assignment.labels)
-        if best is None or run.inertia < best.inertia * (1 - 1e-12):
+        if best is None or run.inertia < best.inertia * (1 - _SAME_INERTIA):
             best, labels = run, assignment.labels
     assert best is not None
     return best, labels
+
+
+def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> list[Floats]:
+    if not isinstance(options.init, str):
+        return [_given_centers(samples, options)]
+    k = int(options.n_clusters or DEFAULT_CLUSTERS)
+    starter = Starter(samples, order, k, np.random.default_rng(options.rng))
+    return [
+        starter.start(options.init)
+        for _ in range(1 if options.init in REPEATABLE else options.n_init)
+    ]
 
 
 def _summarise(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> Run:

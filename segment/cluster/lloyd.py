@@ -21,7 +21,7 @@ class Step(NamedTuple):
 
 
 def lloyd(
-    assignment: Assignment, centers: Floats, *, max_iter: int, tol: float, relocate: bool
+    assignment: Assignment, centers: Floats, max_iter: int, tol: float, relocate: bool
 ) -> Iterator[Step]:
     """Yield the first assignment, and then one step for each update of the centres."""
     samples = assignment.samples

@@ -1,5 +1,7 @@
 """Morton codes interleave the bits of three bytes, so that near codes are near colours."""
 
+from typing import Any
+
 import numpy as np
 
 from segment.jit.compiler import inline
@@ -8,7 +10,7 @@ CODE_BITS = 24
 
 
 @inline
-def encode(first: int, second: int, third: int) -> np.uint32:
+def encode(first: Any, second: Any, third: Any) -> np.uint32:
     return np.uint32(_spaced(first) | _spaced(second) << 1 | _spaced(third) << 2)
 
 

@@ -34,7 +34,7 @@ class Keying(NamedTuple):
 
 
 def by_position(height: int, width: int, included: Mask | None) -> Places:
-    """Tiles of 8×8 pixels, or flatter ones for a thin image. One column fills the lanes in order."""
+    """Tiles of 8×8 pixels, or flatter for a thin image. One column fills the lanes in order."""
     tile_width = min(_power_of_two(width), max(_SIDE, WIDTH // _power_of_two(height)))
     tile_height = WIDTH // tile_width
     n_tiles = -(-height // tile_height) * -(-width // tile_width)

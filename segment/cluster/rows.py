@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from segment.cluster.samples import Samples
 from segment.cluster.starts import Order
 from segment.cluster.tiles import Tiling
 from segment.errors import InputError
-from segment.options import ClusterOptions, thread_count
+from segment.options import ClusterOptions, Count, thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Fit:
     scores: dict[int, float] = field(repr=False)
 
 
-def kmeans(X: ArrayLike, n_clusters: int | Literal["auto"] | None = None, **options: Any) -> Fit:
+def kmeans(X: ArrayLike, n_clusters: Count = None, **options: Any) -> Fit:
     """Cluster the rows of an array by exact k-means.
 
     Parameters

@@ -12,7 +12,6 @@ from segment.cluster.digest import Digest, digest
 from segment.cluster.misfits import worst_fitted
 from segment.cluster.plusplus import kmeans_plus_plus
 from segment.cluster.samples import Samples
-from segment.errors import OptionError
 
 REPEATABLE = frozenset({"first", "mean-std", "strided"})
 NEED_ORDER = frozenset({"first", "strided", "stratified"})
@@ -29,16 +28,17 @@ class Starter:
     """Draws starts for one set of samples. A start has under k centres only if no more exist."""
 
     def __init__(
-        self, samples: Samples, order: Order | None, most_clusters: int, rng: np.random.Generator
+        self, samples: Samples, order: Order | None, k: int, rng: np.random.Generator
     ) -> None:
-        self._samples, self._order, self._rng = samples, order, rng
-        self._digest_size = max(4096 + 16 * min(most_clusters, 4096), 4 * most_clusters)
+        self._samples, self._order, self._k, self._rng = samples, order, k, rng
 
     @cached_property
     def digest(self) -> Digest:
-        return digest(self._samples, self._digest_size, self._rng)
+        size = max(4096 + 16 * min(self._k, 4096), 4 * self._k)
+        return digest(self._samples, size, self._rng)
 
-    def start(self, strategy: str, k: int) -> Floats:
+    def start(self, strategy: str) -> Floats:
+        k = self._k
         if strategy in NEED_ORDER:
             return self._by_order(strategy, k)
         if strategy == "mean-std":
@@ -50,8 +50,7 @@ class Starter:
         return self._topped_up(kmeans_plus_plus(self.digest, k, self._rng), k)
 
     def _by_order(self, strategy: str, k: int) -> Floats:
-        if self._order is None:
-            raise OptionError("init", f"{strategy} needs the pixel order of one image in memory")
+        assert self._order is not None
         k = min(k, self._order.length)
         runs = np.arange(k + 1) * self._order.length // k
         if strategy == "stratified":

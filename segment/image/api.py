@@ -1,10 +1,10 @@
 """The library's entry points for clustering pixels."""
 
-from collections.abc import Callable, Iterable, Sized
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
-from itertools import tee
-from typing import Any, Literal
+from typing import Any, overload
 
 import numpy as np
 from PIL import Image
@@ -14,18 +14,23 @@ from segment.image.colors import Window
 from segment.image.features import FeatureSpace
 from segment.image.fitting import fit_layout
 from segment.image.layouts import lay_out
-from segment.image.lazy import Chunks, LazyClustering, is_dask_array
+from segment.image.lazy import Chunks, DaskArray, LazyClustering, is_dask_array
+from segment.image.loading import ImageLike, is_path, load_named, load_pixels
 from segment.image.model import Clustering, History, Model
-from segment.image.pixels import ImageLike, Pixels, is_path, load_named, load_pixels
+from segment.image.pixels import Pixels
 from segment.image.pool import Pool, Share, share_of
 from segment.notices import notify, report_progress
-from segment.options import ImageOptions, thread_count
+from segment.options import Count, ImageOptions, thread_count
 from segment.tasks import run_in_order
 
 
+@overload
+def segment_image(image: DaskArray, n_clusters: Count = None, **options: Any) -> LazyClustering: ...
+@overload
+def segment_image(image: ImageLike, n_clusters: Count = None, **options: Any) -> Clustering: ...
 def segment_image(
-    image: ImageLike, n_clusters: int | Literal["auto"] | None = None, **options: Any
-) -> Any:
+    image: Any, n_clusters: Count = None, **options: Any
+) -> Clustering | LazyClustering:
     """Cluster the pixels of an image by colour, and by position if asked.
 
     Parameters
@@ -70,7 +75,7 @@ def cluster_pixels(pixels: Pixels, options: ImageOptions) -> Clustering:
 
 def fit_images(
     images: Iterable[ImageLike],
-    n_clusters: int | Literal["auto"] | None = None,
+    n_clusters: Count = None,
     *,
     executor: Executor | None = None,
     **options: Any,
@@ -116,16 +121,17 @@ def fit_stream(
     if options.min_size > 1:
         raise OptionError("min_size", "is no part of a model; give it when applying the model")
     pool = Pool(options)
-    for_calls, for_names = tee(
-        (f"{image}" if is_path(image) else f"image {number}", [_snapshot(image)])
-        for number, image in enumerate(images)
-    )
-    calls = (
-        (box.pop(), options, (pool.seed, number), pool.cutoff)
-        for number, (_, box) in enumerate(for_calls)
-    )
-    outcomes = run_in_order(_read_share, calls, executor, in_flight)
-    for done, ((share, notices), (name, _)) in enumerate(zip(outcomes, for_names, strict=True), 1):
+    names: deque[str] = deque()
+
+    def calls() -> Iterator[tuple[Any, ...]]:
+        for number, image in enumerate(images):
+            names.append(str(image) if is_path(image) else f"image {number}")
+            yield _snapshot(image), options, (pool.seed, number), pool.cutoff
+
+    for done, (share, notices) in enumerate(
+        run_in_order(_read_share, calls(), executor, in_flight), 1
+    ):
+        name = names.popleft()
         for notice in notices:
             notify(f"{name}: {notice}")
         try:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import ImageColor
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, seed_of
 from segment.errors import OptionError
 from segment.image.pixels import Pixels, Scale
 
@@ -92,9 +92,7 @@ def parse_colors(colors: str | Sequence[Any]) -> Array:
 
 def label_colors(count: int, rng: int | np.random.Generator | None) -> Array:
     """Random colours that are easy to tell apart, as (count, 3) bytes."""
-    is_seed = rng is not None and not isinstance(rng, np.random.Generator)
-    seed = rng if is_seed else np.random.default_rng(rng).integers(1 << 32)
-    return _label_colors(count, seed).copy()
+    return _label_colors(count, seed_of(rng)).copy()
 
 
 @lru_cache(maxsize=16)

@@ -40,7 +40,7 @@ class FeatureSpace:
         return self.color_space == "lab"
 
     def standardized(self, spreads: Floats, variances: Floats) -> "FeatureSpace":
-        """Divide channels by their `spreads`, and positions by as much as the average channel."""
+        """Divide channels by their `spreads`, and positions by that of an average channel."""
         n_channels = len(self.channels)
         typical = float(np.sqrt(variances[:n_channels].mean())) if n_channels else 1.0
         typical = typical if (spreads[:n_channels] != 1).any() else 1.0

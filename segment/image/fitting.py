@@ -31,7 +31,7 @@ def fit_layout(
     if colors is not None:
         start = _centers_for(colors, layout, space, window)
         options = replace(options, colors=None, init=start, empty=options.empty or "keep")
-    run, labels = fit(layout.samples, options, pixels and column_order(pixels, space))
+    run, labels = fit(layout.samples, options, column_order(pixels, space) if pixels else None)
     palette = label_colors(len(run.centers), options.rng)
 
     def model_of(run: Run, labels: Array | None) -> tuple[Model, Array]:

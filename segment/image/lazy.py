@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice, product
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
@@ -15,11 +15,16 @@ from segment.errors import InputError, OptionError, SegmentError
 from segment.image import render
 from segment.image.clusters import Clusters
 from segment.image.colors import to_hex
-from segment.image.pixels import Pixels, check_array, depth_of, looks_like_alpha, read_pixels
+from segment.image.loading import check_array, depth_of, looks_like_alpha, read_pixels
+from segment.image.pixels import Pixels
 from segment.image.pool import Pool, share_of
 from segment.image.sums import Sums, sum_by_label
 from segment.notices import report_progress
 from segment.options import ImageOptions, PixelOptions, require_choice, thread_count
+
+
+class DaskArray(Protocol):
+    def map_blocks(self, *arguments: Any, **options: Any) -> Any: ...
 
 
 def is_dask_array(image: object) -> bool:
@@ -100,13 +105,14 @@ class LazyClustering:
         self.model, self._chunks = model, chunks
         self.centers: Floats = model.centers
         self.n_clusters = len(model.centers)
-        self.inertia, self.n_iter, self.converged = (
-            (run.inertia, run.n_iter, run.converged) if run else (None, None, None)
-        )
-        self._adapted = replace(model, space=model.space.adapted_to(chunks.stand_in(model)))
+        self.inertia = run.inertia if run else None
+        self.n_iter = run.n_iter if run else None
+        self.converged = run.converged if run else None
+        adapted = replace(model, space=model.space.adapted_to(chunks.stand_in(model)))
+        self._labeller = _Labeller(adapted, chunks.alpha, chunks.longer_side)
         tops, lefts = (np.cumsum((0, *sizes[:-1])) for sizes in chunks.array.chunks[:2])
         self.labels = da.blockwise(
-            _Labeller(self._adapted, chunks.alpha, chunks.longer_side),
+            self._labeller,
             "yx",
             *(chunks.array, "yxc", chunks.mask, None if chunks.mask is None else "yx"),
             *(da.from_array(lefts, 1), "x", da.from_array(tops, 1), "y"),
@@ -115,10 +121,6 @@ class LazyClustering:
             adjust_chunks=dict(zip("yx", chunks.array.chunks, strict=False)),
             meta=np.empty((0, 0), np.min_scalar_type(self.n_clusters)),
         )
-
-    @classmethod
-    def of(cls, image: Any, options: PixelOptions, model: Clusters) -> "LazyClustering":
-        return cls(Chunks(image, options), model)
 
     def render(self, kind: str = "random") -> Any:
         """A lazy H×W×3 picture, in "random" colours or the model's "mean" ones."""
@@ -140,9 +142,8 @@ class LazyClustering:
     def _sums(self) -> Sums:
         import dask
 
-        labeller = _Labeller(self._adapted, self._chunks.alpha, self._chunks.longer_side)
-        tasks = [dask.delayed(labeller.sums)(*chunk) for chunk in self._chunks.delayed()]
-        return Sums(sum(dask.compute(*tasks)))
+        tasks = [dask.delayed(self._labeller.sums)(*chunk) for chunk in self._chunks.delayed()]
+        return Sums(np.sum(dask.compute(*tasks), axis=0))
 
     def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise SegmentError("this needs the whole image at once; apply result.model to a part of it")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -16,9 +16,10 @@ from segment.cluster.misfits import summed_misfit
 from segment.image import render
 from segment.image.clusters import Clusters
 from segment.image.layouts import Tiles, consecutive_ids, lay_out
-from segment.image.lazy import LazyClustering, is_dask_array
+from segment.image.lazy import Chunks, DaskArray, LazyClustering, is_dask_array
+from segment.image.loading import ImageLike, load_named
 from segment.image.model_file import read_model, write_model
-from segment.image.pixels import ImageLike, Pixels, load_named
+from segment.image.pixels import Pixels
 from segment.image.result import Segmentation
 from segment.options import PixelOptions, thread_count
 from segment.plots.story import Curve
@@ -36,18 +37,19 @@ class Model(Clusters):
         Each cluster's mean colour in the images that it was fitted on.
     """
 
-    def apply(
-        self, image: ImageLike | Pixels, *, threads: int | None = None, **options: Any
-    ) -> Any:
+    @overload
+    def apply(self, image: DaskArray, **options: Any) -> LazyClustering: ...
+    @overload
+    def apply(self, image: ImageLike | Pixels, **options: Any) -> "Clustering": ...
+    def apply(self, image: Any, **options: Any) -> "Clustering | LazyClustering":
         """Give each pixel the id of its nearest centre.
 
-        `options` are mask, alpha, min_size and max_pixels. The result is a `Clustering`, or for a
-        Dask array a `LazyClustering`.
+        `options` are mask, alpha, min_size, max_pixels and threads.
         """
+        threads = thread_count(options.pop("threads", None))
         settings = PixelOptions(**options)
         if is_dask_array(image):
-            return LazyClustering.of(image, settings, self)
-        threads = thread_count(threads)
+            return LazyClustering(Chunks(image, settings), self)
         pixels = load_named(image, settings, threads)
         return Clustering(pixels, self.label(pixels, threads), self, threads, settings.min_size)
 

@@ -3,6 +3,8 @@
 The work is done on runs of equal labels within rows, which are far fewer than the pixels.
 """
 
+from typing import Any
+
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen
@@ -76,12 +78,12 @@ def with_holes_filled(mask: Mask) -> Mask:
 
 
 @inline
-def root_of(parents: Array, node: int) -> int:
-    node = np.uint32(node)  # type: ignore[assignment]
+def _root_of(parents: Array, start: int) -> int:
+    node: Any = np.uint32(start)  # Unsigned, which spares a check for negative indices
     while parents[node] != node:
         parents[node] = parents[np.uint32(parents[node])]
-        node = np.uint32(parents[node])  # type: ignore[assignment]
-    return node
+        node = np.uint32(parents[node])
+    return int(np.int64(node))
 
 
 @kernel
@@ -92,7 +94,7 @@ def _connect(starts: Array, labels: Array, width: int, parents: Array) -> int:
         lower += 1
     while lower < len(labels):  # Each turn sees one pair of runs that overlap.
         if labels[np.uint64(upper)] == labels[np.uint64(lower)]:
-            a, b = root_of(parents, upper), root_of(parents, lower)
+            a, b = _root_of(parents, upper), _root_of(parents, lower)
             parents[max(a, b)] = min(a, b)
         lead = starts[np.uint64(upper + 1)] + width - starts[np.uint64(lower + 1)]
         upper += lead <= 0
@@ -172,7 +174,7 @@ def _absorb(
     while n_borders:
         n_open = 0
         for border in range(n_borders):
-            a, b = root_of(parents, borders[border, 0]), root_of(parents, borders[border, 1])
+            a, b = _root_of(parents, borders[border, 0]), _root_of(parents, borders[border, 1])
             if a == b or min(sizes[a], sizes[b]) >= min_size:
                 continue
             borders[n_open, 0], borders[n_open, 1] = a, b
@@ -196,7 +198,7 @@ def _absorb(
             if costs[slot] == np.inf:
                 continue
             costs[slot] = np.inf
-            a, b = np.uint32(patch), root_of(parents, choices[slot])
+            a, b = patch, _root_of(parents, choices[slot])
             if parents[a] == a and sizes[a] < min_size and a != b:
                 kept, joined = (a, b) if sizes[a] > sizes[b] else (b, a)
                 parents[joined] = kept
@@ -204,4 +206,4 @@ def _absorb(
                 for channel in range(sums.shape[1]):
                     sums[slots[kept], channel] += sums[slots[joined], channel]
     for patch in range(len(parents)):
-        parents[patch] = root_of(parents, patch)
+        parents[patch] = _root_of(parents, patch)

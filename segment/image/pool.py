@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, seed_of
 from segment.cluster.starts import NEED_ORDER
 from segment.errors import InputError, OptionError
 from segment.image.colors import Window
 from segment.image.features import FeatureSpace
 from segment.image.histogram import N_CODES, Histogram, colors_of, count_colors, is_countable
 from segment.image.layouts import Listed
-from segment.image.pixels import NOTHING_LEFT, Pixels, Scale
+from segment.image.loading import NOTHING_LEFT
+from segment.image.pixels import Pixels, Scale
 from segment.notices import counted, notify
 from segment.options import ImageOptions
 
@@ -75,11 +76,7 @@ class Pool:
             problem = f"{options.init} needs the pixel order of one image in memory; use k-means++"
             raise OptionError("init", problem)
         self._options = options
-        self.seed = (
-            int(np.random.default_rng(options.rng).integers(1 << 63))
-            if not isinstance(options.rng, int)
-            else options.rng
-        )
+        self.seed = seed_of(options.rng)
         self.cutoff = 1.0
         self.n_pixels = 0
         self._kind: tuple[str, int] | None = None

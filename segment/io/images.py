@@ -104,7 +104,7 @@ def _read_heif(path: Path, max_pixels: int, threads: int) -> Raster:
     import pillow_heif
 
     file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False)  # It decodes upright.
-    check_size(*file.size, max_pixels)
+    check_size(file.size[0], file.size[1], max_pixels)
     if len(file) > 1:
         note_other_frames()
     values = np.atleast_3d(np.array(file))[:, : file.size[0]]

@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Iterable
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import imagecodecs
 import numpy as np
@@ -21,7 +21,7 @@ def png(image: Array) -> bytes:
     if image.dtype == bool:
         image = image.view(np.uint8) * np.uint8(255)
     fast = {"level": 1, "strategy": zlib.Z_RLE, "filter": imagecodecs.PNG.FILTER.UP}
-    return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **fast))  # type: ignore[arg-type]
+    return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **fast))
 
 
 class LabelPng:
@@ -31,7 +31,7 @@ class LabelPng:
         rows = np.zeros((labels.shape[0], 1 + labels.shape[1]), np.uint8)  # 0 is "not filtered".
         rows[:, 1:] = labels
         self._header = struct.pack(">IIBBBBB", labels.shape[1], labels.shape[0], 8, 3, 0, 0, 0)
-        self._data = _chunk(b"IDAT", bytes(imagecodecs.deflate_encode(rows, level=3)))
+        self._data = _chunk(b"IDAT", bytes(imagecodecs.deflate_encode(cast(bytes, rows), level=3)))
 
     def in_colors(self, palette: Array, has_excluded: bool = True) -> bytes:
         chunks = _chunk(b"IHDR", self._header), _chunk(b"PLTE", palette.tobytes())
@@ -47,7 +47,7 @@ def label_png(labels: Array, palette: Array) -> bytes:
 
 
 def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: Array) -> None:
-    """Stream label images into a looping GIF. Pillow's `save` would hold them all, and merge twins."""
+    """Stream label images into a looping GIF; Pillow's `save` holds them all, and merges twins."""
     for number, labels in enumerate(frames, 1):
         if len(palette) > 256:  # GIF has no more colours, so they repeat.
             labels = np.where(labels, (labels - 1) % 255 + 1, 0)

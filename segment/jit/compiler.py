@@ -4,6 +4,7 @@ Compiled code runs without the GIL and without numba's reference counting, whose
 would dominate short loops. So it cannot allocate: callers pass outputs and scratch space in.
 """
 
+import re
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,13 +21,6 @@ from segment.notices import listener
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_SHARED = (
-    "cluster/blocks.py",
-    "cluster/boxes.py",
-    "cluster/morton.py",
-    "cluster/places.py",
-    "regions/graph.py",
-)
 _FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
@@ -57,10 +51,9 @@ def unrolled(numbers: Sequence[int], is_common: bool) -> Sequence[int]:
 
 @cache
 def _helpers_checksum() -> int:
-    """A checksum of the files whose code is compiled into kernels of other files."""
-    package = Path(__file__).parent.parent
-    shared = [*sorted(package.glob("jit/*.py")), *(package / name for name in _SHARED)]
-    return zlib.crc32(b"".join(path.read_bytes() for path in shared))
+    """A checksum of the files whose code can be compiled into kernels elsewhere."""
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
+    return zlib.crc32(b"".join(text for text in sources if re.search(b"@inline|@operation", text)))
 
 
 class _KernelCache(caching.FunctionCache):  # type: ignore[misc]

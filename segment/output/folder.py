@@ -32,7 +32,7 @@ class ResultFolder(NamedTuple):
         return self._manifest().get("input") == self._source_name()
 
     def finished_report(self, options: Mapping[str, Any]) -> dict[str, Any] | None:
-        """The report of an earlier run, if it had this input and these options, and is all there."""
+        """An earlier run's report, if it had this input and these options, and is all there."""
         manifest = self._manifest()
         is_same = manifest.get("options") == options and manifest.get("stamp") == stamp(self.source)
         is_whole = all((self.path / name).is_file() for name in self._listed())

@@ -59,7 +59,8 @@ class RowPlot(NamedTuple):
         ):
             part = np.full(len(shown), True) if name is None else classes == name
             axes.scatter(
-                *points[part].T,
+                points[part, 0],
+                points[part, 1],
                 c=colors[self.labels[shown][part]],
                 marker=marker,
                 s=18,
@@ -73,8 +74,16 @@ class RowPlot(NamedTuple):
             )
         for cluster in range(min(path.shape[1], 100)):
             axes.plot(*path[:, cluster].T, ".-", color="black", lw=1, ms=4)
-        axes.scatter(*path[0].T, c="white", edgecolors="black", s=45, zorder=3)
-        axes.scatter(*path[-1].T, c=colors, edgecolors="black", marker="X", s=150, zorder=4)
+        axes.scatter(path[0, :, 0], path[0, :, 1], c="white", edgecolors="black", s=45, zorder=3)
+        axes.scatter(
+            path[-1, :, 0],
+            path[-1, :, 1],
+            c=colors,
+            edgecolors="black",
+            marker="X",
+            s=150,
+            zorder=4,
+        )
         ends = [
             Line2D([], [], color="black", marker=marker, mfc=fill, ms=8, ls="", label=label)
             for marker, fill, label in (("o", "white", "start"), ("X", "0.5", "final centre"))

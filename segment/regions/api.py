@@ -9,8 +9,9 @@ from segment.arrays import Array
 from segment.errors import InputError
 from segment.image.colors import LUMA, Window, as_rgb, label_colors
 from segment.image.lazy import is_dask_array
+from segment.image.loading import ImageLike, load_named
 from segment.image.patches import merge_small
-from segment.image.pixels import ImageLike, Pixels, load_named
+from segment.image.pixels import Pixels
 from segment.image.result import Segmentation
 from segment.image.sums import sum_by_label
 from segment.notices import counted, notify

@@ -112,9 +112,9 @@ def _blur(planes: Array, reach: int, between: Array, result: Array) -> None:
                 )
             for offset in range(edge):
                 for x in offset, width - 1 - offset:
-                    left, right = max(x - reach, 0), min(x + reach, width - 1)  # type: ignore[assignment]
+                    before, after = max(x - reach, 0), min(x + reach, width - 1)
                     result[plane, y, x] = _one_two_one(
-                        between[y, left], between[y, x], between[y, right]
+                        between[y, before], between[y, x], between[y, after]
                     )
 
 
@@ -167,7 +167,7 @@ def _vote(
 
 @inline
 def _list_voters(labels: Array, row: int, column: int, voters: Array) -> tuple[int, bool]:
-    """List the included cells of a 3×3 square: label, place, and the first voter with that label."""
+    """List a 3×3 square's included cells: label, place, and the first voter with that label."""
     count, is_mixed = 0, False
     for y in range(max(row - 1, 0), min(row + 2, labels.shape[0])):
         for x in range(max(column - 1, 0), min(column + 2, labels.shape[1])):

@@ -44,7 +44,7 @@ def find_superpixels(
 def _grid(shape: tuple[int, ...], included: Mask | None, count: int) -> tuple[Array, Array, float]:
     """Up to about `count` included points in staggered rows, and the distance between them."""
     height, width = shape
-    area = height * width if included is None else np.count_nonzero(included)
+    area = height * width if included is None else int(np.count_nonzero(included))
     count = min(count, area)
     n_points = round(count * height * width / area)
     n_rows = min(

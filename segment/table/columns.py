@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from segment.table.numbers import is_missing, is_number, read_number
 from segment.table.sheet import Sheet, Source
 
 _RECORD_NUMBERS = 50
+_JUDGED_CELLS = 2000
 _NO_CLASS = "", "NA", "N/A", "?", "NaN"
 
 
@@ -32,96 +33,107 @@ def read_table(path: Path, options: TableOptions) -> Table:
     source = Source(path, options.header, options.decimal)
     headers = source.layout.names or [""] * source.layout.width
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
-    wanted = _find("columns", options.columns, names)
-    ignored = _find("ignore", options.ignore, names)
-    class_column, *more = _find("classes", [options.classes] if options.classes else [], names) or [
-        None
-    ]
-    if more:
+    wanted, ignored = (
+        _find("columns", options.columns, names),
+        _find("ignore", options.ignore, names),
+    )
+    classes = _find("classes", [options.classes] if options.classes else [], names)
+    if len(classes) > 1:
         raise OptionError("classes", "takes one column")
-    sheet = source.read(class_column)
+    sheet = source.read(classes[0] if classes else None)
+    columns = list(map(_Column, sheet.columns))
 
-    candidates: dict[int, _Column] = {}
-    left_out = []
-    for index, cells in enumerate(sheet.columns):
-        if index == class_column:
-            reason = "the classes"
-        elif index in ignored or (wanted and index not in wanted):
-            reason = "as asked"
-        elif not wanted and is_id_header(headers[index]):
-            reason = "an id"
-        elif not wanted and is_date_header(headers[index]):
-            reason = "a date"
-        else:
-            column = _Column.of(cells)
-            reason = "text" if column.is_text and not wanted else "empty" if column.is_empty else ""
-            if not (
-                reason or wanted or headers[index] or index
-            ) and column.looks_like_record_numbers(sheet.names is not None):
-                if sheet.names is None:
-                    raise InputError(
-                        "column 1 looks like record numbers, and there is no header to say; "
-                        "pass --ignore 1, or list the columns to use with --columns"
-                    )
-                reason = "an index"
-            if not reason:
-                candidates[index] = column
-        if reason and (reason != "empty" or headers[index]):
-            left_out.append((names[index], reason))
-    if not candidates:
+    def reason_to_leave_out(index: int) -> str:
+        if index in classes:
+            return "the classes"
+        if index in ignored or (wanted and index not in wanted):
+            return "as asked"
+        return "" if wanted else _unfit(columns[index], index, sheet.names)
+
+    reasons = list(map(reason_to_leave_out, range(len(columns))))
+    used = [index for index, reason in enumerate(reasons) if not reason]
+    if not used:
         raise InputError("no column of numbers is left to cluster")
+    marks = {columns[index].decimal for index in used} - {None}
+    shared = marks.pop() if len(marks) == 1 else None
+    values = np.empty((len(sheet.lines), len(used)))
+    for place, index in enumerate(used):
+        decimal = options.decimal or columns[index].decimal or shared
+        values[:, place] = columns[index].numbers(decimal, names[index], sheet)
 
-    marks = {column.decimal for column in candidates.values()} - {None}
-    shared = options.decimal or (marks.pop() if len(marks) == 1 else None)
-    values = np.column_stack(
-        [
-            column.numbers(options.decimal or column.decimal or shared, names[index], sheet)
-            for index, column in candidates.items()
-        ]
-    )
-    is_whole = ~np.isnan(values).any(axis=1)
+    is_whole: Mask = np.asarray(~np.isnan(values).any(axis=1))
     if not is_whole.any():
-        emptiest = names[list(candidates)[np.isnan(values).sum(axis=0).argmax()]]
+        emptiest = names[used[np.isnan(values).sum(axis=0).argmax()]]
         raise InputError(f"every row has an empty cell; try --ignore {emptiest!r}")
-    classes = None if class_column is None else _class_names(sheet.columns[class_column][is_whole])
+    described = zip(names, headers, reasons, strict=False)
     return Table(
-        [names[index] for index in candidates], values[is_whole], is_whole, left_out, classes
+        [names[index] for index in used],
+        values[is_whole],
+        is_whole,
+        [(name, why) for name, header, why in described if why and (header or why != "empty")],
+        _class_names(sheet.columns[classes[0]][is_whole]) if classes else None,
     )
 
 
-class _Column(NamedTuple):
-    cells: Array
-    point: Floats  # Each cell's value if the decimal mark is a point, or NaN
-    comma: Floats
-    is_present: Mask
+def _unfit(column: "_Column", index: int, headers: list[str] | None) -> str:
+    """Why a column should not be clustered unless it is asked for, if there is a reason."""
+    header = headers[index] if headers else ""
+    if is_id_header(header):
+        return "an id"
+    if is_date_header(header):
+        return "a date"
+    if column.is_text:
+        return "text"
+    if not column.is_present.any():
+        return "empty"
+    if index == 0 and not header and column.counts_rows(1 if headers else _RECORD_NUMBERS):
+        if headers:
+            return "an index"
+        raise InputError(
+            "column 1 looks like record numbers, and there is no header to say; "
+            "pass --ignore 1, or list the columns to use with --columns"
+        )
+    return ""
 
-    @classmethod
-    def of(cls, cells: Array) -> "_Column":
-        if cells.dtype != object:
-            return cls(cells, cells, cells, ~np.isnan(cells))
-        known = {cell: (*read_number(cell), not is_missing(cell)) for cell in set(cells)}
-        point, comma, is_present = np.array([known[cell] for cell in cells], float).T
-        return cls(cells, point, comma, is_present > 0)
+
+class _Column:
+    def __init__(self, cells: Array) -> None:
+        self.cells = cells
+
+    @cached_property
+    def _readings(self) -> tuple[Floats, Floats, Mask]:
+        """Each cell's value with a decimal point and with a comma, or NaN; and if it is filled."""
+        if self.cells.dtype != object:
+            return self.cells, self.cells, ~np.isnan(self.cells)
+        known = {cell: (*read_number(cell), not is_missing(cell)) for cell in set(self.cells)}
+        point, comma, is_present = np.array([known[cell] for cell in self.cells], float).T
+        return point, comma, is_present > 0
 
     @property
-    def is_empty(self) -> bool:
-        return not self.is_present.any()
+    def is_present(self) -> Mask:
+        return self._readings[2]
 
     @property
     def is_text(self) -> bool:
-        n_numbers = np.count_nonzero(~(np.isnan(self.point) & np.isnan(self.comma)))
-        return bool(2 * n_numbers < np.count_nonzero(self.is_present))
+        """Whether most cells are words. A few words among numbers are mistakes instead."""
+        if self.cells.dtype != object:
+            return False
+        present = [cell for cell in self.cells if not is_missing(cell)]
+        judged = present[:: 1 + len(present) // _JUDGED_CELLS]
+        return 2 * sum(map(is_number, judged)) < len(judged)
 
     @property
     def decimal(self) -> str | None:
         """The mark with which more cells are numbers, if there is one."""
-        lead = int(np.isnan(self.comma).sum()) - int(np.isnan(self.point).sum())
+        point, comma, _ = self._readings
+        lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
         return "." if lead > 0 else "," if lead < 0 else None
 
-    def looks_like_record_numbers(self, has_header: bool) -> bool:
-        numbers = self.point[~np.isnan(self.point)]
-        least = max(0.9 * len(numbers), 1 if has_header else _RECORD_NUMBERS)
-        return bool(np.array_equal(numbers, numbers.round()) and len(np.unique(numbers)) >= least)
+    def counts_rows(self, least: int) -> bool:
+        """Whether it holds whole numbers that nearly all differ, and `least` of them or more."""
+        numbers = self._readings[0][self.is_present]
+        is_whole = np.array_equal(numbers, numbers.round())
+        return is_whole and len(np.unique(numbers)) >= max(0.9 * len(numbers), least)
 
     def numbers(self, decimal: str | None, name: str, sheet: Sheet) -> Floats:
         def refuse(rows: Mask, problem: str) -> None:
@@ -131,16 +143,11 @@ class _Column(NamedTuple):
                 where = f"row {row + 1} (line {sheet.lines[row]}), {column}"
                 raise InputError(f"{where}: {str(self.cells[row])!r} {problem}")
 
-        values = self.comma if decimal == "," else self.point
-        refuse(
-            self.is_present & ~np.isfinite(values),
-            "is not a number; correct it, or --ignore the column",
-        )
+        point, comma, is_present = self._readings
+        values = comma if decimal == "," else point
+        refuse(is_present & ~np.isfinite(values), "is not a number; correct it, or use --ignore")
         if decimal is None:  # 1.234 is then taken as it stands, but 1,234 has no usual reading.
-            refuse(
-                abs(self.comma) < abs(self.point),
-                "could have a decimal comma; pass --decimal , or --decimal .",
-            )
+            refuse(abs(comma) < abs(point), "is ambiguous; pass --decimal , or --decimal .")
         return values
 
 
@@ -181,4 +188,5 @@ def _class_names(cells: Array) -> Array:
 
 def class_order(name: str) -> tuple[float, str]:
     """Sorts class 2 before class 10, and both before words."""
-    return (read_number(name).point or 0.0 if is_number(name) else np.inf), name
+    number = read_number(name).point
+    return np.inf if number is None else number, name

@@ -3,6 +3,8 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -14,11 +16,9 @@ from segment.table.numbers import is_missing, is_number, read_number
 Rows = list[list[str]]
 
 _ID_HEADER = re.compile(
-    r"(?i:(row[ _]?)?(index|idx|id)|row([ _]?(no|number|names?))?|n[or]\.|#|unnamed: 0|.*[ _.-]id|id[ _.-].*)"
-    r"|.*[a-z](Id|ID)"
+    r"(?i:(row[ _]?)?(index|idx|id)|row([ _]?(no|number|names?))?|n[or]\.|#|unnamed: 0)"
+    r"|(?i:.*[ _.-]id|id[ _.-].*)|.*[a-z](Id|ID)"
 )
-
-
 _DATE_HEADER = re.compile(r"(.*[ _])?(date|datetime|timestamp)", re.IGNORECASE)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[$€£%°]|°[CF]|USD|EUR|GBP|units?|years|days|min|h|in|ft|lb|ppm"
@@ -51,7 +51,7 @@ def split_rows(lines: list[str], separator: str) -> Rows:
 
 
 def find_separator(lines: list[str], decimal: str | None) -> str:
-    """The separator that splits the body into rows with the most numbers; " " is any blank space."""
+    """The separator that splits the body into the most numbers; " " is any blank space."""
 
     def merit(separator: str) -> float:
         body = _body(split_rows(lines, separator))
@@ -64,70 +64,84 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
     for separator in ";\t|":
         if merit(separator):
             return separator
-    best = max(
-        " " if decimal == "," and not any('"' in line for line in lines) else ", ", key=merit
-    )
+    commas_are_decimal = decimal == "," and not any('"' in line for line in lines)
+    best = " " if commas_are_decimal else max(", ", key=merit)
     return best if merit(best) else "\t"
 
 
 def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Layout:
-    body = _body(rows)
-    if not body:
-        raise InputError("the table is empty")
-    width = Counter(map(len, body)).most_common(1)[0][0]
-    padded = [row + [""] * (width - len(row)) for row in rows]
-    numeric = [
-        column
-        for column in range(width)
-        if _is_numeric([row[column] for row in body if column < len(row)])
-    ]
-    if not numeric:
-        raise InputError("no column holds numbers")
-
-    def count(row: int, kind: str) -> int:
-        cells = [padded[row][column] for column in numeric if not is_missing(padded[row][column])]
-        return sum(is_number(cell) == (kind == "numbers") for cell in cells)
-
-    half = len(numeric) / 2
-    filled = [row for row in range(len(rows)) if any(rows[row])]
-    clean = (row for row in filled if count(row, "numbers") >= half and not count(row, "words"))
-    first = next(clean, filled[-1])
-    above = [row for row in filled if row < first and sum(map(bool, rows[row])) > width / 2]
+    head = _Head(rows)
+    first, width = head.first_clean_row, head.width
+    # A title fills few of the columns.
+    above = [row for row in head.filled if row < first and sum(map(bool, rows[row])) > width / 2]
     if width == 2 and not above and has_header is not False and first and len(rows[first - 1]) == 1:
-        if separator == "," and not any("." in cell for row in body for cell in row):
-            raise InputError(
-                "one name heads rows that have a comma; pass --decimal , or --no-header"
-            )
+        if separator == "," and not any("." in cell for row in rows[first:] for cell in row):
+            raise InputError("one name heads rows with a comma; pass --decimal , or --no-header")
         above = [first - 1]
-    worded = [row for row in above if count(row, "words") >= half and not count(row, "numbers")]
+    worded = [row for row in above if head.has_only_words(row)]
 
     if has_header is False:
         return Layout(None, min([first, *(row for row in above if row not in worded)]), width)
     if worded:
         header = worded[-1]
-        is_under_names = header - 1 in worded and all(padded[header - 1][1:width])
-        # Words right under a full row of names are units or bad cells, unless spaces cut up a title.
+        is_under_names = header - 1 in worded and all(head.rows[header - 1][1:width])
+        # Words right under a full row of names are units or bad cells, unless those are a title's.
         if is_under_names and (separator != " " or _are_units(rows[header])):
             header -= 1
         has_units = header + 1 < first and _are_units(rows[header + 1])
         return Layout(_names(rows[header], width), header + 1 + has_units, width)
-    header = above[0] if above else first
-    if has_header is None and not is_id_header(padded[header][0]):
-        words = [
-            padded[header][column] for column in numeric if not is_number(padded[header][column])
-        ]
-        if any(not is_missing(word) for word in words):
-            word = next(word for word in words if not is_missing(word))
+    top = above[0] if above else first
+    if has_header or head.is_numbered_header(top):
+        return Layout(_names(rows[top], width), top + 1, width)
+    return Layout(None, top, width)
+
+
+class _Head:
+    """The first rows of a table, judged by the columns that hold numbers further down."""
+
+    def __init__(self, rows: Rows) -> None:
+        if not (body := _body(rows)):
+            raise InputError("the table is empty")
+        self.width = Counter(map(len, body)).most_common(1)[0][0]
+        self.rows = [row + [""] * (self.width - len(row)) for row in rows]
+        self.filled = [number for number, row in enumerate(rows) if any(row)]
+        columns = zip(*_body(self.rows), strict=False)
+        self._numeric = [number for number, cells in enumerate(columns) if _is_numeric(cells)]
+        if not self._numeric:
+            raise InputError("no column holds numbers")
+        self.first_clean_row = next(filter(self._has_only_numbers, self.filled), self.filled[-1])
+
+    def has_only_words(self, row: int) -> bool:
+        numbers, words = self._split(row)
+        return not numbers and 2 * len(words) >= len(self._numeric)
+
+    def is_numbered_header(self, row: int) -> bool:
+        """Whether a row with numbers in it names the columns all the same."""
+        later = [number for number in self.filled if number > row]
+        if is_id_header(self.rows[row][0]) and not any(
+            is_id_header(self.rows[n][0]) for n in later
+        ):
+            return True
+        if words := self._split(row)[1]:
+            column = self.rows[row].index(words[0]) + 1
             raise InputError(
-                f"line {header + 1} has {word!r} among numbers, in column {padded[header].index(word) + 1}; "
+                f"line {row + 1} has {words[0]!r} among numbers, in column {column}; "
                 "pass --header if the line names the columns, or correct the cell"
             )
-        if not _counts_columns(
-            [[padded[row][column] for column in numeric] for row in filled if row >= header]
-        ):
-            return Layout(None, header, width)
-        notify(f"took line {header + 1} as the header; pass --no-header if it is data")
-    return Layout(_names(rows[header], width), header + 1, width)
+        if is_header := _counts_columns([self._cells(number) for number in (row, *later)]):
+            notify(f"took line {row + 1} as the header; pass --no-header if it is data")
+        return is_header
+
+    def _has_only_numbers(self, row: int) -> bool:
+        numbers, words = self._split(row)
+        return not words and 2 * len(numbers) >= len(self._numeric)
+
+    def _split(self, row: int) -> tuple[list[str], list[str]]:
+        cells = [cell for cell in self._cells(row) if not is_missing(cell)]
+        return list(filter(is_number, cells)), list(filterfalse(is_number, cells))
+
+    def _cells(self, row: int) -> list[str]:
+        return [self.rows[row][column] for column in self._numeric]
 
 
 def _body(rows: Rows) -> Rows:
@@ -136,7 +150,7 @@ def _body(rows: Rows) -> Rows:
     return filled[min(len(filled) // 2, 30) :]
 
 
-def _is_numeric(cells: list[str]) -> bool:
+def _is_numeric(cells: Iterable[str]) -> bool:
     present = [cell for cell in cells if not is_missing(cell)][:20]
     return bool(present) and 2 * sum(map(is_number, present)) >= len(present)
 

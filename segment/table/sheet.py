@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from segment.arrays import Array
 from segment.errors import InputError
 from segment.notices import notify
 from segment.table.layout import Layout, find_layout, find_separator, split_rows
-from segment.table.numbers import is_number
+from segment.table.numbers import MISSING, is_number
 
 MAX_BYTES = 2 << 30
 _HEAD_ROWS = 200
@@ -75,31 +74,39 @@ class Source:
         return Sheet(names, [cells[rows] for cells in columns[:width]], rows + first_row + 1)
 
     def _parse(self, as_text: int | None) -> Any:
-        # Beside decimal commas, 1.234 may be over a thousand, which pandas must not decide.
-        has_commas = self._separator != "," or '"' in self._text
-        is_plain = self._decimal != "," and not (
-            has_commas
-            and re.search(r"\d,\d" if self._separator != "," else r'"[^",]*\d,\d[^"]*"', self._text)
-        )
+        decimal, columns = self._plain_decimal(), range(self._widest + 1)
+        # Column 0 keeps its spelling of a gap, so that a row of them differs from a blank line.
+        gaps = [form for word in MISSING for form in (word, word.upper(), word.title())] + ["NaN"]
         try:
-            with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
-                return pandas.read_csv(
-                    io.StringIO(self._text),
-                    sep=r"\s+" if self._separator == " " else self._separator,
-                    names=range(self._widest + 1),
-                    skiprows=self.layout.first_row,
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                    dtype=str if not is_plain else None if as_text is None else {as_text: str},
-                    keep_default_na=False,
-                    na_values=[""],
-                )
+            return pandas.read_csv(
+                io.StringIO(self._text),
+                sep=r"\s+" if self._separator == " " else self._separator,
+                names=columns,
+                skiprows=self.layout.first_row,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                decimal=decimal or ".",
+                dtype={column: str for column in columns if column == as_text or not decimal},
+                keep_default_na=False,
+                low_memory=False,  # Or one column may be read partly as numbers and partly as text
+                na_values={column: [""] if column in (0, as_text) else gaps for column in columns},
+            )
         except pandas.errors.EmptyDataError:
             raise InputError("the table has no rows") from None
         except pandas.errors.ParserError as error:
             raise InputError(
                 f"the rows do not line up: {str(error).rpartition(': ')[2].strip()}"
             ) from error
+
+    def _plain_decimal(self) -> str | None:
+        """The decimal mark, if it is certain enough to let pandas read the numbers, for speed."""
+        if self._separator == ",":
+            has_commas = '"' in self._text and re.search(r'"[^",]*\d,\d[^"]*"', self._text)
+            return None if has_commas or self._decimal == "," else "."
+        if "," not in self._text:
+            return None if self._decimal == "," else "."
+        is_no_grouping = self._decimal == "," or re.search(r"\d,(\d\d?|\d{4,})\b", self._text)
+        return "," if is_no_grouping and "." not in self._text and self._decimal != "." else None
 
 
 def _decoded(data: bytes) -> str:
