@@ -19,6 +19,11 @@ def frozen(array: Array) -> Array:
     return view
 
 
+def kernel_mask(included: Mask | None) -> Mask:
+    """Kernels take an empty mask to mean that every pixel is included."""
+    return frozen(np.empty((0, 0), bool) if included is None else included)
+
+
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize

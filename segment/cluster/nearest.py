@@ -60,7 +60,7 @@ def assign(
     for part in claim(queue):
         for first in range(parts[part], parts[part + 1], WIDTH):
             n_groups = min(WIDTH, parts[part + 1] - first)
-            set_terms(blocks, boxes, root, centers, every_center, k, scratch)
+            set_terms(blocks, boxes.anchors, root, centers, every_center, k, scratch)
             narrow(boxes, boxes.first_group + first, n_groups, every_center, k, 0, scratch)
             for row in range(n_groups):
                 _assign_group(blocks, boxes, first + row, row, centers, part, state, scratch)
@@ -82,7 +82,7 @@ def _assign_group(
     if n_slots == 1 and bits(load(state.owners, first) == scratch.lists[row, 0]) == -1:
         return
     n_blocks = min(GROUP, blocks.used.shape[0] - first)
-    set_terms(blocks, boxes, group, centers, row, n_slots, scratch)
+    set_terms(blocks, boxes.anchors, group, centers, row, n_slots, scratch)
     leaders = narrow(boxes, first, n_blocks, row, n_slots, WIDTH, scratch)
     single = bits(load(scratch.lengths, WIDTH) == 1)
     pending = ~(single & bits(leaders == load(state.owners, first))) & first_lanes(n_blocks)
@@ -100,7 +100,7 @@ def _assign_group(
             labels = as_lanes(owner, np.uint16)
         else:
             state.owners[block] = MIXED
-            labels = label_block(blocks, boxes, group, block, centers, row, slots, scratch)
+            labels = label_block(blocks, boxes.anchors, group, block, centers, row, slots, scratch)
         moved = ~bits(labels == load(state.labels, block)) & blocks.used[block]
         if moved:
             if state.sums.shape[0]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Mask, aligned, frozen
+from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
 from segment.cluster import morton
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_real, first_lanes, load, store, where
@@ -13,7 +13,6 @@ from segment.jit.parts import claim, spread
 
 SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
 _SIDE = 8
-_NO_MASK = frozen(np.empty((0, 0), bool))
 
 
 class Places(NamedTuple):
@@ -39,7 +38,7 @@ def by_position(height: int, width: int, included: Mask | None) -> Places:
     tile_height = WIDTH // tile_width
     n_tiles = -(-height // tile_height) * -(-width // tile_width)
     corners, used = np.empty((n_tiles, 2), np.int32), np.empty(n_tiles, np.int64)
-    mask = _NO_MASK if included is None else frozen(included)
+    mask = kernel_mask(included)
     n_blocks = _list_tiles(height, width, tile_height, tile_width, mask, corners, used)
     steps = np.array([np.divmod(np.arange(WIDTH), tile_width)[::-1]], np.uint8)
     return Places(corners[:n_blocks], steps, used[:n_blocks])
@@ -87,7 +86,7 @@ def by_color(
         )
         for _ in range(threads)
     ]
-    mask = _NO_MASK if included is None else frozen(included)
+    mask = kernel_mask(included)
     spread(
         _sort,
         len(squares),

@@ -4,7 +4,6 @@ import numpy as np
 
 from segment.arrays import Floats
 from segment.cluster.blocks import Blocks, raw_value, step_lanes
-from segment.cluster.boxes import Boxes
 from segment.cluster.scratch import ROUNDOFF, UNDERFLOW, Scratch
 from segment.jit.compiler import inline
 from segment.jit.lanes import (
@@ -29,7 +28,7 @@ _FEW_FEATURES = 5
 @inline
 def label_block(
     blocks: Blocks,
-    boxes: Boxes,
+    anchors: Floats,
     group: int,
     block: int,
     centers: Floats,
@@ -39,7 +38,7 @@ def label_block(
 ) -> Lanes:
     """The nearest centre of each sample, among the slots in `scratch.lists[slots]`."""
     n_features, n_slots = len(scratch.features), np.int64(scratch.lengths[slots])
-    norms = _set_points(blocks, boxes, group, block, scratch)
+    norms = _set_points(blocks, anchors, group, block, scratch)
     best = second = as_lanes(np.inf, np.float32)
     winners = as_lanes(0, np.int32)
     for index in range(n_slots):
@@ -84,16 +83,18 @@ def _score_four(blocks: Blocks, block: int, slots: int, index: int, scratch: Scr
     for_b = as_lanes(terms[b, n_features], np.float32)
     for_c = as_lanes(terms[c, n_features], np.float32)
     for_d = as_lanes(terms[d, n_features], np.float32)
+    # The first passes fetch the next block, two cache lines a feature, behind their arithmetic.
     line = 64 // blocks.values.itemsize
+    is_fetching, lane = index * line < 2 * WIDTH, index // 2 * line
     for feature in range(n_features):
         points = load(scratch.points, feature)
         for_a = multiply_add(points, terms[a, feature], for_a)
         for_b = multiply_add(points, terms[b, feature], for_b)
         for_c = multiply_add(points, terms[c, feature], for_c)
         for_d = multiply_add(points, terms[d, feature], for_d)
-        # The arithmetic hides the wait for the next block.
-        prefetch(blocks.values, (block + 1, feature, index // 2 * line % WIDTH))
-        prefetch(blocks.values, (block + 1, feature, (index // 2 + 1) * line % WIDTH))
+        if is_fetching:
+            prefetch(blocks.values, (block + 1, feature, lane))
+            prefetch(blocks.values, (block + 1, feature, lane + line))
     store(scratch.scores, index, for_a)
     store(scratch.scores, index + 1, for_b)
     store(scratch.scores, index + 2, for_c)
@@ -101,18 +102,18 @@ def _score_four(blocks: Blocks, block: int, slots: int, index: int, scratch: Scr
 
 
 @inline
-def _set_points(blocks: Blocks, boxes: Boxes, group: int, block: int, scratch: Scratch) -> Lanes:
+def _set_points(blocks: Blocks, anchors: Floats, group: int, block: int, scratch: Scratch) -> Lanes:
     """Put the block's features, from the group's anchor, in scratch. Give their squared norms."""
     n_channels = len(scratch.channels)
     norms = as_lanes(0, np.float32)
     for feature in range(n_channels):
-        gaps = as_real(load(blocks.values, (block, feature))) - boxes.anchors[group, feature]
+        gaps = as_real(load(blocks.values, (block, feature))) - anchors[group, feature]
         points = as_lanes(gaps * scratch.scales[feature], np.float32)
         store(scratch.points, feature, points)
         norms = multiply_add(points, points, norms)
     for axis in range(len(scratch.features) - n_channels):
         feature = n_channels + axis
-        corner = blocks.corners[block, axis] - boxes.anchors[group, feature]
+        corner = blocks.corners[block, axis] - anchors[group, feature]
         points = (as_real(step_lanes(blocks.steps, block, axis)) + corner) * scratch.scales[feature]
         store(scratch.points, feature, points)
         norms = multiply_add(points, points, norms)

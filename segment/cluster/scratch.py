@@ -7,7 +7,6 @@ import numpy as np
 
 from segment.arrays import Array, Floats, aligned
 from segment.cluster.blocks import Blocks
-from segment.cluster.boxes import Boxes
 from segment.jit.compiler import inline, unrolled
 from segment.jit.lanes import (
     WIDTH,
@@ -59,7 +58,7 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
 @inline
 def set_terms(
     blocks: Blocks,
-    boxes: Boxes,
+    anchors: Floats,
     anchor: int,
     centers: Floats,
     row: int,
@@ -71,7 +70,7 @@ def set_terms(
     for slot in range(n_slots):
         center, norm = np.uint32(scratch.lists[row, slot]), 0.0
         for feature in range(n_features):
-            origin = boxes.anchors[anchor, feature] - blocks.offset[feature]
+            origin = anchors[anchor, feature] - blocks.offset[feature]
             gap = centers[center, feature] - origin * scratch.scales[feature]
             scratch.terms[slot, feature] = -2 * gap
             norm += gap * gap

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.cluster.sweep import MOST_CENTERS, sweep
 from segment.image.features import FeatureSpace
-from segment.image.layouts import Tiles, consecutive_ids
+from segment.image.layouts import Tiles, consecutive_ids, narrowed
 from segment.image.pixels import Pixels
 
 
@@ -27,10 +28,19 @@ class Clusters:
         origin: Sequence[float] = (0, 0),
     ) -> Array:
         """The label image of `pixels`, which may lie at `origin` (x, y) of a larger image."""
-        ids = consecutive_ids(len(self.centers))[self.tie_order]
-        if pixels.count == 0:
-            return np.zeros(pixels.shape, ids.dtype)
         # A part of an image cannot tell the scale of the whole, so there the caller has adapted.
         space = self.space if longer_side else self.space.adapted_to(pixels)
+        if pixels.count == 0:
+            return np.zeros(pixels.shape, np.min_scalar_type(len(self.centers)))
+        is_plain = (
+            not space.is_lab and len(space.channels) == space.n_channels and len(space.axes) != 1
+        )
+        if is_plain and len(self.centers) <= MOST_CENTERS:
+            values, space = narrowed(pixels, space)
+            units = space.units(longer_side or max(pixels.shape), origin)
+            return sweep(
+                values, pixels.included, space.axes, units, self.centers, self.tie_order, threads
+            )
+        ids = consecutive_ids(len(self.centers))[self.tie_order]
         tiles = Tiles(pixels, space, threads, longer_side, origin)
         return tiles.label(self.centers[self.tie_order], ids)

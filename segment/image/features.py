@@ -47,7 +47,7 @@ class FeatureSpace:
         return replace(self, spreads=(*spreads[:n_channels].tolist(), *[typical] * len(self.axes)))
 
     def adapted_to(self, pixels: Pixels) -> "FeatureSpace":
-        """The same features for another image, which may store the same colours at another depth."""
+        """The same features for another image, which may store its colours at another depth."""
         if pixels.n_channels != self.n_channels:
             have, need = (counted(n, "channel") for n in (pixels.n_channels, self.n_channels))
             raise InputError(f"the image has {have}, but the model needs {need}; convert the image")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Mask, aligned, frozen
+from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
 from segment.cluster import morton
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, prefetch, store
@@ -22,7 +22,6 @@ _BATCH = 512
 _PIXELS_PER_PART = 1 << 16
 _PIXELS_PER_THREAD = 1 << 17
 _MAX_COUNTERS = 8  # Each thread counts into a table of its own.
-_ALL = frozen(np.empty(0, bool))
 
 
 class Histogram(NamedTuple):
@@ -37,7 +36,7 @@ class _Source(NamedTuple):
 
     @classmethod
     def of(cls, values: Array, included: Mask | None) -> "_Source":
-        mask = _ALL if included is None else frozen(included).reshape(-1)
+        mask = kernel_mask(included).reshape(-1)
         pixel = unrolled(range(values.shape[2] * values.itemsize), True)
         return cls(frozen(values).reshape(-1).view(np.uint8), pixel, mask)
 

@@ -53,7 +53,7 @@ class Tiles(Layout):
         sorted_within: int = 0,
     ) -> None:
         self._pixels = pixels
-        values, space = _narrowed(pixels, space)
+        values, space = narrowed(pixels, space)
         places = None
         if sorted_within:
             places = by_color(values, pixels.included, sorted_within, *space.scale[1:], threads)
@@ -124,7 +124,7 @@ class Colors(Listed):
 def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> Layout:
     """The layout on which many iterations run fastest."""
     if not space.axes:
-        values, narrow_space = _narrowed(pixels, space)
+        values, narrow_space = narrowed(pixels, space)
         if is_countable(values.dtype, pixels.n_channels):
             return Colors(pixels, values, narrow_space, threads)
     pixel = space.position_weight / max(pixels.shape) if space.axes else 0
@@ -143,7 +143,7 @@ def column_order(pixels: Pixels, space: FeatureSpace) -> Order:
         if pixels.included is not None:
             indices = np.flatnonzero(pixels.included.T)[indices]
         x, y = np.divmod(indices, pixels.shape[0])
-        values, narrow_space = _narrowed(pixels, space)
+        values, narrow_space = narrowed(pixels, space)
         return narrow_space.points(values[y, x], np.column_stack([x, y]), max(pixels.shape))
 
     return Order(pixels.count, points)
@@ -160,7 +160,7 @@ def _channel_blocks(tiling: Tiling, values: Array, space: FeatureSpace) -> Array
     return lab if len(space.channels) == 3 else lab[:, space.channels]
 
 
-def _narrowed(pixels: Pixels, space: FeatureSpace) -> tuple[Array, FeatureSpace]:
+def narrowed(pixels: Pixels, space: FeatureSpace) -> tuple[Array, FeatureSpace]:
     """The pixels as bytes, if that is all they are: it is faster, and gives the same clusters."""
     if pixels.depth == "uint8" or space.scale[1:] != pixels.scale[1:] or pixels.as_bytes is None:
         return pixels.values, space

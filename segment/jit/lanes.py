@@ -42,7 +42,7 @@ _MASK = _LanesType(types.boolean)
 
 def operation(typer: Callable[..., Typed]) -> Callable[..., Any]:
     """Define a function for kernels by the LLVM instructions that it stands for."""
-    defined: Callable[..., Any] = intrinsic(typer)
+    defined: Callable[..., Any] = intrinsic(prefer_literal=True)(typer)
     return defined
 
 
@@ -271,6 +271,22 @@ def load(_: Any, array: Any, index: Any) -> Typed:
         return builder.load(pointer, align=1)
 
     return kind(array, index), generate
+
+
+@operation
+def load_third(_: Any, array: Any, index: Any, place: Any) -> Typed:
+    """One number of each of the 64 triples from `array[index]` on. `place` is a constant."""
+    kind = _LanesType(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        triples = ir.VectorType(context.get_value_type(array.dtype), 3 * WIDTH)
+        pointer = builder.bitcast(
+            _address(context, builder, signature, values), triples.as_pointer()
+        )
+        order = list(range(place.literal_value, 3 * WIDTH, 3))
+        return _shuffle(builder, builder.load(pointer, align=1), order)
+
+    return kind(array, index, place), generate
 
 
 @operation

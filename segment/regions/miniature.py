@@ -4,14 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Mask, frozen
+from segment.arrays import Array, Mask, frozen, kernel_mask
 from segment.image.lab import lab_blocks
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH
 from segment.jit.parts import claim, spread
 
 CHROMA_GAIN = 2.5  # Hue tells things apart better than lightness, which shading also changes.
-_NO_MASK = frozen(np.empty((0, 0), bool))
 _COLOR_NOISE = 120.0  # Squared 8-bit distance under which colours count as alike
 
 
@@ -31,7 +30,7 @@ def shrink(photo: Array, included: Mask | None, n_cells: float, threads: int) ->
     if step > 1:
         shape = -(-photo.shape[0] // step), -(-photo.shape[1] // step)
         rgb, seen = np.empty((*shape, 3), np.uint8), np.empty(shape, bool)
-        mask = _NO_MASK if included is None else frozen(included)
+        mask = kernel_mask(included)
         spread(_average, shape[0], threads, frozen(photo), mask, step, rgb, seen)
         photo, included = rgb, None if included is None else seen
 
