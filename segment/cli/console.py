@@ -12,7 +12,7 @@ import click
 
 from segment.notices import Listener
 
-COMPILING = "compiling for this processor, once; later runs start at once"
+COMPILING = "compiling what this job needs, for a few seconds; later runs skip this"
 _QUIET_SECONDS = 1.0
 
 

@@ -8,7 +8,7 @@ from segment.jit.parts import claim, spread
 
 _ROWS_PER_PART = 64
 _TINT = 90  # Of 256
-_PIXELS_PER_LINE_WIDTH = 1200
+_PIXELS_PER_LINE_WIDTH = 1500
 
 
 def with_background(colors: Array) -> Array:
@@ -51,10 +51,13 @@ def _overlay(
     height, width = labels.shape
     for part in claim(queue):
         for row in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, height)):
-            y, below = np.uint64(row), np.uint64(min(row + line, height - 1))
+            y = np.uint64(row)
+            above, below = np.uint64(max(row - line, 0)), np.uint64(min(row + line, height - 1))
             for x in range(width):
-                label, right = labels[y, x], np.uint64(min(x + line, width - 1))
-                is_edge = (labels[y, right] != label) | (labels[below, x] != label)
+                left, right = np.uint64(max(x - line, 0)), np.uint64(min(x + line, width - 1))
+                label = labels[y, x]
+                is_edge = (labels[y, left] != label) | (labels[y, right] != label)
+                is_edge |= (labels[above, x] != label) | (labels[below, x] != label)
                 tint = (label != 0) * (_TINT + is_edge * (256 - _TINT))
                 for channel in range(3):
                     mixed = photo[y, x, channel] * (256 - tint) + palette[label, channel] * tint

@@ -14,7 +14,7 @@ from segment.arrays import Array
 from segment.plots.canvas import to_png, to_window
 from segment.plots.story import Story
 
-_SIZE = 11.0, 7.4
+_SIZE = 10.0, 6.6
 _LEGEND_ROWS, _LEGEND_COLUMNS = 6, 3
 _FRAME_MS = 200
 _ACCENT = "#d1410c"
@@ -47,7 +47,7 @@ class View:
         self._image = self._label_axes.imshow(self._picture(), interpolation="nearest")
         for axes in photo_axes, self._label_axes:
             axes.set_axis_off()
-        self._marker = _draw_curve(figure.add_axes((0.09, 0.15, 0.38, 0.19)), story)
+        self._marker = _draw_curve(figure.add_axes((0.1, 0.16, 0.37, 0.18)), story)
         _draw_legend(figure.add_axes((0.52, 0.11, 0.46, 0.24)), story)
         self.go_to(self.last)
 
