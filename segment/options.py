@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Count: TypeAlias = int | Literal["auto"] | None
 
 MAX_CLUSTERS = 65_535
+MAX_THREADS = 256
 DEFAULT_CLUSTERS = 8
 AUTO_CLUSTERS = range(2, 13)
 DEFAULT_POSITION_WEIGHT = 0.25
@@ -52,7 +53,7 @@ def thread_count(threads: int | None) -> int:
     """`threads`, or else the number of cores that this process may use."""
     if threads is not None:
         require_whole("threads", threads, 1)
-        return int(threads)
+        return min(int(threads), MAX_THREADS)
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 
+from segment.options import MAX_THREADS
+
 
 def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
     """Make each call on a thread of its own; the first on this one."""
@@ -27,4 +29,4 @@ def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, because a forked child inherits none of the threads."""
-    return ThreadPoolExecutor(256, thread_name_prefix="segment")
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="segment")

@@ -60,7 +60,7 @@ def photo(coffee):
 
 @pytest.fixture(scope="session")
 def data():
-    """The folder of real files that cannot be part of the project; see docs/development.md."""
+    """The folder of real files that cannot be part of the project; see docs/design.md."""
     if not os.environ.get("SEGMENT_TEST_DATA"):
         pytest.skip("SEGMENT_TEST_DATA is not set")
     return (ROOT / os.environ["SEGMENT_TEST_DATA"]).resolve()

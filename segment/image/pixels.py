@@ -24,7 +24,9 @@ class Scale(NamedTuple):
             return cls(depth, lowest, highest - lowest or 1.0)
         if depth == "float" and highest <= 1:
             return cls(depth, 0.0, 1.0)
-        return cls(depth, 0.0, float(2 ** max(8, int(np.ceil(highest)).bit_length()) - 1))
+        return cls(
+            depth, 0.0, float(2 ** min(max(8, int(np.ceil(highest)).bit_length()), 1023) - 1)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -145,5 +145,4 @@ class Segmentation(ABC):
 
     def __repr__(self) -> str:
         height, width = self.labels.shape
-        details = "".join(f", {name}={value}" for name, value in self.summary().items())
-        return f"<{type(self).__name__} of {width}×{height} pixels: {self.n_clusters} ids{details}>"
+        return f"<{type(self).__name__} of {width}×{height} pixels in {self.n_clusters} ids>"

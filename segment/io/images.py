@@ -94,8 +94,12 @@ def _decode_at_full_depth(image: Image.Image, path: Path) -> Array | None:
             image.getexif()  # It may follow the pixels, where opening does not look.
         return np.atleast_3d(imagecodecs.png_decode(data))
     configuration = data.partition(b"av1C")[2][:3]
-    is_deep = len(configuration) == 3 and configuration[2] & 0x40
-    return np.atleast_3d(imagecodecs.avif_decode(data, index=0)) if is_deep else None
+    if len(configuration) < 3 or not configuration[2] & 0x40:
+        return None
+    # Spread over all 16 bits, which is what colour profiles and alpha take as full scale.
+    brightest = 4095 if configuration[2] & 0x20 else 1023
+    values = np.atleast_3d(imagecodecs.avif_decode(data, index=0))
+    return (values * np.uint32(65535) // brightest).astype(np.uint16)
 
 
 def _read_heif(path: Path, max_pixels: int, threads: int) -> Raster:

@@ -85,7 +85,8 @@ class Regions(Segmentation):
         return lambda number: ids[self._hierarchy.owners(self._levels[number])][leaves]
 
     def summary(self) -> dict[str, Any]:
-        return {"n_regions": self.n_regions}
+        # The same keys as for k-means, so that one program can read either report.
+        return {"n_iter": None, "converged": None, "inertia": None, "n_regions": self.n_regions}
 
     def _curve(self) -> Curve:
         return Curve("level", "regions", self._levels)

@@ -1,0 +1,65 @@
+"""Imports run one way, and heavy libraries stay where they belong."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parent.parent / "segment"
+LAYERS = [
+    "__init__ arrays errors notices options tasks threads",
+    "jit",
+    "cluster io",
+    "plots",
+    "image",
+    "regions table",
+    "output",
+    "batch estimators matlab",
+    "cli",
+    "__main__",
+]
+LEVEL = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imported_by(path):
+    """Every name that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+IMPORTS = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): set(imported_by(path))
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def test_imports_run_down_the_layers_and_never_in_a_circle():
+    own = {module: names & IMPORTS.keys() for module, names in IMPORTS.items()}
+    TopologicalSorter(own).prepare()
+    for module, names in own.items():
+        part = module.split(".")[1]
+        for other in {name.split(".")[1] for name in names} - {part}:
+            assert LEVEL[other] < max(LEVEL[part], 1), f"{module} imports {other}"
+
+
+@pytest.mark.parametrize(
+    ("library", "home"),
+    [
+        ("matplotlib", "plots"),
+        ("sklearn", "estimators"),
+        ("pandas", "table"),
+        ("numba", "jit"),
+        ("click", "cli"),
+    ],
+)
+def test_a_library_has_one_home(library, home):
+    users = {
+        module
+        for module, names in IMPORTS.items()
+        if any(name.split(".")[0] == library for name in names)
+    }
+    assert {module.split(".")[1] for module in users} == {home}
