@@ -32,7 +32,7 @@ def sweep(
 ) -> Array:
     """1 + the index of each pixel's nearest centre, by all channels and both axes or neither."""
     labels = np.empty(image.shape[:2], np.uint8)
-    height, width = labels.shape if axes else (1, labels.size)
+    height, width = image.shape[:2] if axes else (1, labels.size)
     n_parts = -(-height * -(-width // WIDTH) // _RUNS_PER_PART)
     spaces = []
     for _ in range(min(threads, n_parts)):

@@ -99,7 +99,7 @@ def _decode_at_full_depth(image: Image.Image, path: Path) -> Array | None:
     # Spread over all 16 bits, which is what colour profiles and alpha take as full scale.
     brightest = 4095 if configuration[2] & 0x20 else 1023
     values = np.atleast_3d(imagecodecs.avif_decode(data, index=0))
-    return (values * np.uint32(65535) // brightest).astype(np.uint16)
+    return np.asarray(values * np.uint32(65535) // brightest, np.uint16)
 
 
 def _read_heif(path: Path, max_pixels: int, threads: int) -> Raster:
