@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist
 from segment.arrays import Array, Floats
 from segment.cluster.rows import as_rows, fit_rows
 from segment.errors import InputError, OptionError
-from segment.options import ClusterOptions
+from segment.options import STRATEGIES, ClusterOptions, require_choice
 
 _STARTS = {"plus": "k-means++", "sample": "random"}
 _KEYWORDS = {"init": "start", "n_init": "replicates", "n_clusters": "K"}
@@ -59,7 +59,8 @@ def kmeans(
     if isinstance(start, str):
         if K is None:
             raise OptionError("K", "is needed unless start gives the centres")
-        starts = [_STARTS.get(start, start)]
+        require_choice("start", start.lower(), [*_STARTS, *STRATEGIES])
+        starts = [_STARTS.get(start.lower(), start.lower())]
     else:
         starts = np.moveaxis(np.asarray(start), 2, 0) if np.ndim(start) == 3 else [start]
     whole = rows if is_whole.all() else rows[is_whole]

@@ -46,7 +46,7 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 def _require_amount(name: str, value: object) -> None:
     if not (isinstance(value, Real) and 0 <= float(value) < 1e100):
-        raise OptionError(name, f"must be a finite number of 0 or more, not {value!r}")
+        raise OptionError(name, f"must be a finite number of 0 or more, under 1e100, not {value!r}")
 
 
 def thread_count(threads: int | None) -> int:

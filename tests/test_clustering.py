@@ -255,6 +255,7 @@ def test_auto_on_flat_colours_says_what_it_chose(count):
         ({"tol": np.nan}, "finite"),
         ({"position_weight": -1}, "0 or more"),
         ({"colors": "red,blurple"}, "blurple"),
+        ({"colors": "red", "features": "xy"}, "colour channel"),
         ({"threads": 0}, "1 or more"),
         ({"rng": -1}, "0 or more"),
     ],

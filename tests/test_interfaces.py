@@ -77,7 +77,7 @@ def test_both_estimators_clone_pickle_and_work_in_a_pipeline(photo):
         ImageSegmenter(4),
         flatten,
         StandardScaler(),
-        KMeans(4, random_state=0),
+        KMeans(3, random_state=0),
         LogisticRegression(),
     )
     pipeline = pickle.loads(pickle.dumps(clone(make_pipeline(*steps)).fit(batch, targets)))

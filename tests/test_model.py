@@ -71,6 +71,7 @@ def test_any_executor_reads_the_images(tmp_path, photo):
     [
         ([], {}, "no images"),
         ("a.png", {}, "in a list"),
+        (stripes(RED), {}, "in a list"),
         (
             [stripes(RED), stripes(9)],
             {},
@@ -105,6 +106,40 @@ def test_the_model_keeps_its_scale_and_its_ids():
     result = model.apply(stripes(250, dtype=np.uint16))
     assert result.stats()["pixels"].tolist() == [120, 0]
     assert result.stats()["color"][1] == "#f9f9f9"
+
+
+@pytest.mark.parametrize("fitted", [1, 1 / 255])
+@pytest.mark.parametrize("applied", [1.0, 1 / 255, 1.004 / 255])
+def test_a_picture_may_be_stored_another_way_than_the_models(photo, fitted, applied):
+    result = segment_image(photo * fitted, 4)
+    assert (result.model.apply(photo * applied).labels == result.labels).mean() > 0.98
+
+
+def test_measurements_past_the_fitted_range_keep_the_models_scale():
+    model = fit_images([stripes(0.1, 0.9, dtype=float)], 2)
+    assert model.apply(stripes(-0.8, 0.2, 0.7, 3.0, dtype=float)).labels[0, ::10].tolist() == [
+        1,
+        1,
+        2,
+        2,
+    ]
+
+
+def test_a_guess_at_the_scale_is_announced(photo):
+    with pytest.warns(SegmentWarning, match="4095 is taken as white"):
+        segment_image(photo, 4).model.apply(photo * np.uint16(16))
+    with pytest.warns(SegmentWarning, match="within 0..1"):
+        segment_image(photo * 3.3, 4).model.apply(photo / 255)
+    with pytest.warns(SegmentWarning, match="not taken as 0..1"):
+        segment_image(photo / 250, 4, features="rgbxy")
+
+
+def test_fixed_colours_stay_fixed_through_the_file(tmp_path, photo):
+    fit_images([photo], colors=[(1.0, 0.0, 0.0), "blue"], max_iter=0).save(tmp_path / "m.json")
+    assert load_model(tmp_path / "m.json").apply(photo).stats()["color"].tolist() == [
+        "#ff0000",
+        "#0000ff",
+    ]
 
 
 def test_version_1_always_loads(tmp_path):

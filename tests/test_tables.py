@@ -160,6 +160,8 @@ def test_what_is_wrong_or_ambiguous_is_named(run, content, message):
             ["refractive index", "humid"],
         ),
         ("x\n1\n2\n9\n", [], 3, ["x"]),
+        ('a,b\n"(1,200.50)",2\n"$300.00",3\n−5,9\n8,9\n', [], 4, ["a", "b"]),
+        ("2020,2021,cls\n1.5,2.5,0\n3.5,4.5,1\n", ["--classes", "cls"], 2, ["2020", "2021"]),
         ("id_1,5\nid_2,6\nid_3,9\n", [], 3, ["column 2"]),
         ("id,400,415\nu,5,1\nv,6,2\n", [], 2, ["400", "415"]),
     ],

@@ -107,8 +107,8 @@ def _columns(study: Study) -> list[str]:
             "Left out: " + ", ".join(f"{name} ({reason})" for name, reason in data.left_out)
         )
     if skipped := len(data.is_whole) - len(data.values):
-        first = data.is_whole.argmin() + 1
-        lines.append(f"Skipped {counted(skipped, 'row')} with an empty cell, first row {first}")
+        rows = counted(skipped, "row")
+        lines.append(f"Skipped {rows} with an empty cell, most in {data.emptiest} (see --ignore)")
     return lines
 
 

@@ -64,6 +64,7 @@ def segment_image(
 def cluster_pixels(pixels: Pixels, options: ImageOptions) -> Clustering:
     threads = thread_count(options.threads)
     space = FeatureSpace.choose(options, pixels.n_channels, pixels.scale)
+    space.note_doubtful_scale(pixels)
     layout = lay_out(pixels, space, threads)
     model, history, labels = fit_layout(layout, space, Window.of(pixels), options, pixels)
     del layout.samples  # As large as the image, and no longer needed
@@ -103,7 +104,12 @@ def fit_images(
     def fail(name: str, error: SegmentError) -> None:
         raise error if isinstance(error, OptionError) else InputError(f"{name}: {error}")
 
-    if is_path(images) or isinstance(images, Image.Image):
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    if (
+        is_path(images)
+        or isinstance(images, Image.Image)
+        or (len(shape) == 3 and shape[2] in (3, 4))
+    ):
         raise InputError("fit_images takes several images; put this one in a list")
     settings = ImageOptions(n_clusters, **options)
     threads = thread_count(settings.threads)

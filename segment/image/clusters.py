@@ -19,6 +19,7 @@ class Clusters:
     tie_order: Array = field(repr=False)  # Rows of `centers`; a tie goes to the one listed first
     colors: Array = field(repr=False)
     label_colors: Array = field(repr=False)
+    has_fixed_colors: bool = field(repr=False)  # Draw `colors` in place of an image's own means
 
     def label(
         self,

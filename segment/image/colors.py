@@ -67,10 +67,12 @@ def to_hex(colors: Array) -> list[str]:
 
 
 def parse_color(color: Any, option: str) -> tuple[int, ...]:
-    """A CSS name, a hex code or three numbers from 0 to 255."""
+    """A CSS name, a hex code, three numbers from 0 to 255, or three floats from 0 to 1."""
     try:
         if not isinstance(color, str):
-            red, green, blue = rgb = tuple(map(int, color))
+            levels = np.asarray(color)
+            factor = 255 if levels.dtype.kind == "f" and levels.max() <= 1 else 1
+            red, green, blue = rgb = tuple(round(float(level) * factor) for level in levels)
         else:
             text = color.strip()
             red, green, blue = rgb = ImageColor.getrgb(re.sub("^(?=[0-9a-fA-F]{6}$)", "#", text))[
@@ -78,7 +80,7 @@ def parse_color(color: Any, option: str) -> tuple[int, ...]:
             ]
         if all(0 <= level <= 255 for level in (red, green, blue)):
             return rgb
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise OptionError(option, f"has {color!r}, which is not a colour; use a name or '#rrggbb'")
 

@@ -9,8 +9,10 @@ from segment.arrays import Array, Floats
 from segment.errors import InputError, OptionError
 from segment.image.lab import LAB_SPAN, lab_colors
 from segment.image.pixels import Pixels, Scale
-from segment.notices import counted
+from segment.notices import counted, notify
 from segment.options import DEFAULT_POSITION_WEIGHT, ImageOptions
+
+_UNIT = Scale("float", 0.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,23 @@ class FeatureSpace:
             have, need = (counted(n, "channel") for n in (pixels.n_channels, self.n_channels))
             raise InputError(f"the image has {have}, but the model needs {need}; convert the image")
         if pixels.depth == self.scale.depth:
-            return self
-        is_nominal = any(s.depth == "uint8" or s.span == 1 for s in (self.scale, pixels.scale))
-        return replace(self, scale=pixels.scale) if is_nominal else self
+            # Floats from 0 to 255 are the one other storage that the type does not give away.
+            is_bytes = self.scale == _UNIT and pixels.scale.span == 255 and pixels.extremes[1] > 32
+            return replace(self, scale=pixels.scale) if is_bytes else self
+        own = _UNIT if _overshoots_one(pixels) else pixels.scale
+        return replace(self, scale=own) if own.is_nominal or self.scale.is_nominal else self
+
+    def note_doubtful_scale(self, pixels: Pixels, fitted: Scale | None = None) -> None:
+        """Say so when how bright the image counts as rests on a guess that may well be wrong."""
+        lowest, highest = pixels.extremes
+        if fitted is None:
+            if (self.axes or self.is_lab) and _overshoots_one(pixels):
+                notify(f"values run from {lowest:g} to {highest:g}, so they are not taken as 0..1")
+        elif self.scale != fitted and self.scale[1:] not in ((0, 1), (0, 255), (0, 65535)):
+            white = self.scale.low + self.scale.span
+            notify(f"the model was fitted on other data, so {white:g} is taken as white here")
+        elif pixels.scale.span == 1 and pixels.depth == "float" and self.scale.span >= 255:
+            notify(f"the image lies within 0..1, but the model's values span {fitted.span:g}")
 
     def units(self, longer_side: float, origin: Sequence[float] = (0, 0)) -> tuple[Floats, Floats]:
         """The offset and the divisor of each feature, for pixels counted from `origin` (x, y)."""
@@ -84,6 +100,17 @@ class FeatureSpace:
         values[:, 2] = np.minimum(values[:, 2], (values[:, 0] + 16) / 116 * 199)  # Keeps Z above 0.
         rgb: Floats = lab2rgb(values)[:, : self.n_channels]
         return rgb * self.scale.span + self.scale.low
+
+
+def _overshoots_one(pixels: Pixels) -> bool:
+    """Whether these look like 0..1 floats that resizing or sharpening took a little outside."""
+    lowest, highest = pixels.extremes
+    return (
+        pixels.depth == "float"
+        and lowest > -0.5
+        and 0.5 < highest < 1.5
+        and not pixels.scale.is_nominal
+    )
 
 
 def _parse(options: ImageOptions, n_channels: int) -> tuple[tuple[int, ...], tuple[int, ...]]:

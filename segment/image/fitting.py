@@ -7,7 +7,7 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.cluster.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
-from segment.errors import InputError
+from segment.errors import InputError, OptionError
 from segment.image.colors import LUMA, Window, as_rgb, label_colors, parse_colors
 from segment.image.features import FeatureSpace
 from segment.image.layouts import Layout, column_order, consecutive_ids
@@ -32,6 +32,7 @@ def fit_layout(
         start = _centers_for(colors, layout, space, window)
         options = replace(options, colors=None, init=start, empty=options.empty or "keep")
     run, labels = fit(layout.samples, options, column_order(pixels, space) if pixels else None)
+    is_fixed = colors is not None and options.max_iter == 0
     palette = label_colors(len(run.centers), options.rng)
 
     def model_of(run: Run, labels: Array | None) -> tuple[Model, Array]:
@@ -46,10 +47,10 @@ def fit_layout(
         )
         shown = window.show(means[order])
         if colors is not None:
-            is_unmoved = (run.weights == 0) | (options.max_iter == 0)
+            is_unmoved = (run.weights == 0) | is_fixed
             shown = np.where(is_unmoved[:, None], colors, shown)
         return Model(
-            space, run.centers[order], np.argsort(order), shown, palette[: len(order)]
+            space, run.centers[order], np.argsort(order), shown, palette[: len(order)], is_fixed
         ), ids
 
     candidates = {
@@ -57,13 +58,14 @@ def fit_layout(
     }
     labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
     model, ids = model_of(run, labels)
-    is_fixed = colors is not None and options.max_iter == 0
-    return model, History(run, ids, palette, is_fixed, candidates), labels
+    return model, History(run, ids, palette, candidates), labels
 
 
 def _centers_for(colors: Array, layout: Layout, space: FeatureSpace, window: Window) -> Floats:
     """Centres of these colours, all at the middle of the image so that colour alone starts them."""
-    if not space.is_lab and max(space.channels, default=0) > 2:
+    if not space.channels:
+        raise OptionError("colors", "need a colour channel among the features")
+    if not space.is_lab and max(space.channels) > 2:
         raise InputError("colours have no value for bands past the third; pick the features rgb")
     values = window.values_of(colors, space.n_channels)
     centers = space.points(values, np.zeros((len(colors), 2)), 1)

@@ -85,8 +85,9 @@ class Chunks:
         """Two pixels with this image's channels, depth and range, for a model to adapt to."""
         import dask
 
-        depth, ends = depth_of(self.array.dtype), (0.0, 255.0)
-        if depth not in ("uint8", model.space.scale.depth):
+        depth, scale = depth_of(self.array.dtype), model.space.scale
+        ends = scale.low, scale.low + scale.span  # Of the model's own kind, it is taken on trust.
+        if depth not in ("uint8", scale.depth):
             found = dask.compute(*(pixels.extremes for pixels, _ in self.delayed()))
             ends = min(low for low, _ in found), max(high for _, high in found)
         n_channels = self.array.shape[2] - (self.alpha and self.array.shape[2] in (2, 4))

@@ -51,6 +51,8 @@ class Model(Clusters):
         if is_dask_array(image):
             return LazyClustering(Chunks(image, settings), self)
         pixels = load_named(image, settings, threads)
+        if pixels.depth != "uint8":
+            self.space.adapted_to(pixels).note_doubtful_scale(pixels, self.space.scale)
         return Clustering(pixels, self.label(pixels, threads), self, threads, settings.min_size)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -70,7 +72,6 @@ class History:
     run: Run
     ids: Array  # Of the run's clusters; dropped ones come after the rest
     label_colors: Array  # Of all those ids
-    has_fixed_colors: bool = False
     candidates: dict[int, tuple[float, Model]] = field(default_factory=dict)
 
 
@@ -157,6 +158,6 @@ class Clustering(Segmentation):
         return Curve("iteration", "inertia", inertias)
 
     def _mean_colors(self) -> Array:
-        if self._history and self._history.has_fixed_colors:
+        if self.model.has_fixed_colors:
             return self.model.colors
         return np.where(self._sums.counts[:, None] > 0, super()._mean_colors(), self.model.colors)

@@ -33,6 +33,7 @@ def to_json(model: Clusters) -> str:
         "position_weight": space.position_weight,
         "scale": space.scale._asdict(),
         "spreads": space.spreads,
+        "fixed_colors": model.has_fixed_colors,
     }
     columns = {
         "id": range(1, len(model.centers) + 1),
@@ -108,6 +109,7 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     return {
         "space": FeatureSpace(**{**vars(space), "spreads": spreads}),
         "centers": centers,
+        "has_fixed_colors": bool(document["fixed_colors"]),
         "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
         "colors": parse_colors([row["color"] for row in clusters]),
         "label_colors": parse_colors([row["label_color"] for row in clusters]),

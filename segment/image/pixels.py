@@ -18,6 +18,11 @@ class Scale(NamedTuple):
     low: float
     span: float
 
+    @property
+    def is_nominal(self) -> bool:
+        """Whether this is one of a picture's two usual ranges: bytes, or 0..1."""
+        return self.depth == "uint8" or self[1:] == (0, 1)
+
     @classmethod
     def of(cls, depth: str, lowest: float, highest: float) -> "Scale":
         if lowest < 0:

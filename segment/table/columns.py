@@ -25,12 +25,15 @@ class Table:
     names: list[str]  # Of the columns in use
     values: Floats  # The rows that have a number in all of them
     is_whole: Mask  # For every row of the file
+    emptiest: str  # The column in use that has the most gaps
     left_out: list[tuple[str, str]]  # Each other column's name, and why
     classes: Array | None  # For the rows in `values`, as text; "" where unknown
 
 
 def read_table(path: Path, options: TableOptions) -> Table:
-    source = Source(path, options.header, options.decimal)
+    references = " ".join([*options.columns, *options.ignore, options.classes or ""])
+    is_named = True if re.search(r"[^\d\s,-]", references) else None  # Names imply a header.
+    source = Source(path, is_named if options.header is None else options.header, options.decimal)
     headers = source.layout.names or [""] * source.layout.width
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
     wanted, ignored = (
@@ -62,14 +65,15 @@ def read_table(path: Path, options: TableOptions) -> Table:
         values[:, place] = columns[index].numbers(decimal, names[index], sheet)
 
     is_whole: Mask = np.asarray(~np.isnan(values).any(axis=1))
+    emptiest = names[used[np.isnan(values).sum(axis=0).argmax()]]
     if not is_whole.any():
-        emptiest = names[used[np.isnan(values).sum(axis=0).argmax()]]
         raise InputError(f"every row has an empty cell; try --ignore {emptiest!r}")
     described = zip(names, headers, reasons, strict=False)
     return Table(
         [names[index] for index in used],
         values[is_whole],
         is_whole,
+        emptiest,
         [(name, why) for name, header, why in described if why and (header or why != "empty")],
         _class_names(sheet.columns[classes[0]][is_whole]) if classes else None,
     )

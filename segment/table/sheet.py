@@ -18,6 +18,7 @@ from segment.table.layout import Layout, find_layout, find_separator, split_rows
 from segment.table.numbers import MISSING, is_number
 
 MAX_BYTES = 2 << 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _HEAD_ROWS = 200
 _WORKBOOK_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
@@ -110,7 +111,9 @@ class Source:
 
 
 def _decoded(data: bytes) -> str:
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
+    # Tables are too unlike prose for the library's own ranking, and valid UTF-8 is no accident.
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if text is None:
         raise InputError("this is not text or a workbook; save it as CSV in UTF-8, or as xlsx")
     return str(text).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
