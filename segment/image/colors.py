@@ -13,7 +13,7 @@ from segment.errors import OptionError
 from segment.image.pixels import Pixels, Scale
 
 LUMA = np.array([0.299, 0.587, 0.114])
-_SAMPLED_PIXELS = 1 << 18
+_SAMPLED_PIXELS = 1 << 14
 _WELL_SPREAD = 40  # Past this many colours, none can be far from all the rest anyway.
 
 
@@ -30,13 +30,13 @@ class Window(NamedTuple):
         sample = pixels.every(1 + int((pixels.count / _SAMPLED_PIXELS) ** 0.5))
         sample = sample if sample.count else pixels
         values = sample.values if sample.included is None else sample.values[sample.included]
-        return cls.stretched(values, pixels.scale)
+        return cls.stretched(values, pixels.scale, pixels.extremes)
 
     @classmethod
-    def stretched(cls, values: Array, scale: Scale) -> "Window":
+    def stretched(cls, values: Array, scale: Scale, extremes: tuple[float, float]) -> "Window":
         """The scale's own range, unless `values` use under half of it and would look flat."""
         shown = values[..., :3].astype(np.float64)
-        for ends in np.percentile(shown, [0.05, 99.95]), (shown.min(), shown.max()):
+        for ends in np.percentile(shown, [0.05, 99.95]), extremes:
             if 0 < ends[1] - ends[0] < scale.span / 2:
                 return cls(float(ends[0]), float(ends[1]))
             if ends[1] > ends[0]:

@@ -116,7 +116,11 @@ class Pool:
         if len(keys) < self.n_pixels:
             notify(f"fitted on a random sample of {len(keys):,} of the {self.n_pixels:,} pixels")
         weights = np.full(len(keys), self.n_pixels / len(keys))
-        window = window if depth == "uint8" else Window.stretched(values, scale)
+        window = (
+            window
+            if depth == "uint8"
+            else Window.stretched(values, scale, (self._lowest, self._highest))
+        )
         return Listed(values[:, None], weights, space, threads, positions[:, None]), space, window
 
     def _thin(self) -> Sample:
