@@ -14,6 +14,7 @@ from segment.jit.lanes import (
 
 ROUNDOFF = 2.0**-24
 UNDERFLOW = 1e-30
+_MANY_BLOCKS = 4096  # Smaller sets of floats all share one compiled kernel.
 
 
 class Scratch(NamedTuple):
@@ -40,7 +41,9 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
     lists[-1] = np.arange(n_centers + 1)
     vectors = aligned((n_centers + 3 + 2 * n_features, WIDTH), np.float32)
     n_channels = blocks.values.shape[1]
-    is_color = n_channels == 3 and n_features in (3, 5) and blocks.values.dtype != np.float64
+    is_large = blocks.values.dtype == np.float32 and len(blocks.values) >= _MANY_BLOCKS
+    is_color = n_channels == 3 and n_features in (3, 5)
+    is_common = is_color and (blocks.values.dtype.kind == "u" or is_large)
     return Scratch(
         lists,
         np.empty(2 * WIDTH, np.int32),
@@ -50,8 +53,8 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
         vectors[n_features : 2 * n_features],
         1 / blocks.divisor,
         np.empty(WIDTH, np.uint16),
-        unrolled(range(n_channels), is_color),
-        unrolled(range(n_features), is_color),
+        unrolled(range(n_channels), is_common),
+        unrolled(range(n_features), is_common),
     )
 
 

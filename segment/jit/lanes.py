@@ -69,8 +69,9 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: _Lanes
         return value
     widens = target.dtype.bitwidth > source.dtype.bitwidth
     if _is_float(source):
-        resize = builder.fpext if widens else builder.fptrunc
-        return (resize if _is_float(target) else builder.fptosi)(value, vector)
+        if _is_float(target):
+            return (builder.fpext if widens else builder.fptrunc)(value, vector)
+        return (builder.fptosi if target.dtype.signed else builder.fptoui)(value, vector)
     if _is_float(target):
         return (builder.sitofp if source.dtype.signed else builder.uitofp)(value, vector)
     extend = builder.sext if source.dtype.signed else builder.zext
