@@ -4,7 +4,7 @@ import shutil
 import sys
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
 from PIL import Image
@@ -124,12 +124,18 @@ def dask_array() -> None:
 def batch(bsds: Path) -> None:
     with TemporaryDirectory() as name:
         work, photos = Path(name), bsds / "images"
-        ours = command_seconds(*SEGMENT, photos, "-o", work / "out", runs=2)
+        # Both sides write new files, because replacing one makes some file systems flush it.
+        ours = min(
+            command_seconds(*SEGMENT, photos, "-o", work / f"out{run}", runs=1) for run in range(3)
+        )
+        theirs = min(
+            command_seconds(*PEER, "opencv", photos, mkdtemp(dir=work), runs=1) for _ in range(3)
+        )
         table("A folder, on all cores", "Images", "segment", "Lead over OpenCV")
         row(
             len(photos_in(photos)),
             duration(ours),
-            times(command_seconds(*PEER, "opencv", photos, work, runs=1) / ours),
+            times(theirs / ours),
         )
         for copy in range(10):
             shutil.copytree(photos, work / "many" / str(copy), copy_function=shutil.copyfile)

@@ -1,7 +1,9 @@
 """The executor that --jobs or --dask asks for."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import signal
 import threading
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from segment.options import thread_count
 
 _TASKS_PER_WORKER = 4
 _CONNECT_SECONDS = 10
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _KEPT_BYTES = -1, -3, 1 << 27
 
 
 class Workers(NamedTuple):
@@ -52,6 +55,10 @@ def _start_worker(announcement: Any) -> None:
     # On Ctrl-C a worker finishes its image, so that its files are whole.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     listen(Listener(compiling=announce))
+    # glibc then keeps freed tables for the next image, instead of faulting them in again.
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
+            ctypes.CDLL(None).mallopt(parameter, _KEPT_BYTES)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 

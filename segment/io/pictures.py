@@ -31,7 +31,7 @@ class LabelPng:
         rows = np.zeros((labels.shape[0], 1 + labels.shape[1]), np.uint8)  # 0 is "not filtered".
         rows[:, 1:] = labels
         self._header = struct.pack(">IIBBBBB", labels.shape[1], labels.shape[0], 8, 3, 0, 0, 0)
-        self._data = _chunk(b"IDAT", bytes(imagecodecs.deflate_encode(cast(bytes, rows), level=3)))
+        self._data = _chunk(b"IDAT", bytes(imagecodecs.deflate_encode(cast(bytes, rows), level=1)))
 
     def in_colors(self, palette: Array, has_excluded: bool = True) -> bytes:
         chunks = _chunk(b"IHDR", self._header), _chunk(b"PLTE", palette.tobytes())

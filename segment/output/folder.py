@@ -46,13 +46,15 @@ class ResultFolder(NamedTuple):
         threads: int = 1,
     ) -> None:
         """Replace the last result. It stays as it was unless every new file could be written."""
-        old = self._listed()
-        for name in files.keys() - old:
+        is_new = not self.path.exists()
+        old = set() if is_new else self._listed()
+        for name in () if is_new else files.keys() - old:
             if os.path.lexists(self.path / name):
                 raise SegmentError(f"{self.path / name} is not ours to replace; move it or use -o")
         manifest = {"input": self._source_name(), "stamp": stamp(self.source), "options": options}
         try:
-            self._remove_drafts(old | files.keys())
+            if not is_new:
+                self._remove_drafts(old | files.keys())
             self._write_drafts(files, threads)
             # Listed before they exist, so that a killed run leaves nothing unaccounted for.
             self._write_manifest({**manifest, "files": sorted(old | files.keys())})
@@ -71,6 +73,10 @@ class ResultFolder(NamedTuple):
                     folder.rmdir()
 
     def _write_drafts(self, files: Mapping[str, Writer], threads: int) -> None:
+        if threads == 1:
+            for name, write in files.items():
+                write_draft(self.path / name, write)
+            return
         pool = ThreadPoolExecutor(threads)
         try:
             jobs = [
