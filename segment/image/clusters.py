@@ -33,10 +33,7 @@ class Clusters:
         space = self.space if longer_side else self.space.adapted_to(pixels)
         if pixels.count == 0:
             return np.zeros(pixels.shape, np.min_scalar_type(len(self.centers)))
-        is_plain = (
-            not space.is_lab and len(space.channels) == space.n_channels and len(space.axes) != 1
-        )
-        if is_plain and len(self.centers) <= MOST_CENTERS:
+        if space.has_own_channels and len(space.axes) != 1 and len(self.centers) <= MOST_CENTERS:
             values, space = narrowed(pixels, space)
             units = space.units(longer_side or max(pixels.shape), origin)
             return sweep(

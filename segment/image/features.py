@@ -41,6 +41,11 @@ class FeatureSpace:
     def is_lab(self) -> bool:
         return self.color_space == "lab"
 
+    @property
+    def has_own_channels(self) -> bool:
+        """Whether the colour features are all the image's channels, unconverted."""
+        return not self.is_lab and len(self.channels) == self.n_channels
+
     def standardized(self, spreads: Floats, variances: Floats) -> "FeatureSpace":
         """Divide channels by their `spreads`, and positions by that of an average channel."""
         n_channels = len(self.channels)

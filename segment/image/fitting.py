@@ -75,7 +75,7 @@ def _centers_for(colors: Array, layout: Layout, space: FeatureSpace, window: Win
 
 def _means(run: Run, labels: Array | None, layout: Layout, space: FeatureSpace) -> Floats:
     """Each cluster's mean in the image's own channels; for an empty one, its centre's colour."""
-    if not space.is_lab and len(space.channels) == space.n_channels:
+    if space.has_own_channels:
         return space.values_at(run.means, np.zeros(space.n_channels))
     labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
     means, filled = layout.means(labels, len(run.centers)), run.weights > 0

@@ -86,19 +86,31 @@ def _root_of(parents: Array, start: int) -> int:
     return int(np.int64(node))
 
 
+@inline
+def _first_overlap(starts: Array, width: int) -> tuple[int, int]:
+    """The first run, and the run below it."""
+    lower = 0
+    while starts[lower] < width:
+        lower += 1
+    return 0, lower
+
+
+@inline
+def _next_overlap(starts: Array, width: int, upper: int, lower: int) -> tuple[int, int]:
+    """The next pair of runs of which one lies over the other: whichever ends first gives way."""
+    lead = starts[np.uint64(upper + 1)] + width - starts[np.uint64(lower + 1)]
+    return upper + (lead <= 0), lower + (lead >= 0)
+
+
 @kernel
 def _connect(starts: Array, labels: Array, width: int, parents: Array) -> int:
     """Join the runs that touch and share a label; then turn `parents` into patch numbers."""
-    upper, lower = 0, 0
-    while starts[lower] < width:
-        lower += 1
-    while lower < len(labels):  # Each turn sees one pair of runs that overlap.
+    upper, lower = _first_overlap(starts, width)
+    while lower < len(labels):
         if labels[np.uint64(upper)] == labels[np.uint64(lower)]:
             a, b = _root_of(parents, upper), _root_of(parents, lower)
             parents[max(a, b)] = min(a, b)
-        lead = starts[np.uint64(upper + 1)] + width - starts[np.uint64(lower + 1)]
-        upper += lead <= 0
-        lower += lead >= 0
+        upper, lower = _next_overlap(starts, width, upper, lower)
     n_patches = 0
     for run in range(len(labels)):  # A parent comes before its children, so it has its number.
         is_root = parents[run] == run
@@ -135,15 +147,11 @@ def _list_borders(
             row_end += width
         else:
             count = _add_border(patch[run], patch[run + 1], labels, slots, borders, count)
-    upper, lower = 0, 0
-    while starts[lower] < width:
-        lower += 1
+    upper, lower = _first_overlap(starts, width)
     while lower < len(patch):
         a, b = patch[np.uint64(upper)], patch[np.uint64(lower)]
         count = _add_border(a, b, labels, slots, borders, count)
-        lead = starts[np.uint64(upper + 1)] + width - starts[np.uint64(lower + 1)]
-        upper += lead <= 0
-        lower += lead >= 0
+        upper, lower = _next_overlap(starts, width, upper, lower)
     return count
 
 

@@ -11,13 +11,13 @@ from segment.errors import SegmentError
 
 Writer = Callable[[BinaryIO], object]
 
-DRAFT_SUFFIX = ".segment-draft"
+_DRAFT_SUFFIX = ".segment-draft"
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r", "\n"
 
 
 def draft_of(path: Path) -> Path:
     """The hidden name that a file has while it is being written."""
-    return path.with_name(f".{path.name}.{os.getpid()}{DRAFT_SUFFIX}")
+    return path.with_name(f".{path.name}.{os.getpid()}{_DRAFT_SUFFIX}")
 
 
 def write_draft(path: Path, write: Writer) -> None:
@@ -41,6 +41,12 @@ def write_whole(path: Path, write: Writer) -> None:
 def discard_draft(path: Path) -> None:
     if os.path.lexists(draft := draft_of(path)):
         draft.unlink()
+
+
+def remove_left_drafts(folder: Path, name: str = "*") -> None:
+    """Remove the drafts that a killed run left."""
+    for draft in folder.glob(f".{name}.*{_DRAFT_SUFFIX}"):
+        draft.unlink(missing_ok=True)
 
 
 def text_writer(text: str) -> Writer:

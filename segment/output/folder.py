@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from segment.errors import SegmentError
 from segment.io.writing import (
-    DRAFT_SUFFIX,
     Writer,
     discard_draft,
     draft_of,
+    remove_left_drafts,
     text_writer,
     write_draft,
     write_whole,
@@ -54,7 +54,8 @@ class ResultFolder(NamedTuple):
         manifest = {"input": self._source_name(), "stamp": stamp(self.source), "options": options}
         try:
             if not is_new:
-                self._remove_drafts(old | files.keys())
+                for folder in self._folders(old | files.keys()):
+                    remove_left_drafts(folder)
             self._write_drafts(files, threads)
             # Listed before they exist, so that a killed run leaves nothing unaccounted for.
             self._write_manifest({**manifest, "files": sorted(old | files.keys())})
@@ -74,8 +75,9 @@ class ResultFolder(NamedTuple):
 
     def _write_drafts(self, files: Mapping[str, Writer], threads: int) -> None:
         if threads == 1:
-            for name, write in files.items():
+            for done, (name, write) in enumerate(files.items(), 1):
                 write_draft(self.path / name, write)
+                report_progress("files", done, len(files))
             return
         pool = ThreadPoolExecutor(threads)
         try:
@@ -88,12 +90,6 @@ class ResultFolder(NamedTuple):
                 report_progress("files", done, len(jobs))
         finally:
             pool.shutdown(cancel_futures=True)
-
-    def _remove_drafts(self, names: set[str]) -> None:
-        """Those that a killed run left."""
-        for folder in self._folders(names):
-            for draft in folder.glob(f".*{DRAFT_SUFFIX}"):
-                draft.unlink(missing_ok=True)
 
     def _folders(self, names: set[str]) -> set[Path]:
         return {(self.path / name).parent for name in names}

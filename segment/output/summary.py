@@ -5,7 +5,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any
 
-from segment.io.writing import DRAFT_SUFFIX, csv_writer, write_whole
+from segment.io.writing import csv_writer, remove_left_drafts, write_whole
 
 _OWN_HEADER = b"input,id,color,pixels,percent,"
 
@@ -25,8 +25,7 @@ class Summary:
         """Write it under the first name that no one else's file has."""
         names = chain(["summary.csv"], (f"summary-{number}.csv" for number in count(2)))
         path = next(root / name for name in names if _is_replaceable(root / name))
-        for draft in root.glob(f".{path.name}.*{DRAFT_SUFFIX}"):
-            draft.unlink(missing_ok=True)
+        remove_left_drafts(root, path.name)
         self._spool.seek(0)
         rows = (
             [name, *map(row.get, self._columns)]
