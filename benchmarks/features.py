@@ -14,8 +14,8 @@ from sklearn.metrics import calinski_harabasz_score, pairwise_distances_argmin
 import segment
 from benchmarks.harness import load, photos_in, row, seconds, table, times, warm_seconds
 from benchmarks.same_work import feature_matrix
-from segment.image.patches import merge_small
 from segment.io.pictures import write_gif
+from segment.labels.absorbing import merge_small
 from segment.options import STRATEGIES
 
 SIZES = {"224×224": None, "0.4 MP": 0.4, "12 MP": 12}
@@ -121,7 +121,7 @@ def other_cases(image: np.ndarray) -> dict[str, tuple[Call, Call]]:
             yield fitted.predict(matrix()).reshape(image.shape[:2])
 
     def their_gif():
-        step = result.step_for(1280)
+        step = result.image.grid.step_for(1280)
         small = image[::step, ::step]
         X, pictures = feature_matrix(small), []
         for number in range(result.n_frames):  # Shifted, or Pillow would merge the frames.

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 from PIL import Image, ImageOps
 
-from segment.output.inputs import images_below
+from segment.batch.inputs import images_below
 
 SEGMENT = sys.executable, "-m", "segment"
 _BUDGET_SECONDS = 0.5

@@ -1,4 +1,4 @@
-"""Find the constants in segment/regions/weights.py on the BSDS500 training set.
+"""Find the constants in segment/methods/regions/weights.py on the BSDS500 training set.
 
     python -m benchmarks.tune_regions BSDS500_FOLDER
 
@@ -13,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import bsds
-from segment.image.loading import load_pixels
+from segment.data.loading import load_pixels
+from segment.methods.regions.api import superpixel_graph
+from segment.methods.regions.merging import merge_all
+from segment.methods.regions.weights import WEIGHTS, Weights
 from segment.options import RegionOptions, thread_count
-from segment.regions.api import describe
-from segment.regions.merging import merge_all
-from segment.regions.weights import WEIGHTS, Weights
 
 GENERATIONS, POPULATION, BATCH, SPREAD = 40, 16, 100, 0.08
 MEAN_COUNTS = 16, 13.5, 11.5, 10, 8.5, 7.2, 6  # Thresholds are tried that leave this many regions.
@@ -25,7 +25,7 @@ FINEST = 60
 
 
 def prepare(photo, people):
-    leaves, _, graph = describe(load_pixels(photo, RegionOptions(), 1), RegionOptions())
+    leaves, _, graph = superpixel_graph(load_pixels(photo, RegionOptions(), 1), RegionOptions())
     return graph, np.hstack([bsds.overlaps(leaves, truth) for truth in people]), len(people)
 
 

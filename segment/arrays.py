@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+Seed: TypeAlias = "int | np.random.Generator | None"
 
 
 def frozen(array: Array) -> Array:
@@ -20,8 +21,13 @@ def frozen(array: Array) -> Array:
 
 
 def kernel_mask(included: Mask | None) -> Mask:
-    """Kernels take an empty mask to mean that every pixel is included."""
-    return frozen(np.empty((0, 0), bool) if included is None else included)
+    """A flat mask. Kernels take an empty one to mean that every pixel is included."""
+    return frozen(np.empty(0, bool) if included is None else included).reshape(-1)
+
+
+def consecutive_ids(count: int) -> Array:
+    """1 to `count`, in the smallest type that holds them."""
+    return np.arange(1, count + 1, dtype=np.min_scalar_type(count))
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -33,7 +39,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     )
 
 
-def seed_of(rng: int | np.random.Generator | None) -> int:
+def seed_of(rng: Seed) -> int:
     """A seed that can start several streams: the caller's own, if it gave one."""
     is_seed = isinstance(rng, int | np.integer)
     return int(cast(int, rng) if is_seed else np.random.default_rng(rng).integers(1 << 63))

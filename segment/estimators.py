@@ -10,12 +10,12 @@ from scipy.spatial.distance import cdist
 
 from segment.arrays import Array, Floats
 from segment.cluster.rows import fit_rows, nearest_rows
+from segment.data.loading import ImageLike
 from segment.errors import InputError, OptionError
-from segment.image import render
-from segment.image.api import fit_images
-from segment.image.loading import ImageLike
+from segment.methods.many import fit_images
 from segment.notices import listener, listening
 from segment.options import ClusterOptions, require_choice, require_whole
+from segment.view import render
 
 try:
     from sklearn import base
@@ -34,8 +34,22 @@ class KMeans(
 ):
     """Exact k-means with the parameters and attributes of `sklearn.cluster.KMeans`.
 
-    `init` also takes this package's strategies, and `n_init="auto"` is 3. `verbose`, `copy_x` and
-    `algorithm` are accepted and change nothing. The data must be dense.
+    Parameters
+    ----------
+    n_clusters : int
+        The number of clusters.
+    init : str or (k, d) array
+        The starting centres, or any strategy that `segment.kmeans` takes.
+    n_init : int or "auto"
+        Starts to try; the lowest inertia wins. "auto" is 3.
+    max_iter : int
+        The most centre updates.
+    tol : float
+        Stop when the centres' summed squared movement is at most this share of the mean variance.
+    random_state : int, RandomState, Generator or None
+        The seed of every random choice.
+    verbose, copy_x, algorithm : int, bool, str
+        Accepted, and change nothing.
 
     Examples
     --------
@@ -67,6 +81,17 @@ class KMeans(
         self.algorithm = algorithm
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Cluster the rows.
+
+        Parameters
+        ----------
+        X : (N, d) array
+            Dense rows of finite numbers.
+        y : ignored
+            There for pipelines.
+        sample_weight : (N,) array, optional
+            How much each row counts.
+        """
         require_whole("n_clusters", self.n_clusters, 1)
         options = ClusterOptions(
             self.n_clusters,
@@ -100,17 +125,40 @@ class KMeans(
         return self
 
     def predict(self, X: ArrayLike) -> Array:
+        """The index of each row's nearest centre.
+
+        Parameters
+        ----------
+        X : (N, d) array
+            Dense rows of finite numbers.
+        """
         return nearest_rows(self._checked(X), self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> Array:
-        """The distance, not squared, from each row to each centre."""
+        """The distance, not squared, from each row to each centre.
+
+        Parameters
+        ----------
+        X : (N, d) array
+            Dense rows of finite numbers.
+        """
         rows = self._checked(X)
         return np.asarray(cdist(rows, self.cluster_centers_), rows.dtype)
 
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Minus the inertia of `X`."""
+        """Minus the inertia of `X`.
+
+        Parameters
+        ----------
+        X : (N, d) array
+            Dense rows of finite numbers.
+        y : ignored
+            There for pipelines.
+        sample_weight : (N,) array, optional
+            How much each row counts.
+        """
         rows = self._checked(X)
         gaps = rows - self.cluster_centers_[nearest_rows(rows, self.cluster_centers_)]
         distances, weights = np.einsum("ij,ij->i", gaps, gaps), _weights(sample_weight, len(rows))
@@ -130,10 +178,35 @@ class KMeans(
 class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
     """Learns one set of clusters from a batch of images, and turns images into their labels.
 
-    `output` is "labels" for H×W ids from 1, or "mean" for H×W×3 uint8 in the clusters' fitted
-    colours. The other parameters are those of `segment.segment_image`. A batch is an array with
-    the images along its first axis, or a list of arrays, Pillow images or paths. Results of one
-    size come back as one array, and others as a list. The fitted `model_` is a `segment.Model`.
+    A batch is an array with the images along its first axis, or a list of arrays, Pillow images or
+    paths. The fitted `model_` is a `segment.Model`.
+
+    Parameters
+    ----------
+    n_clusters : int or "auto"
+        The number of clusters. "auto" takes the best of 2 to 12.
+    output : {"labels", "mean"}
+        H×W ids from 1, or H×W×3 in the clusters' fitted colours.
+    features : str or sequence of bool, optional
+        Letters from "rgbxy", or a 0/1 mask over the channels and then x and y.
+    color_space : {"rgb", "lab"}
+        "lab" clusters in CIELAB, and makes the letters "labxy".
+    position_weight : float, optional
+        How much position counts, 0.25 by default. Without `features`, giving it adds position.
+    standardize : bool
+        Divide each channel by its standard deviation.
+    init : str or (k, d) array
+        "k-means++", "random", "max-min", "mean-std", or the starting centres in feature units.
+    n_init : int
+        Starts to try; the lowest inertia wins.
+    max_iter : int
+        The most centre updates.
+    tol : float
+        Stop when the centres' summed squared movement is at most this share of the mean variance.
+    min_size : int
+        Give each patch under this many pixels to its most similar neighbour.
+    random_state : int, RandomState, Generator or None
+        The seed of every random choice.
 
     Examples
     --------
@@ -172,6 +245,15 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Iterable[ImageLike], y: object = None) -> Self:
+        """Learn the clusters of all the images together.
+
+        Parameters
+        ----------
+        X : batch of images
+            Arrays, Pillow images or paths.
+        y : ignored
+            There for pipelines.
+        """
         options = self.get_params()
         require_choice("output", options.pop("output"), ("labels", "mean"))
         require_whole("min_size", options.pop("min_size"), 0)
@@ -180,6 +262,13 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         return self
 
     def transform(self, X: Iterable[ImageLike]) -> Array | list[Array]:
+        """Each image as `output` says: in one array if they are of one size, and else in a list.
+
+        Parameters
+        ----------
+        X : batch of images
+            Arrays, Pillow images or paths.
+        """
         check_is_fitted(self)
         results = [self.model_.apply(image, min_size=self.min_size).labels for image in X]
         if self.output == "mean":

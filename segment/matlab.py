@@ -1,12 +1,13 @@
 """k-means with the call and the four outputs of MATLAB's `kmeans`."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, Seed
 from segment.cluster.rows import as_rows, fit_rows
 from segment.errors import InputError, OptionError
 from segment.options import STRATEGIES, ClusterOptions, require_choice
@@ -22,7 +23,9 @@ def kmeans(
     start: str | ArrayLike = "plus",
     replicates: int = 1,
     max_iter: int = 100,
-    **options: Any,
+    empty: str | None = None,
+    rng: Seed = 0,
+    threads: int | None = None,
 ) -> tuple[Array, Floats, Floats, Floats]:
     """`[Idx, C, sumD, D] = kmeans(X, K)`. It runs until nothing moves, or for `max_iter` updates.
 
@@ -32,11 +35,18 @@ def kmeans(
         Rows with NaN are left out.
     K : int
         May be left out when `start` gives the centres.
-    start : "plus", "sample", another strategy's name, a K×P array, or K×P×R for R replicates
+    start : str or array
+        "plus", "sample", another strategy's name, K×P centres, or K×P×R for R replicates.
     replicates : int
         Starts to try; the lowest total distance wins.
-    **options
-        empty, rng and threads, as for `segment.kmeans`.
+    max_iter : int
+        The most centre updates.
+    empty : {"relocate", "keep"}, optional
+        An empty cluster moves to the worst-fitted row by default, or stays where it is.
+    rng : int, numpy.random.Generator or None
+        The seed of every random choice.
+    threads : int, optional
+        All cores by default. It never changes the result.
 
     Returns
     -------
@@ -65,15 +75,10 @@ def kmeans(
         starts = np.moveaxis(np.asarray(start), 2, 0) if np.ndim(start) == 3 else [start]
     whole = rows if is_whole.all() else rows[is_whole]
     try:
-        settings: dict[str, Any] = {
-            "n_init": replicates,
-            "max_iter": max_iter,
-            "tol": 0,
-            "standardize": False,
-        }
-        fits = [
-            fit_rows(whole, ClusterOptions(K, init=init, **settings, **options)) for init in starts
-        ]
+        options = ClusterOptions(
+            K, n_init=replicates, max_iter=max_iter, tol=0, empty=empty, rng=rng, threads=threads
+        )
+        fits = [fit_rows(whole, replace(options, init=init)) for init in starts]
     except OptionError as error:
         raise OptionError(_KEYWORDS.get(error.option, error.option), error.problem) from None
     fit = min(fits, key=lambda fit: fit.inertia)

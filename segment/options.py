@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from segment.errors import OptionError
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Count: TypeAlias = int | Literal["auto"] | None
+Options = TypeVar("Options")
 
 MAX_CLUSTERS = 65_535
 MAX_THREADS = 256
@@ -31,6 +32,12 @@ COLOR_SPACES = ("rgb", "lab")
 def option(default: Any, flag: str, kind: object, meaning: str) -> Any:
     """Declare an option. `kind` is what the command line parses, or the allowed words."""
     return field(default=default, metadata={"flag": flag, "kind": kind, "meaning": meaning})
+
+
+def gather(group: type[Options], values: Mapping[str, Any]) -> Options:
+    """The options of `group` from a call's keywords or a command's flags, which may hold more."""
+    names = {field.name for field in fields(group)}  # type: ignore[arg-type]
+    return group(**{name: value for name, value in values.items() if name in names})
 
 
 def require_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
@@ -214,7 +221,7 @@ class OutputOptions:
     overlay: bool = option(False, "--overlay", bool, "Write overlay.png: tints and outlines.")
     masks: bool = option(False, "--masks", bool, "Write one mask for each id as masks/1.png, ...")
     ids: bool = option(False, "--ids", bool, "Write ids.png, whose grey levels are the ids.")
-    select: Sequence[str] = option(
+    select: Sequence[Any] = option(
         (),
         "--select",
         "items",

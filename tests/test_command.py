@@ -12,8 +12,8 @@ import pytest
 from pictures import GREEN, RED, contents, read, read_csv, save, stripes
 from PIL import Image, ImageSequence
 
-from segment import segment_image
-from segment.output import files
+from segment import SegmentError, segment_image
+from segment.result import files
 
 ALWAYS = {"labels.png", "mean.png", "clusters.csv", "segment-manifest.json"}
 
@@ -248,3 +248,20 @@ def test_kernels_announce_compiling_and_need_no_writable_cache(run, photo):
     finished = python("-m", "segment", save("a.png", photo), **nowhere)
     assert finished.returncode == 0
     assert finished.stderr.count("compiling") == 1
+
+
+def test_a_result_saves_what_the_command_writes(run, photo):
+    run(save("a.png", photo), "-k", 3, "--gif", "--masks", "--select", "@9,5", "--invert")
+    segment_image(photo, 3).save("mine", gif=True, masks=True, select=(9, 5), invert=True)
+    saved, written = contents("mine"), contents("outputs/a")
+    del saved["segment-manifest.json"], written["segment-manifest.json"]
+    assert saved == written
+
+
+def test_saving_among_the_users_images_neither_replaces_nor_hides_them(run, photo):
+    save("in/overlay.png", photo)
+    result = segment_image(photo, 3)
+    with pytest.raises(SegmentError, match="not ours"):
+        result.save("in", overlay=True)
+    result.save("in", masks=True, select=[1, 2])
+    assert run("in").out.splitlines() == ["in/overlay.png: 8 ids in outputs/in/overlay"]

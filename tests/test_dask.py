@@ -16,7 +16,7 @@ from distributed import Client
 from pictures import contents, save
 
 from segment import SegmentError, fit_images, segment_image, segment_regions
-from segment.cli import workers
+from segment.batch import workers
 
 
 @pytest.mark.parametrize("chunks", [(40, 50, 3), (98, 2, 1), (3, 141, 3)])
@@ -163,3 +163,14 @@ def test_a_scheduler_that_is_gone_is_one_line(run, photo, monkeypatch):
             save("a.png", photo), "--dask", "127.0.0.1:{1}".format(*unanswered.getsockname())
         )
     assert "no Dask scheduler answers" in finished.error
+
+
+def test_memory_and_dask_give_the_same_kind_of_result(photo):
+    model = segment_image(photo // 2, 4, features="rgbxy").model
+    lazy, expected = model.apply(da.from_array(photo, 40)), model.apply(photo)
+    assert type(lazy) is type(expected)
+    assert (lazy.n_iter, lazy.converged, lazy.scores) == (0, True, {})
+    assert lazy.inertia == pytest.approx(expected.inertia)
+    assert np.array_equal(lazy.render("mean").compute(), expected.render("mean"))
+    for name, column in expected.stats().items():
+        assert np.array_equal(lazy.stats()[name], column)

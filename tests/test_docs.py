@@ -10,10 +10,11 @@ from pathlib import Path
 import pytest
 
 from segment import options
-from segment.plots import viewer
+from segment.view import viewer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+assert len(PAGES) > 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -13,11 +13,13 @@ from skimage.color import rgb2lab
 
 import segment
 from segment.cluster.rows import fit_rows
-from segment.image.lab import lab_colors
+from segment.data.ranges import ValueRange
+from segment.features.lab import to_lab
 from segment.options import ClusterOptions
 
 REFERENCE = Path(__file__).parent / "data/kmeansv0"
 CASES = json.loads((REFERENCE / "cases.json").read_text())
+assert len(CASES) == 35
 seeds = st.integers(0, 2**32)
 
 
@@ -127,6 +129,34 @@ def test_a_photo_of_many_groups_is_exact(coffee, features, k):
     naive.assert_nearest(X, result.centers, result.labels.ravel()[::7].astype(int) - 1)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("n_features", "k"), [(64, 5), (65, 1), (65, 9), (130, 70), (257, 6)])
+def test_wide_rows_follow_plain_lloyd(n_features, k, dtype):
+    rng = np.random.default_rng(n_features)
+    X = rng.normal(rng.normal(size=(7, n_features))[np.arange(4300) // 700]).astype(dtype)
+    start = X[rng.choice(len(X), k, replace=False)].astype(float)
+    fit = segment.kmeans(X, init=start, max_iter=2, tol=0, empty="keep")
+    frames, centers = naive.lloyd(X.astype(float), start, 2)
+    assert np.array_equal(fit.labels, frames[-1])
+    np.testing.assert_allclose(fit.centers, centers, rtol=1e-11, atol=1e-12)
+
+
+def test_an_image_of_many_bands_follows_plain_lloyd():
+    image = np.random.default_rng(0).integers(0, 256, (70, 67, 90), np.uint8)
+    X = naive.features(image, [1] * 92, 20)
+    result = segment.segment_image(image, init=X[::700], position_weight=20, max_iter=2, tol=0)
+    assert np.array_equal(result.labels.ravel(), naive.lloyd(X, X[::700], 2)[0][-1] + 1)
+    assert np.array_equal(result.model.apply(image).labels, result.labels)
+
+
+@given(seed=seeds, exponent=st.floats(17.5, 20), d=st.sampled_from([1, 2, 9]))
+def test_values_whose_squares_overflow_float32(seed, exponent, d):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (rng.integers(2, 300), d)) * 10**exponent
+    centers = rng.uniform(-1.5, 1.5, (4, d)) * 10**exponent
+    naive.assert_nearest(X, centers, segment.kmeans(X, init=centers, max_iter=0).labels)
+
+
 def test_an_exact_tie_goes_to_the_earlier_centre():
     assert segment.kmeans([0, 1, 2], init=[[2], [0]], max_iter=0).labels.tolist() == [1, 0, 0]
     result = segment.segment_image(np.array([[1.0, 0.0, 0.5]]), 2, init="first", max_iter=0)
@@ -157,7 +187,9 @@ def test_lab_matches_scikit_image():
     colors = np.vstack(
         [np.random.default_rng(0).random((20_000, 3)) ** 2, np.eye(3), [[0] * 3, [1] * 3]]
     )
-    np.testing.assert_allclose(lab_colors(colors), rgb2lab(colors), atol=2e-5)
+    np.testing.assert_allclose(
+        to_lab(colors, ValueRange("float", 0.0, 1.0)), rgb2lab(colors), atol=2e-5
+    )
 
 
 @pytest.mark.parametrize("features", ["lab", "ab", "labxy"])

@@ -272,7 +272,7 @@ def test_every_real_file_segments(run, data):
     finished = run(data / "formats", "-k", 4)
     assert finished.status == 0
     files = [path for path in (data / "formats").glob("*/*") if path.name != "LICENSE"]
-    assert len({row["input"] for row in read_csv("outputs/summary.csv")}) == len(files)
+    assert len({row["input"] for row in read_csv("outputs/summary.csv")}) == len(files) > 100
     first, *others = (
         read(f"outputs/formats/exif-orientation/Landscape_{n}/labels.png") for n in range(1, 9)
     )
@@ -282,5 +282,7 @@ def test_every_real_file_segments(run, data):
 
 @pytest.mark.filterwarnings("ignore:made")
 def test_eight_bit_pngsuite_decodes_as_pillow_does(data):
-    for path in sorted((data / "formats/pngsuite").glob("bas?[023]?0?.png")):
+    paths = sorted((data / "formats/pngsuite").glob("bas?[023]?0?.png"))
+    assert len(paths) == 18
+    for path in paths:
         assert np.array_equal(segment_image(path, 2).photo(), read(path, "RGB")), path.name

@@ -12,7 +12,7 @@ import pytest
 from pictures import BLUE, RED, save, stripes
 
 from segment import SegmentError, SegmentWarning, fit_images, load_model, segment_image
-from segment.image import pool
+from segment.features import pool
 
 VERSION_1 = Path(__file__).parent / "data/model-v1.json"
 
@@ -79,7 +79,6 @@ def test_any_executor_reads_the_images(tmp_path, photo):
         ),
         ([stripes(RED), "none.png"], {}, "none.png: No such file"),
         ([stripes(RED)], {"init": "first"}, "pixel order"),
-        ([stripes(RED)], {"min_size": 5}, "when applying"),
     ],
 )
 def test_bad_fits_name_the_cause(images, options, message):
@@ -108,11 +107,10 @@ def test_the_model_keeps_its_scale_and_its_ids():
     assert result.stats()["color"][1] == "#f9f9f9"
 
 
-@pytest.mark.parametrize("fitted", [1, 1 / 255])
-@pytest.mark.parametrize("applied", [1.0, 1 / 255, 1.004 / 255])
+@pytest.mark.parametrize(("fitted", "applied"), [(1, 1.0), (1, 1 / 255), (1 / 255, 1)])
 def test_a_picture_may_be_stored_another_way_than_the_models(photo, fitted, applied):
     result = segment_image(photo * fitted, 4)
-    assert (result.model.apply(photo * applied).labels == result.labels).mean() > 0.98
+    assert np.array_equal(result.model.apply(photo * applied).labels, result.labels)
 
 
 def test_measurements_past_the_fitted_range_keep_the_models_scale():
@@ -125,13 +123,9 @@ def test_measurements_past_the_fitted_range_keep_the_models_scale():
     ]
 
 
-def test_a_guess_at_the_scale_is_announced(photo):
-    with pytest.warns(SegmentWarning, match="4095 is taken as white"):
-        segment_image(photo, 4).model.apply(photo * np.uint16(16))
-    with pytest.warns(SegmentWarning, match="within 0..1"):
-        segment_image(photo * 3.3, 4).model.apply(photo / 255)
-    with pytest.warns(SegmentWarning, match="not taken as 0..1"):
-        segment_image(photo / 250, 4, features="rgbxy")
+def test_a_dark_frame_keeps_the_models_range(photo):
+    model = segment_image(photo * 1.0, 4).model
+    assert (model.apply(photo / 255).labels == 1).all()
 
 
 def test_fixed_colours_stay_fixed_through_the_file(tmp_path, photo):

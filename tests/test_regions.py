@@ -152,6 +152,7 @@ def test_the_command(run):
 )
 def test_the_scorer_gives_the_benchmarks_own_results(data, index, expected):
     paths = sorted((data / "bsds500/example/segs").glob("*.mat"))
+    assert len(paths) == 5
     truths = [bsds.load_truths(path.parent.with_name("groundTruth") / path.name) for path in paths]
     assert bsds.score([loadmat(path)["segs"][0, index] for path in paths], truths) == pytest.approx(
         expected, abs=1e-5
@@ -160,6 +161,7 @@ def test_the_scorer_gives_the_benchmarks_own_results(data, index, expected):
 
 def test_quality_on_the_bsds500_validation_set(data):
     photos, truths = zip(*bsds.load_split(data / "bsds500", "val"), strict=True)
+    assert len(photos) == 100
     scores = bsds.score([segment_regions(photo).labels for photo in photos], truths)
     assert scores.covering >= 0.57
     assert scores.pri >= 0.795

@@ -5,13 +5,15 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from segment import segment_image
-from segment.plots.viewer import Viewer
+from segment.view.viewer import Viewer
 
 
 @pytest.fixture
 def shown(photo):
     result = segment_image(photo, 4, max_iter=3)
-    return result, Viewer(result.story(r"$\broken{$.jpg"), FigureCanvasAgg(Figure()).figure)
+    return result, Viewer(
+        result.figure_content(r"$\broken{$.jpg"), FigureCanvasAgg(Figure()).figure
+    )
 
 
 def press(viewer, *keys):

@@ -41,6 +41,11 @@ def aligned(rows: Iterable[Sequence[object]], left: int = 0) -> str:
     return "\n".join("  ".join(padded(*pair) for pair in enumerate(row)).rstrip() for row in cells)
 
 
+def announce_compiling() -> None:
+    """For a worker process, which has no console of its own."""
+    Console().compiling()
+
+
 class Console:
     """Lines of output, and below them a progress bar once the work has taken a second."""
 

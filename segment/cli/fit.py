@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from segment.cli import flags
-from segment.cli.console import Console
+from segment.cli.console import Console, announce_compiling
 from segment.errors import OptionError, SegmentError
 from segment.notices import counted
-from segment.options import ImageOptions
+from segment.options import ImageOptions, gather
 
 
 @click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
@@ -41,14 +41,14 @@ def fit(
       segment fit photos/ -k 6 -o model.json
       segment photos/ --model model.json
     """
+    from segment.batch.inputs import find_images
+    from segment.batch.workers import workers_for
     from segment.cli.run import cluster_table
-    from segment.cli.workers import workers_for
-    from segment.image.api import fit_stream
-    from segment.image.colors import to_hex
-    from segment.image.model_file import check_replaceable
-    from segment.output.inputs import find_images
+    from segment.methods.many import fit_stream
+    from segment.model.file import check_replaceable
+    from segment.view.colors import to_hex
 
-    options = flags.build(ImageOptions, values)
+    options = gather(ImageOptions, values)
     check_replaceable(output)
     found, problems = find_images(inputs)
     for problem in problems:
@@ -62,11 +62,13 @@ def fit(
         console.error(f"{name}: {error}")
 
     paths = [item.path.absolute() if dask else item.path for item in found]
-    with workers_for(len(paths), jobs, dask, options.threads) as workers:
-        model, history = fit_stream(paths, options, workers.executor, workers.in_flight, pass_over)
+    with workers_for(len(paths), jobs, dask, options.threads, announce_compiling) as workers:
+        model, history, _ = fit_stream(
+            paths, options, workers.executor, workers.in_flight, pass_over
+        )
     model.save(output)
 
-    sizes = history.run.weights[history.ids.argsort()][: len(model.centers)]
+    sizes = history.sizes
     rows = [
         {
             "id": index + 1,

@@ -10,7 +10,6 @@ import click
 from segment.options import ImageOptions, OutputOptions, RegionOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-Options = TypeVar("Options")
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -58,11 +57,6 @@ def _place_in_help(field: Field[Any]) -> int:
     first = ("n_clusters", "n_regions", "superpixels", "features", "color_space", "position_weight")
     last = ("alpha", "max_pixels", "rng", "threads")
     return -1 if field.name in first else 1 if field.name in last else 0
-
-
-def build(group: type[Options], values: dict[str, Any]) -> Options:
-    names = {field.name for field in fields(group)}  # type: ignore[arg-type]
-    return group(**{name: value for name, value in values.items() if name in names})
 
 
 def flag_of(keyword: str) -> str:

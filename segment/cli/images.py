@@ -5,10 +5,13 @@ from typing import Any
 
 import click
 
+from segment.batch.recipe import KMEANS, REGIONS, Method, Recipe
 from segment.cli import flags
 from segment.cli.console import Console
+from segment.cli.run import Invocation
 from segment.errors import OptionError
-from segment.options import ClusterOptions, ImageOptions, OutputOptions, RegionOptions
+from segment.options import ClusterOptions, ImageOptions, OutputOptions, RegionOptions, gather
+from segment.version import __version__
 
 
 def _run_flags(command: flags.Command) -> flags.Command:
@@ -23,9 +26,7 @@ def _run_flags(command: flags.Command) -> flags.Command:
 @flags.flags_for(ImageOptions, OutputOptions)
 @click.option("--model", type=flags.EXISTING_FILE, help="Apply the clusters from `segment fit`.")
 @_run_flags
-@click.version_option(
-    None, "--version", package_name="kmeans-segment", message="segment %(version)s"
-)
+@click.version_option(__version__, "--version", message="segment %(version)s")
 @click.pass_context
 def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
     """Segment images, or folders of them, by k-means on colour and position.
@@ -45,15 +46,15 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
       segment fit INPUT... -o model.json         learn one set of clusters from many images
       segment regions INPUT...                   split photos into connected regions
       segment table FILE -k K                    cluster the rows of a table
+      segment compile                            compile ahead of the first run
     """
-    options, outputs = flags.build(ImageOptions, values), flags.build(OutputOptions, values)
     if model:
         fitted = *vars(ClusterOptions()), "features", "color_space", "position_weight", "colors"
         for name in fitted:
             source = context.get_parameter_source(name)
             if name != "threads" and source == click.core.ParameterSource.COMMANDLINE:
                 raise OptionError(name, "is fixed by the model; leave it out, or fit again")
-    return _run(context.obj, options, outputs, model, values)
+    return _run(context.obj, KMEANS, gather(ImageOptions, values), values, model)
 
 
 @click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
@@ -71,17 +72,15 @@ def regions(console: Console, /, **values: Any) -> int:
       segment regions photo.jpg -n 6 --select @90,40  cut out the region at a point
       segment regions photo.jpg --superpixels 500
     """
-    options, outputs = flags.build(RegionOptions, values), flags.build(OutputOptions, values)
-    return _run(console, options, outputs, None, values)
+    return _run(console, REGIONS, gather(RegionOptions, values), values)
 
 
 def _run(
     console: Console,
+    method: Method,
     options: ImageOptions | RegionOptions,
-    outputs: OutputOptions,
-    model: Path | None,
     values: dict[str, Any],
+    model: Path | None = None,
 ) -> int:
-    from segment.cli.run import Run  # Only now, so that --help is quick
-
-    return flags.build(Run, values).start(console, options, outputs, model)
+    recipe = Recipe(method, options, gather(OutputOptions, values), resume=values["resume"])
+    return gather(Invocation, values).start(console, recipe, model)

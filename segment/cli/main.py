@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import click
 
+from segment.cli.compile import compile_kernels
 from segment.cli.console import Console
 from segment.cli.fit import fit
 from segment.cli.flags import flag_of
@@ -15,7 +16,7 @@ from segment.cli.table import table
 from segment.errors import OptionError, SegmentError
 from segment.notices import listening
 
-_COMMANDS = {"fit": fit, "regions": regions, "table": table}
+_COMMANDS = {"compile": compile_kernels, "fit": fit, "regions": regions, "table": table}
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
 
 

@@ -13,7 +13,7 @@ from segment.cli import flags
 from segment.cli.console import Console, aligned, printable
 from segment.errors import InputError
 from segment.notices import counted
-from segment.options import ClusterOptions, TableOptions
+from segment.options import ClusterOptions, TableOptions, gather
 
 if TYPE_CHECKING:
     from segment.table.study import Study
@@ -50,11 +50,12 @@ def table(
       segment table flowers.xlsx -k auto --standardize --figure
       segment table wdbc.data -k 2 --ignore 1 --classes 2 --n-init 100
     """
-    from segment.output.inputs import file_input, result_folders
+    from segment.batch.inputs import file_input, result_folders
+    from segment.io.folder import ResultFolder
     from segment.table.columns import read_table
     from segment.table.study import Study
 
-    options, reading = flags.build(ClusterOptions, values), flags.build(TableOptions, values)
+    options, reading = gather(ClusterOptions, values), gather(TableOptions, values)
     try:
         study = Study(read_table(file, reading), options)
     except InputError as error:
@@ -62,7 +63,7 @@ def table(
 
     files, report = study.files(), study.report()
     if figure or show:
-        from segment.plots import canvas, rows
+        from segment.view import canvas, rows
 
         fit, names = study.fit, study.table.names
         names = [f"{name}, standardized" for name in names] if options.standardize else names
@@ -77,7 +78,7 @@ def table(
     if figure:
         files["figure.png"] = lambda target: target.write(canvas.to_png(plot.draw, rows.SIZE))
     (folder,) = result_folders([file_input(file)], output)
-    folder.write(files, asdict(options) | asdict(reading), report)
+    ResultFolder(folder, file).write(files, asdict(options) | asdict(reading), report)
 
     console.close()
     if as_json:
@@ -92,7 +93,7 @@ def table(
             _outcomes(study),
         )
         console.result("\n\n".join(filter(None, parts)))
-    console.notice(f"results are in {folder.path}")
+    console.notice(f"results are in {folder}")
     if show:
         canvas.to_window(plot.draw, rows.SIZE, file.name)
     return 0

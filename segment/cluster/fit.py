@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
-from segment.cluster.assignment import Assignment
+from segment.cluster.assign.assignment import Assignment
+from segment.cluster.assign.residuals import summed_residuals
 from segment.cluster.criterion import CRITERION, completed_likelihood
-from segment.cluster.digest import digest
 from segment.cluster.lloyd import Step, lloyd
-from segment.cluster.misfits import summed_misfit
-from segment.cluster.samples import Samples
-from segment.cluster.starts import REPEATABLE, Order, Starter
+from segment.cluster.samples.samples import Samples
+from segment.cluster.starts.coreset import draw_coreset
+from segment.cluster.starts.strategies import REPEATABLE, Order, Starter
 from segment.errors import OptionError
 from segment.notices import counted, listener, notify
 from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, MAX_CLUSTERS, ClusterOptions
@@ -47,6 +47,11 @@ class Run:
     def n_iter(self) -> int:
         return len(self.path) - 1
 
+    @property
+    def scores(self) -> dict[int, float]:
+        """The score of each k that "auto" tried."""
+        return {k: score for k, (score, _) in self.candidates.items()}
+
 
 Observer = Callable[[Run, Array], None]
 """Sees every run that competes, with its labels as (blocks, 64)."""
@@ -74,7 +79,7 @@ def _best_count(
 ) -> Run:
     """Each candidate is just what asking for its k would give."""
     options = replace(options, rng=seed_of(options.rng))
-    judged = digest(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng))
+    judged = draw_coreset(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng))
     candidates: dict[int, tuple[float, Run]] = {}
     for k in AUTO_CLUSTERS:
         run = _best_start(samples, replace(options, n_clusters=k), order, None)[0]
@@ -127,13 +132,15 @@ def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> l
 def _summarise(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> Run:
     samples, last = assignment.samples, steps[-1]
     moments = samples.moments
-    path, weights, means = (np.array([step[n] for step in steps]) for n in range(3))
+    path = np.array([step.centers for step in steps])
+    weights = np.array([step.weights for step in steps])
+    means = np.array([step.means for step in steps])
     # Inertia = total scatter − scatter between the means + the means' distance from the centres.
     gains = ((means - moments.mean) ** 2 - (means - path) ** 2).sum(axis=2)
     inertias = np.maximum(moments.scatter - (weights * gains).sum(axis=1), 0)
     offset = np.sqrt(moments.weight * moments.scatter) * np.linalg.norm(moments.mean)
     if inertias[-1] < _TRUSTED_SHARE * (moments.scatter + offset):
-        inertias[-1] = summed_misfit(samples, last.centers, assignment.labels)
+        inertias[-1] = summed_residuals(samples, last.centers, assignment.labels)
     dropping = may_drop and last.exhausted
     kept = np.flatnonzero(last.weights) if dropping else np.arange(len(last.weights))
     return Run(path, inertias, last.weights, last.means, kept, last.converged)

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from segment.arrays import Array, Floats, kernel_dtype
-from segment.cluster.assignment import nearest_labels
+from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
-from segment.cluster.samples import Samples
-from segment.cluster.starts import Order
-from segment.cluster.tiles import Tiling
+from segment.cluster.samples.packing import pack, row_blocks
+from segment.cluster.samples.samples import Samples
+from segment.cluster.starts.strategies import Order
 from segment.errors import InputError
-from segment.options import ClusterOptions, Count, thread_count
+from segment.options import ClusterOptions, thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,50 +48,31 @@ class Fit:
     scores: dict[int, float] = field(repr=False)
 
 
-def kmeans(X: ArrayLike, n_clusters: Count = None, **options: Any) -> Fit:
-    """Cluster the rows of an array by exact k-means.
-
-    Parameters
-    ----------
-    X : (N, d) or (N,) array of finite numbers
-    n_clusters : int or "auto"
-        8 by default, or the number of centres in `init`.
-    **options
-        standardize, init, n_init, max_iter, tol, empty, rng and threads.
-
-    Examples
-    --------
-    >>> kmeans([[0, 0], [9, 9], [0, 2], [9, 7]], 2, init="first").centers.tolist()
-    [[0.0, 1.0], [9.0, 8.0]]
-    """
-    return fit_rows(X, ClusterOptions(n_clusters, **options))
-
-
 def fit_rows(
     X: ArrayLike,
     options: ClusterOptions,
     weights: Floats | None = None,
     observe: Callable[[Fit], None] | None = None,
 ) -> Fit:
-    """`kmeans` with optional weights above zero. `observe` sees the outcome of every start."""
+    """Cluster rows, with optional weights above zero. `observe` sees the outcome of every start."""
     rows = as_rows(X)
-    tiling, samples = _lay_out(rows, options.threads, weights)
+    samples = _samples_of(rows, options.threads, weights)
     if options.standardize:
-        samples = samples.rescaled(samples.spreads())
+        samples = samples.rescaled(samples.deviations())
 
     def outcome(run: Run, labels: Array | None) -> Fit:
         ids = np.zeros(len(run.centers), np.int32)
         ids[run.kept] = np.arange(len(run.kept))
         labels = nearest_labels(samples, run.centers) if labels is None else labels
         return Fit(
-            tiling.paint(labels, ids).ravel(),
+            ids.take(labels.reshape(-1)[: len(rows)]),
             run.centers[run.kept],
             run.inertia,
             run.n_iter,
             run.converged,
             run.path[:, run.kept],
             samples.blocks.divisor,
-            {k: score for k, (score, _) in run.candidates.items()},
+            run.scores,
         )
 
     order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))
@@ -102,9 +82,9 @@ def fit_rows(
 
 def nearest_rows(X: ArrayLike, centers: Floats, threads: int | None = None) -> Array:
     """The index of the centre nearest to each row."""
-    tiling, samples = _lay_out(as_rows(X), threads, None)
-    labels = nearest_labels(samples, np.asarray(centers, np.float64))
-    return tiling.paint(labels, np.arange(len(centers), dtype=np.int32)).ravel()
+    rows = as_rows(X)
+    labels = nearest_labels(_samples_of(rows, threads, None), np.asarray(centers, np.float64))
+    return labels.reshape(-1)[: len(rows)].astype(np.int32)
 
 
 def as_rows(X: ArrayLike) -> Array:
@@ -125,13 +105,14 @@ def as_rows(X: ArrayLike) -> Array:
     return rows.astype(kernel_dtype(rows.dtype), copy=False).reshape(len(rows), -1)
 
 
-def _lay_out(rows: Array, threads: int | None, weights: Floats | None) -> tuple[Tiling, Samples]:
-    tiling = Tiling((len(rows), 1), None, thread_count(threads))
-    values = tiling.cut(rows[:, None], range(rows.shape[1]))
-    samples = Samples(tiling.blocks(values, weights=weights), tiling.threads)
+def _samples_of(rows: Array, threads: int | None, weights: Floats | None) -> Samples:
+    threads, (n_rows, n_columns) = thread_count(threads), rows.shape
+    values = pack(rows, range(n_columns), threads)
+    blocks = row_blocks(values, n_rows, np.zeros(n_columns), np.ones(n_columns), weights)
+    samples = Samples(blocks, threads)
     if not np.isfinite(samples.moments.scatter):
         bad = np.flatnonzero(~np.isfinite(rows).all(axis=1))
         if len(bad):
             raise InputError(f"row {bad[0]} holds NaN or infinity; drop or fill such rows first")
         raise InputError("the values are too large to square; scale them down first")
-    return tiling, samples
+    return samples

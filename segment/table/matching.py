@@ -43,6 +43,17 @@ class Match:
 def match_classes(classes: ArrayLike, labels: ArrayLike) -> Match:
     """Match clusters to classes so that the most rows are right; their numbers may differ.
 
+    Parameters
+    ----------
+    classes : (N,) array
+        The known class of each row, as numbers or names.
+    labels : (N,) array
+        The cluster of each row.
+
+    Returns
+    -------
+    Match
+
     Examples
     --------
     >>> match = match_classes(["cat", "cat", "dog", "dog"], [1, 1, 0, 1])

@@ -1,0 +1,1 @@
+"""Many inputs in one run: finding them, workers, and the summary."""

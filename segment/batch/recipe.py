@@ -1,0 +1,83 @@
+"""One image from file to result folder: the task that a run hands to its executor."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from segment.io.folder import ResultFolder, stamp
+from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_count
+
+# The engine loads only when an image is processed, so a process that just hands out work is light.
+if TYPE_CHECKING:
+    from segment.data.pixels import Pixels
+    from segment.model.model import Model
+    from segment.result.segmentation import Segmentation
+
+
+class Method(NamedTuple):
+    function: str  # As module:name. It takes the pixels and the options.
+    ending: str  # Of the names of its result folders
+
+    def load(self) -> Callable[[Pixels, Any], Segmentation]:
+        function: Callable[[Pixels, Any], Segmentation] = resolve_name(self.function)
+        return function
+
+
+KMEANS = Method("segment.methods.image:cluster_image", "")
+REGIONS = Method("segment.methods.regions.api:split_image", "-regions")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to do with every image of a run."""
+
+    method: Method
+    options: ImageOptions | RegionOptions
+    outputs: OutputOptions
+    model: Model | None = None
+    resume: bool = False
+
+    def settings(self) -> dict[str, Any]:
+        """All that the files depend on, as it reads back from a manifest."""
+        settings = {
+            field.name: getattr(group, field.name)
+            for group in (self.options, self.outputs)
+            for field in fields(group)
+            if field.name != "threads"
+        }
+        if self.options.mask is not None:
+            settings["mask"] = [Path(self.options.mask).name, *stamp(Path(self.options.mask))]
+        if self.model:
+            import hashlib
+
+            from segment.model.file import to_json
+
+            settings["model"] = hashlib.sha256(to_json(self.model).encode()).hexdigest()
+        return dict(json.loads(json.dumps(settings)))
+
+    def segment(self, path: Path) -> Segmentation:
+        from segment.data.loading import load_pixels
+
+        options, threads = self.options, thread_count(self.options.threads)
+        pixels = load_pixels(path, options, threads)
+        if self.model:
+            from segment.model.model import apply_model
+
+            return apply_model(self.model, pixels, options.min_size, threads)
+        return self.method.load()(pixels, options)
+
+    def save(self, result: Segmentation, folder: ResultFolder) -> dict[str, Any]:
+        from segment.result.files import save_result
+
+        return save_result(result, folder, self.outputs, self.settings())
+
+    def process(self, source: Path, folder: Path) -> dict[str, Any]:
+        """Fill `folder` from `source`, and give the report."""
+        results = ResultFolder(folder, source)
+        report = results.finished_report(self.settings()) if self.resume else None
+        return report or self.save(self.segment(source), results)

@@ -1,0 +1,50 @@
+"""Running the usual jobs on small made-up inputs, which compiles every kernel that they need."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from segment.arrays import Array
+from segment.methods.image import segment_image
+from segment.methods.many import fit_images
+from segment.methods.regions.api import segment_regions
+from segment.methods.rows import kmeans
+from segment.notices import listener, listening, report_progress
+
+_SHAPE = 600, 700  # Large enough to take the routes that photos take
+
+
+def rehearse() -> None:
+    with TemporaryDirectory() as folder, listening(listener()._replace(notice=lambda _: None)):
+        jobs = list(_jobs(Path(folder)))
+        for done, job in enumerate(jobs, 1):
+            job()
+            report_progress("compiling", done, len(jobs))
+
+
+def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
+    def cluster(image: Array, color_space: str, weight: float | None) -> None:
+        options: dict[str, Any] = {"color_space": color_space, "position_weight": weight}
+        fit_images([image], 3, max_iter=1, **options)
+        # The last of these colours wins no pixel, so an empty cluster has to move too.
+        segment_image(image, colors="black,white,white", empty="relocate", max_iter=1, **options)
+        result = segment_image(image, 3, max_iter=1, **options)
+        result.save(folder, gif=True)
+        result.model.apply(image, min_size=4).save(folder, overlay=True, select="#808080")
+
+    rng = np.random.default_rng(0)
+    photo = rng.integers(0, 256, (*_SHAPE, 3), np.uint8)
+    deep = rng.integers(0, 65536, (*_SHAPE, 3), np.uint16)
+    for image, weight in product((photo, photo[..., 0], deep, deep[..., 0]), (None, 0.25)):
+        yield partial(cluster, image, "rgb", weight)
+    for weight in None, 0.25:
+        yield partial(cluster, photo, "lab", weight)
+    for image in photo, photo[::2, ::2]:
+        yield partial(lambda image: segment_regions(image).save(folder, overlay=True), image)
+    for n_columns in 3, 4:
+        yield partial(kmeans, rng.random((5000, n_columns)), 3)

@@ -1,0 +1,157 @@
+"""The kernel that gives every sample its nearest centre, and keeps each cluster's sums.
+
+It cuts down the centres three times: to those that could win somewhere in a group's box, then in a
+block's box, then for each sample. All that runs in float32 with a bound on its error. Whatever is
+too close to call goes to float64, so a label is always the one that plain float64 would give.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.assign.pruning import prune
+from segment.cluster.assign.ranking import label_block
+from segment.cluster.assign.scratch import Scratch, set_terms
+from segment.cluster.samples.blocks import GROUP, Blocks, raw_lanes, raw_value, weight_lanes
+from segment.cluster.samples.boxes import Boxes
+from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import (
+    WIDTH,
+    as_lanes,
+    bits,
+    count_lanes,
+    first_lane,
+    first_lanes,
+    load,
+    prefetch,
+    store,
+    total,
+    where,
+)
+from segment.jit.parts import claim
+
+MIXED = -1
+_LOOKAHEAD = 6
+_BULK_MOVE = 8  # From this many samples on, masked vector sums beat adding them one by one.
+
+
+class State(NamedTuple):
+    """What one assignment leaves for the next. Label k means that a sample has no cluster yet."""
+
+    labels: Array  # (blocks, 64) uint16
+    owners: Array  # (groups × 64,) int32: the centre that took a block whole, or MIXED
+    # (parts, k + 1, features + 2), or no parts to skip them: each cluster's weighted raw features,
+    # its weight, and the magnitude of all that was subtracted, which bounds the rounding error.
+    sums: Floats
+
+
+@kernel
+def assign(
+    queue: Array,
+    blocks: Blocks,
+    boxes: Boxes,
+    parts: Array,
+    centers: Floats,
+    state: State,
+    scratch: Scratch,
+) -> None:
+    root, candidates, lists = boxes.anchors[-1], scratch.every_center, scratch.of_groups
+    for part in claim(queue):
+        for first in range(parts[part], parts[part + 1], WIDTH):
+            n_groups = min(WIDTH, parts[part + 1] - first)
+            set_terms(blocks, root, centers, candidates, scratch)
+            prune(boxes, boxes.first_group + first, n_groups, candidates, lists, scratch)
+            for index in range(n_groups):
+                left = lists.slots[index, : lists.lengths[index]]
+                _assign_group(blocks, boxes, first + index, centers, left, part, state, scratch)
+
+
+@inline
+def _assign_group(
+    blocks: Blocks,
+    boxes: Boxes,
+    group: int,
+    centers: Floats,
+    candidates: Array,
+    part: int,
+    state: State,
+    scratch: Scratch,
+) -> None:
+    """Label one group, in which only the `candidates` among the centres can win."""
+    first, anchor, lists = group * GROUP, boxes.anchors[group], scratch.of_blocks
+    if len(candidates) == 1 and bits(load(state.owners, first) == candidates[0]) == -1:
+        return
+    n_blocks = min(GROUP, blocks.used.shape[0] - first)
+    set_terms(blocks, anchor, centers, candidates, scratch)
+    leaders = prune(boxes, first, n_blocks, candidates, lists, scratch)
+    single = bits(load(lists.lengths, 0) == 1)
+    pending = ~(single & bits(leaders == load(state.owners, first))) & first_lanes(n_blocks)
+    # Blocks are visited too irregularly for the processor to guess what to fetch.
+    ahead = pending
+    for _ in range(_LOOKAHEAD):
+        ahead = _fetch_next(blocks, first, ahead, state, scratch)
+    while pending:
+        ahead = _fetch_next(blocks, first, ahead, state, scratch)
+        index = first_lane(pending)
+        pending &= pending - 1
+        block, slots = first + index, lists.slots[index, : lists.lengths[index]]
+        if single >> index & 1:
+            state.owners[block] = owner = candidates[slots[0]]
+            labels = as_lanes(owner, np.uint16)
+        else:
+            state.owners[block] = MIXED
+            labels = label_block(blocks, block, anchor, centers, candidates, slots, scratch)
+        moved = ~bits(labels == load(state.labels, block)) & blocks.used[block]
+        if moved:
+            if state.sums.shape[0]:
+                store(scratch.chosen, 0, labels)
+                _move(blocks, block, moved, part, state, scratch)
+            store(state.labels, block, labels)
+
+
+@inline
+def _fetch_next(blocks: Blocks, first: int, ahead: int, state: State, scratch: Scratch) -> int:
+    """Prefetch the first of the blocks in the mask `ahead`, and give the others."""
+    if ahead:
+        block = first + first_lane(ahead)
+        prefetch(state.labels, block)
+        prefetch(state.labels, (block, WIDTH // 2))
+        for channel in range(min(len(scratch.channels), 4)):
+            prefetch(blocks.values, (block, channel))
+        for axis in range(len(scratch.features) - len(scratch.channels)):
+            prefetch(blocks.steps, (min(block, len(blocks.steps) - 1), axis))
+    return ahead & (ahead - 1)
+
+
+@inline
+def _move(
+    blocks: Blocks, block: int, moved: int, part: int, state: State, scratch: Scratch
+) -> None:
+    """Move the `moved` lanes from the sums of their old clusters to those in `scratch.chosen`."""
+    sums, labels, n_features = state.sums, scratch.chosen, len(scratch.features)
+    while moved:
+        lane = first_lane(moved)
+        old, new = state.labels[block, lane], labels[lane]
+        alike = moved & bits(load(state.labels, block) == old) & bits(load(labels, 0) == new)
+        magnitude = 0.0
+        if count_lanes(alike) >= _BULK_MOVE:
+            weights = where(alike, weight_lanes(blocks, block), 0)
+            weight = total(weights)
+            for feature in range(n_features):
+                amount = total(raw_lanes(blocks, block, feature) * weights)
+                sums[part, old, feature] -= amount
+                sums[part, new, feature] += amount
+                magnitude += abs(amount)
+            moved ^= alike
+        else:
+            weight = blocks.weights[block, lane] if blocks.weights.shape[0] else 1.0
+            for feature in range(n_features):
+                amount = raw_value(blocks, block, feature, lane) * weight
+                sums[part, old, feature] -= amount
+                sums[part, new, feature] += amount
+                magnitude += abs(amount)
+            moved &= moved - 1
+        sums[part, old, n_features] -= weight
+        sums[part, new, n_features] += weight
+        sums[part, old, n_features + 1] += magnitude

@@ -1,0 +1,82 @@
+"""Ruling out the centres that cannot win anywhere in a box."""
+
+import numpy as np
+
+from segment.arrays import Array
+from segment.cluster.assign.scratch import HEADROOM, ROUNDOFF, UNDERFLOW, Scratch, Shortlists
+from segment.cluster.samples.boxes import Boxes
+from segment.jit.compiler import inline
+from segment.jit.lanes import (
+    Lanes,
+    absolute,
+    as_lanes,
+    bits,
+    first_lane,
+    first_lanes,
+    load,
+    minimum,
+    multiply_add,
+    store,
+    where,
+)
+
+_MOST_BOXED_FEATURES = 64  # With more, boxes are too roomy to rule anything out.
+
+
+@inline
+def prune(
+    boxes: Boxes, first: int, n_boxes: int, candidates: Array, lists: Shortlists, scratch: Scratch
+) -> Lanes:
+    """List for each box the slots that beat its middle's best at some corner (Kanungo, 2002).
+
+    The `candidates` have their terms set. This gives the best centre at each middle.
+    """
+    n_features, n_slots = len(scratch.features), len(candidates)
+    if n_features > _MOST_BOXED_FEATURES and n_slots > 1:
+        for box in range(n_boxes):
+            lists.lengths[box] = n_slots
+            for slot in range(n_slots):
+                lists.slots[box, slot] = slot
+        return as_lanes(0, np.int32)
+    terms = scratch.terms
+    best, leader = as_lanes(np.inf, np.float32), as_lanes(candidates[0], np.int32)
+    for slot in range(n_slots):
+        scores = as_lanes(terms[slot, n_features], np.float32)
+        for feature in range(n_features):
+            scores = multiply_add(
+                load(boxes.middles, (feature, first)), terms[slot, feature], scores
+            )
+        store(scratch.scores, slot, scores)
+        leader = where(scores < best, candidates[slot], leader)
+        best = minimum(scores, best)
+
+    wanted = first_lanes(n_boxes)
+    for slot in range(n_slots):
+        led = bits(leader == candidates[slot]) & wanted
+        if led:
+            for feature in range(n_features):
+                others = load(scratch.leaders, feature)
+                store(scratch.leaders, feature, where(led, terms[slot, feature], others))
+
+    error = 8 * (n_features + 8) * ROUNDOFF
+    reach = as_lanes(0, np.float32)
+    for feature in range(n_features):
+        far = absolute(load(boxes.middles, (feature, first))) + load(boxes.halves, (feature, first))
+        far += absolute(load(scratch.leaders, feature))
+        reach = multiply_add(far, far, reach)
+    limit = best + multiply_add(reach * HEADROOM, error / HEADROOM, UNDERFLOW)
+
+    store(lists.lengths, 0, 0)
+    for slot in range(n_slots):
+        gain = limit + terms[slot, n_features] * error
+        for feature in range(n_features):
+            slope = absolute(load(scratch.leaders, feature) - terms[slot, feature])
+            gain = multiply_add(slope, load(boxes.halves, (feature, first)), gain)
+        # Asked this way round, an overflow to NaN keeps the slot.
+        kept = ~bits(load(scratch.scores, slot) > gain) & wanted
+        while kept:
+            lane = np.uint64(first_lane(kept))
+            lists.slots[lane, np.uint32(lists.lengths[lane])] = slot
+            lists.lengths[lane] += 1
+            kept &= kept - 1
+    return leader

@@ -1,0 +1,1 @@
+"""From pixels to the samples that the engine clusters."""

@@ -1,0 +1,195 @@
+"""Deciding which pixels share a block. The tighter a block's box, the less work it needs."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
+from segment.data.grid import Grid
+from segment.data.ranges import ValueRange
+from segment.features import morton
+from segment.jit.compiler import inline, kernel, unrolled
+from segment.jit.lanes import WIDTH, as_real, first_lanes, load, store, where
+from segment.jit.parts import claim, spread
+
+SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
+_SIDE = 8
+
+
+class Members(NamedTuple):
+    """Which pixels each block holds: lane i is the pixel at its corner plus its step i."""
+
+    corners: Array  # (blocks, 3) int32: x, y and the plane, which no block leaves
+    steps: Array  # (blocks, 2, 64) uint8 in x and y, or (1, 2, 64) if all blocks have the same
+    used: Array  # (blocks,) int64, a bit for each lane that holds a pixel
+    covers_all: bool
+
+
+class Keying(NamedTuple):
+    """How a pixel becomes its sort key: each channel to a byte, and the bytes to a Morton code."""
+
+    low: float
+    factor: float
+    shift: int
+    pixel: Sequence[int]  # As long as a pixel has channels
+
+
+def by_position(grid: Grid, included: Mask | None) -> Members:
+    """Tiles of 8×8 pixels, or flatter for a thin image."""
+    n_planes, height, width = grid.planes
+    tile_width = min(_power_of_two(width), max(_SIDE, WIDTH // _power_of_two(height)))
+    tile_height = WIDTH // tile_width
+    n_tiles = n_planes * -(-height // tile_height) * -(-width // tile_width)
+    corners, used = np.empty((n_tiles, 3), np.int32), np.empty(n_tiles, np.int64)
+    tile = tile_height, tile_width
+    n_blocks = _list_tiles(grid.planes, tile, kernel_mask(included), corners, used)
+    steps = np.array([np.divmod(np.arange(WIDTH), tile_width)[::-1]], np.uint8)
+    return Members(corners[:n_blocks], steps, used[:n_blocks], included is None)
+
+
+def by_color(
+    values: Array, grid: Grid, included: Mask | None, side: int, levels: ValueRange, threads: int
+) -> Members:
+    """The pixels of each square of `side`, sorted by their first three channels.
+
+    Where position counts for little, texture is what makes a tile's box large. Sorting costs as
+    much as a few iterations, and leaves a fraction of the distances to compute in each of them.
+    """
+    counts = _count_in_squares(grid, included, side)
+    # Whole squares go first, so that no group of blocks straddles two of them.
+    order = np.argsort(counts.ravel() < side * side, kind="stable")
+    starts = np.append(0, np.cumsum(-(-counts.ravel()[order] // WIDTH)))
+    planes, rows, columns = np.unravel_index(order, counts.shape)
+    squares = np.column_stack([columns * side, rows * side, planes, starts[:-1]])
+
+    n_blocks, n_channels = int(starts[-1]), values.shape[-1]
+    members = Members(
+        np.empty((n_blocks, 3), np.int32),
+        aligned((n_blocks, 2, WIDTH), np.uint8),
+        np.empty(n_blocks, np.int64),
+        included is None,
+    )
+    key_bits = 2 * side.bit_length() - 3  # Half as many keys as pixels
+    pixel = unrolled(range(n_channels), n_channels == 3)
+    keying = Keying(levels.low, 256 / levels.span, morton.CODE_BITS - key_bits, pixel)
+    scratch = [
+        (
+            np.empty((side, side), np.uint16),
+            np.empty(2**key_bits + 1, np.uint32),
+            np.empty(side * side + WIDTH, np.uint16),
+        )
+        for _ in range(threads)
+    ]
+    image = frozen(values).reshape(-1), grid.planes, kernel_mask(included)
+    spread(_sort, len(squares), threads, *image, keying, squares, members, private=scratch)
+    return members
+
+
+def _count_in_squares(grid: Grid, included: Mask | None, side: int) -> Array:
+    """How many pixels each square includes, as (planes, rows of squares, columns of squares)."""
+    n_planes, height, width = grid.planes
+    tops, lefts = np.arange(0, height, side), np.arange(0, width, side)
+    if included is None:
+        counts = np.outer(np.diff(tops, append=height), np.diff(lefts, append=width))
+        return np.tile(counts, (n_planes, 1, 1))
+    planes = included.reshape(grid.planes)
+    bands = [planes[:, top : top + side].sum(axis=1, dtype=np.uint16) for top in tops]
+    return np.add.reduceat(np.stack(bands, axis=1), lefts, axis=2, dtype=np.int64)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
+
+
+@kernel
+def _list_tiles(
+    shape: tuple[int, int, int], tile: tuple[int, int], included: Mask, corners: Array, used: Array
+) -> int:
+    """List the tiles that hold a pixel. They snake through bands, so 64 in a row form a square."""
+    (n_planes, height, width), (tile_height, tile_width) = shape, tile
+    n_blocks, band_height = 0, _SIDE * tile_height
+    n_bands, n_columns = (height - 1) // band_height + 1, (width - 1) // tile_width + 1
+    for band in range(n_planes * n_bands):
+        plane, band_top = band // n_bands, band % n_bands * band_height
+        for step in range(n_columns):
+            left = (n_columns - 1 - step if band % 2 else step) * tile_width
+            for top in range(band_top, min(band_top + band_height, height), tile_height):
+                rows, columns = min(tile_height, height - top), min(tile_width, width - left)
+                lanes = -1
+                if len(included) or rows * columns < WIDTH:
+                    lanes = 0
+                    for row in range(rows):
+                        first = (plane * height + top + row) * width + left
+                        for column in range(columns):
+                            is_used = included[np.uint64(first + column)] if len(included) else True
+                            lanes |= is_used << (row * tile_width + column)
+                corners[n_blocks, 0], corners[n_blocks, 1], corners[n_blocks, 2] = left, top, plane
+                used[n_blocks] = lanes
+                n_blocks += lanes != 0
+    return n_blocks
+
+
+@kernel
+def _sort(
+    queue: Array,
+    image: Array,
+    shape: tuple[int, int, int],
+    included: Mask,
+    keying: Keying,
+    squares: Array,
+    members: Members,
+    scratch: tuple[Array, Array, Array],
+) -> None:
+    """A counting sort of each square. Excluded pixels get the key past the last."""
+    keys, slots, order = scratch
+    excluded, height, width = len(slots) - 1, shape[1], shape[2]
+    for square in claim(queue):
+        left, top, plane = squares[square, 0], squares[square, 1], squares[square, 2]
+        rows, columns = min(len(keys), height - top), min(len(keys), width - left)
+        for key in range(len(slots)):
+            slots[key] = 0
+        for row in range(rows):
+            first = (plane * height + top + row) * width + left
+            for column in range(columns):
+                keys[row, column] = _key(image, (first + column) * len(keying.pixel), keying)
+            for column in range(columns if included.shape[0] else 0):
+                if not included[np.uint64(first + column)]:
+                    keys[row, column] = excluded
+            for column in range(columns):
+                slots[keys[row, column]] += 1
+        count = 0
+        for key in range(excluded):
+            slots[key], count = count, count + slots[key]
+        slots[excluded] = count
+        for row in range(rows):
+            for column in range(columns):
+                slot = slots[keys[row, column]]
+                slots[keys[row, column]], order[slot] = slot + 1, row * 256 + column
+
+        for start in range(0, count, WIDTH):
+            block = squares[square, 3] + start // WIDTH
+            members.used[block] = used = first_lanes(min(count - start, WIDTH))
+            members.corners[block, 0], members.corners[block, 1] = left, top
+            members.corners[block, 2] = plane
+            packed = where(used, load(order, start), order[start])
+            store(members.steps, (block, 0), packed)
+            store(members.steps, (block, 1), as_real(packed) * (1 / 256))
+
+
+@inline
+def _key(image: Array, start: int, keying: Keying) -> np.uint32:
+    first, last = _level(image, start, keying), len(keying.pixel) - 1
+    if last == 0:
+        return np.uint32(first)
+    second, third = _level(image, start + 1, keying), _level(image, start + min(last, 2), keying)
+    return np.uint32(morton.encode(first, second, third) >> np.uint32(keying.shift))
+
+
+@inline
+def _level(image: Array, index: int, keying: Keying) -> Any:
+    value = image[np.uint64(index)]
+    if isinstance(value, np.uint8):
+        return value
+    level = (value - keying.low) * keying.factor
+    return np.uint8(min(level, 255.0) if level > 0 else 0.0)  # NaN is 0 too.

@@ -1,0 +1,112 @@
+"""The one place where pixels become features, whether they come in tiles or in a list."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Protocol, Self
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.samples.blocks import Blocks, points_of
+from segment.cluster.samples.packing import pack, row_blocks
+from segment.cluster.samples.samples import Samples
+from segment.data.grid import Grid
+from segment.data.opening import Image
+from segment.data.pixels import Pixels
+from segment.data.ranges import BYTES, ValueRange
+from segment.errors import InputError
+from segment.features.color import Color
+from segment.features.picking import picked_features
+from segment.features.position import Position
+from segment.features.tiling import Tiling
+from segment.options import DEFAULT_POSITION_WEIGHT, ImageOptions
+
+SHARES = Grid.of((1, 1, 1))
+"""The grid of positions that are given as shares of the longest side."""
+
+
+class FeatureGroup(Protocol):
+    """Some neighbouring columns of the features. A model stores each group's fields."""
+
+    def __len__(self) -> int: ...
+
+    def units(self, grid: Grid) -> tuple[list[float], list[float]]:
+        """The offset and the divisor of each column: a feature is (raw − offset) / divisor."""
+
+
+@dataclass(frozen=True)
+class FeatureSpace:
+    """All that it takes to turn pixels into the same features again."""
+
+    color: Color
+    position: Position
+    deviations: tuple[float, ...]  # What standardizing divides each feature by
+
+    @classmethod
+    def choose(cls, options: ImageOptions, n_channels: int, value_range: ValueRange) -> Self:
+        if options.color_space == "lab" and n_channels not in (1, 3):
+            raise InputError(f"Lab needs a colour or grey image, and this has {n_channels} bands")
+        channels, coordinates = picked_features(options, n_channels)
+        weight = options.position_weight
+        return cls(
+            Color(n_channels, options.color_space, channels, value_range),
+            Position(coordinates, DEFAULT_POSITION_WEIGHT if weight is None else float(weight)),
+            (1.0,) * (len(channels) + len(coordinates)),
+        )
+
+    @property
+    def groups(self) -> tuple[FeatureGroup, ...]:
+        """In the order of the columns. Position is last, because blocks do not store it."""
+        return self.color, self.position
+
+    def units(self, grid: Grid) -> tuple[Floats, Floats]:
+        offsets, divisors = zip(*(group.units(grid) for group in self.groups), strict=True)
+        return np.concatenate(offsets), np.concatenate(divisors) * self.deviations
+
+    def standardized(self, samples: Samples) -> Self:
+        """Divide channels by their deviations, and positions by that of an average channel."""
+        of_channels = samples.deviations()[: len(self.color)]
+        typical = 1.0
+        if (of_channels != 1).any():
+            typical = float(np.sqrt(samples.moments.variance[: len(self.color)].mean()))
+        return replace(self, deviations=(*of_channels.tolist(), *[typical] * len(self.position)))
+
+    def adapted_to(self, image: Image) -> Self:
+        color = self.color.adapted_to(image)
+        return self if color is self.color else replace(self, color=color)
+
+    def compact(self, pixels: Pixels) -> tuple[Array, Self]:
+        """The values as bytes if that is all they are, which is faster; and the space for them."""
+        is_own_range = pixels.storage != "uint8" and self.color.range.ends == pixels.range.ends
+        if not is_own_range or pixels.as_bytes is None:
+            return pixels.values, self
+        return pixels.as_bytes, replace(self, color=replace(self.color, range=BYTES))
+
+    def tiled(self, values: Array, tiling: Tiling) -> Blocks:
+        """The features of an image's `values`, whose positions follow from the tiling."""
+        stored = self.color.blocks(partial(tiling.cut, values), tiling.threads)
+        return tiling.blocks(stored, self.position.coordinates, *self.units(tiling.grid))
+
+    def listed(
+        self,
+        values: Array,
+        positions: Array | None = None,
+        grid: Grid = SHARES,
+        weights: Floats | None = None,
+        threads: int = 1,
+    ) -> Blocks:
+        """The features of (n, C) `values`, at (n, coordinates) `positions` on `grid`."""
+        stored = self.color.blocks(partial(pack, values, threads=threads), threads)
+        if positions is not None and self.position:
+            packed = pack(positions.astype(np.float64, copy=False), range(len(self.position)))
+            stored = np.concatenate([stored, packed], axis=1)
+        return row_blocks(stored, len(values), *self.units(grid), weights)
+
+    def points(self, values: Array, positions: Array, grid: Grid) -> Floats:
+        """The features of a few pixels, a row each."""
+        return points_of(self.listed(values, positions, grid), np.arange(len(values)))
+
+    def values_at(self, centers: Floats, elsewhere: Floats) -> Floats:
+        """The pixel values that `centers` stand for. Channels not picked are as in `elsewhere`."""
+        offset, divisor = (unit[: len(self.color)] for unit in self.units(SHARES))
+        return self.color.values_of(centers[:, : len(self.color)] * divisor + offset, elsewhere)

@@ -1,1 +1,0 @@
-"""From pixels to samples, and from clusters back to pictures and statistics."""

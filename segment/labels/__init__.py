@@ -1,0 +1,1 @@
+"""Work on label images of any dimension, whatever made them."""

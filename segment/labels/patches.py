@@ -1,0 +1,106 @@
+"""Patches: pixels of one label that are connected through their sides.
+
+The work is done on runs of equal labels within rows, which are far fewer than the pixels.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.jit.compiler import inline, kernel
+
+
+class Runs(NamedTuple):
+    starts: Array  # In the flat image, and then its end
+    patches: Array  # The patch of each run
+    # A row for each stretch of the image that lies against another: the first run of the near one,
+    # the first run of the far one, the run past its last, and how many pixels apart the two lie.
+    contacts: Array
+
+
+class Patches:
+    """The patches of a label image, numbered from 0 in reading order. Label 0 has patches too."""
+
+    def __init__(self, labels: Array) -> None:
+        self.shape = labels.shape
+        is_start = np.ones(labels.size + 1, bool)
+        changes = is_start[:-1].reshape(labels.shape)[..., 1:]
+        np.not_equal(labels[..., 1:], labels[..., :-1], out=changes)
+        starts = np.flatnonzero(is_start)
+        run_labels = labels.ravel()[starts[:-1]].astype(np.int32)
+        own = np.arange(len(run_labels), dtype=np.int32)
+        self.runs = Runs(starts, own, _contacts(starts, labels.shape))
+        n_patches = _connect(self.runs, run_labels)
+        self.labels, self.sizes = np.empty(n_patches, np.int32), np.zeros(n_patches, np.int64)
+        _measure(self.runs, run_labels, self.labels, self.sizes)
+
+    def paint(self, values: Array) -> Array:
+        """The image in which each patch has its entry of `values`."""
+        return values[self.runs.patches].repeat(np.diff(self.runs.starts)).reshape(self.shape)
+
+
+def largest_patch(mask: Mask) -> Mask:
+    patches = Patches(mask)
+    sizes = patches.sizes * patches.labels
+    return patches.paint((np.arange(len(sizes)) == sizes.argmax()) & (sizes > 0))
+
+
+def with_holes_filled(mask: Mask) -> Mask:
+    patches = Patches(np.pad(mask, 1))  # So that all that touches the frame is patch 0
+    return patches.paint(np.arange(len(patches.sizes)) > 0)[(slice(1, -1),) * mask.ndim].copy()
+
+
+def _contacts(starts: Array, shape: tuple[int, ...]) -> Array:
+    """Along each axis but the last, every slab of the image lies against itself, moved by one."""
+    contacts = []
+    for axis in range(len(shape) - 1):
+        stride, slab = math.prod(shape[axis + 1 :]), math.prod(shape[axis:])
+        firsts = np.arange(0, math.prod(shape), slab)
+        runs = np.searchsorted(starts, firsts[:, None] + [0, stride, slab])
+        contacts.append(np.column_stack([runs, np.full(len(runs), stride)]))
+    return np.concatenate(contacts)
+
+
+@inline
+def root_of(parents: Array, start: int) -> int:
+    node: Any = np.uint32(start)  # Unsigned, which spares a check for negative indices
+    while parents[node] != node:
+        parents[node] = parents[np.uint32(parents[node])]
+        node = np.uint32(parents[node])
+    return int(np.int64(node))
+
+
+@inline
+def next_touching(starts: Array, stride: int, near: int, far: int) -> tuple[int, int]:
+    """The next pair of runs of which one lies against the other: the first to end gives way."""
+    lead = starts[np.uint64(near + 1)] + stride - starts[np.uint64(far + 1)]
+    return near + (lead <= 0), far + (lead >= 0)
+
+
+@kernel
+def _connect(runs: Runs, labels: Array) -> int:
+    """Join the runs that touch and share a label, and turn their parents into patch numbers."""
+    parents, contacts = runs.patches, runs.contacts
+    for contact in range(len(contacts)):
+        near, far, stride = contacts[contact, 0], contacts[contact, 1], contacts[contact, 3]
+        while far < contacts[contact, 2]:
+            if labels[np.uint64(near)] == labels[np.uint64(far)]:
+                a, b = root_of(parents, near), root_of(parents, far)
+                parents[max(a, b)] = min(a, b)
+            near, far = next_touching(runs.starts, stride, near, far)
+    n_patches = 0
+    for run in range(len(labels)):  # A parent comes before its children, so it has its number.
+        is_root = parents[run] == run
+        parents[run] = n_patches if is_root else parents[np.uint32(parents[run])]
+        n_patches += is_root
+    return n_patches
+
+
+@kernel
+def _measure(runs: Runs, run_labels: Array, labels: Array, sizes: Array) -> None:
+    for run in range(len(run_labels)):
+        patch = np.uint32(runs.patches[run])
+        labels[patch] = run_labels[run]
+        sizes[patch] += runs.starts[run + 1] - runs.starts[run]

@@ -1,0 +1,157 @@
+"""k-means on the pixels of many images together."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from segment.arrays import Seed
+from segment.data.loading import ImageLike, is_path, load_pixels
+from segment.errors import InputError, OptionError, SegmentError
+from segment.features.pool import Contribution, Pool, Request, contribution_of
+from segment.model.fitting import Fitted, fit_pool
+from segment.model.model import Model
+from segment.notices import notify, report_progress
+from segment.options import DEFAULT_MAX_PIXELS, Count, ImageOptions, gather, thread_count
+from segment.tasks import run_in_order
+
+
+def fit_images(
+    images: Iterable[ImageLike],
+    n_clusters: Count = None,
+    *,
+    features: str | Sequence[bool] | None = None,
+    color_space: str = "rgb",
+    position_weight: float | None = None,
+    standardize: bool = False,
+    init: str | ArrayLike = "k-means++",
+    colors: str | Sequence[Any] | None = None,
+    n_init: int = 3,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    empty: str | None = None,
+    mask: ImageLike | None = None,
+    alpha: bool | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    rng: Seed = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+) -> Model:
+    """Learn one set of clusters from any number of images, reading each of them once.
+
+    With 8-bit colour-only features the fit is exact over every pixel. Otherwise it uses a seeded
+    sample of a million pixels, and warns that it did. The starts that count pixels in order
+    ("first", "strided" and "stratified") are refused.
+
+    Parameters
+    ----------
+    images : iterable of arrays, Pillow images or paths
+        Memory stays bounded however many there are.
+    n_clusters : int or "auto", optional
+        8 by default, or the number of starting centres. "auto" takes the best of 2 to 12.
+    features : str or sequence of bool, optional
+        Letters from "rgbxy", or a 0/1 mask over the channels and then x and y. All channels by
+        default.
+    color_space : {"rgb", "lab"}
+        "lab" clusters in CIELAB, and makes the letters "labxy".
+    position_weight : float, optional
+        How much position counts, 0.25 by default. Without `features`, giving it adds position.
+    standardize : bool
+        Divide each channel or column by its standard deviation.
+    init : str or (k, d) array
+        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified", or the
+        starting centres in feature units.
+    colors : str or sequence of colours, optional
+        Starting colours, such as "#966e46,white". With `max_iter=0` they stay fixed.
+    n_init : int
+        Starts to try; the lowest inertia wins.
+    max_iter : int
+        The most centre updates; 0 only assigns.
+    tol : float
+        Stop when the centres' summed squared movement is at most this share of the mean variance.
+    empty : {"relocate", "keep"}, optional
+        An empty cluster moves to the worst-fitted sample by default, or stays where it is.
+    mask : array, Pillow image or path, optional
+        Use only the pixels where this is set. The others get label 0.
+    alpha : bool, optional
+        Whether the last of 2 or 4 channels is transparency.
+    max_pixels : int
+        Refuse a file of more pixels than this.
+    rng : int, numpy.random.Generator or None
+        The seed of every random choice.
+    threads : int, optional
+        All cores by default. It never changes the result.
+    executor : concurrent.futures.Executor, optional
+        Reads the images, which are best given as paths. Threads of this process by default.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> dark, light = np.full((2, 2), 20, np.uint8), np.full((2, 2), 200, np.uint8)
+    >>> fit_images([light, dark], 2).apply(light).labels.tolist()
+    [[2, 2], [2, 2]]
+    """
+    options, threads = gather(ImageOptions, locals()), thread_count(threads)
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    is_one_photo = len(shape) == 3 and shape[2] in (3, 4)
+    if is_path(images) or isinstance(images, Image.Image) or is_one_photo:
+        raise InputError("fit_images takes several images; put this one in a list")
+    with nullcontext(executor) if executor else ThreadPoolExecutor(threads) as workers:
+        return fit_stream(images, options, workers, 2 * threads, _fail).model
+
+
+def fit_stream(
+    images: Iterable[ImageLike],
+    options: ImageOptions,
+    executor: Executor,
+    in_flight: int,
+    on_failure: Callable[[str, SegmentError], None],
+) -> Fitted:
+    pool = Pool(options)
+    names: deque[str] = deque()
+
+    def calls() -> Iterator[tuple[Any, ...]]:
+        for number, image in enumerate(images):
+            names.append(str(image) if is_path(image) else f"image {number}")
+            yield _snapshot(image), options, pool.request, number, pool.cutoff
+
+    outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)
+    for done, (contribution, notices) in enumerate(outcomes, 1):
+        name = names.popleft()
+        for notice in notices:
+            notify(f"{name}: {notice}")
+        try:
+            if isinstance(contribution, SegmentError):
+                raise contribution
+            pool.add(contribution)
+        except SegmentError as error:
+            on_failure(name, error)
+        report_progress("images", done, len(images) if isinstance(images, Sized) else 0)
+    return fit_pool(pool, options)
+
+
+def _fail(name: str, error: SegmentError) -> None:
+    raise error if isinstance(error, OptionError) else InputError(f"{name}: {error}")
+
+
+def _read_contribution(
+    image: ImageLike, options: ImageOptions, request: Request, number: int, cutoff: float
+) -> Contribution:
+    return contribution_of(load_pixels(image, options, 1), request, number, cutoff)
+
+
+def _snapshot(image: ImageLike) -> ImageLike:
+    """A copy for a worker: a video reader may fill the same array with the next frame."""
+    if not isinstance(image, np.ndarray):
+        return image
+    copy = image.copy()
+    copy.flags.writeable = False
+    return copy

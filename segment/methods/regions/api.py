@@ -1,0 +1,152 @@
+"""The library's entry points for connected regions."""
+
+import numpy as np
+
+from segment.arrays import Array, Seed
+from segment.data.loading import ImageLike
+from segment.data.opening import Image, open_image
+from segment.data.pixels import Pixels
+from segment.errors import InputError
+from segment.methods.regions.cues import find_cues
+from segment.methods.regions.graph import Graph, build_graph
+from segment.methods.regions.merging import Hierarchy, merge_all
+from segment.methods.regions.miniature import shrink
+from segment.methods.regions.result import Regions
+from segment.methods.regions.superpixels import find_superpixels
+from segment.methods.regions.weights import THRESHOLD, WEIGHTS
+from segment.notices import counted, notify
+from segment.options import DEFAULT_MAX_PIXELS, MAX_CLUSTERS, RegionOptions, gather, thread_count
+from segment.view.display import DisplayRange
+
+_WORKING_CELLS = 481 * 321  # The size of the photos that the weights were fitted on
+_FEWEST_LEAVES, _MOST_LEAVES = 16, 1000
+_CELLS_PER_SUPERPIXEL = 150
+
+
+def segment_regions(
+    image: ImageLike,
+    n_regions: int | None = None,
+    *,
+    min_size: int = 0,
+    mask: ImageLike | None = None,
+    alpha: bool | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    rng: Seed = 0,
+    threads: int | None = None,
+) -> Regions:
+    """Split a photo into connected regions, by merging superpixels on colour, texture and edges.
+
+    Parameters
+    ----------
+    image : array, Pillow image or path
+        H×W or H×W×C. It is never modified.
+    n_regions : int, optional
+        By default the number suits the photo.
+    min_size : int
+        Give each patch under this many pixels to its most similar neighbour.
+    mask : array, Pillow image or path, optional
+        Use only the pixels where this is set. The others get label 0.
+    alpha : bool, optional
+        Whether the last of 2 or 4 channels is transparency.
+    max_pixels : int
+        Refuse a file of more pixels than this.
+    rng : int, numpy.random.Generator or None
+        The seed of the random colours.
+    threads : int, optional
+        All cores by default. It never changes the result.
+
+    Returns
+    -------
+    Regions
+
+    Examples
+    --------
+    >>> image = np.zeros((60, 90), np.uint8)
+    >>> image[20:40, 30:70] = 200
+    >>> segment_regions(image).stats()["pixels"].tolist()
+    [4600, 800]
+    """
+    options = gather(RegionOptions, locals())
+    return split_image(open_image(image, options, thread_count(threads)), options)
+
+
+def superpixels(
+    image: ImageLike,
+    n: int = 500,
+    *,
+    min_size: int = 0,
+    mask: ImageLike | None = None,
+    alpha: bool | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    rng: Seed = 0,
+    threads: int | None = None,
+) -> Regions:
+    """Cut an image into small connected patches that follow its edges.
+
+    Parameters
+    ----------
+    image : array, Pillow image or path
+        H×W or H×W×C. It is never modified.
+    n : int
+        About how many to make.
+    min_size : int
+        Give each patch under this many pixels to its most similar neighbour.
+    mask : array, Pillow image or path, optional
+        Use only the pixels where this is set. The others get label 0.
+    alpha : bool, optional
+        Whether the last of 2 or 4 channels is transparency.
+    max_pixels : int
+        Refuse a file of more pixels than this.
+    rng : int, numpy.random.Generator or None
+        The seed of the random colours.
+    threads : int, optional
+        All cores by default. It never changes the result.
+
+    Returns
+    -------
+    Regions
+
+    Examples
+    --------
+    >>> superpixels(np.zeros((40, 60), np.uint8), 6).n_regions
+    6
+    """
+    options = gather(RegionOptions, locals() | {"superpixels": n})
+    return split_image(open_image(image, options, thread_count(threads)), options)
+
+
+def split_image(image: Image, options: RegionOptions) -> Regions:
+    pixels = image.whole("finding regions")
+    leaves, count, graph = superpixel_graph(pixels, options)
+    if graph is None:
+        hierarchy = Hierarchy(count, np.empty((0, 2), np.int32), np.empty(0))
+    else:
+        hierarchy = merge_all(graph, WEIGHTS)
+        wanted = options.n_regions or hierarchy.count_at(THRESHOLD)
+        count = min(max(wanted, hierarchy.count_at(np.inf)), count)
+    if count > MAX_CLUSTERS:
+        raise InputError(f"the included pixels fall into over {MAX_CLUSTERS:,} separate regions")
+    result = Regions(pixels, leaves, hierarchy, count, options)
+    if options.n_regions not in (None, result.n_regions):
+        made = counted(result.n_regions, "region")
+        notify(f"made {made}, the nearest possible to {options.n_regions:,}")
+    return result
+
+
+def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int, Graph | None]:
+    """The superpixels, their number, and their graph if they are to be merged."""
+    threads = thread_count(options.threads)
+    count = options.superpixels or max(
+        min(_MOST_LEAVES, max(pixels.count // _CELLS_PER_SUPERPIXEL, _FEWEST_LEAVES)),
+        2 * (options.n_regions or 0),
+    )
+    photo = DisplayRange.of(pixels).show(pixels.values)
+    small = shrink(
+        photo, pixels.included, max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count), threads
+    )
+    leaves, count = find_superpixels(
+        photo, pixels.included, small, min(count, MAX_CLUSTERS), threads
+    )
+    if options.superpixels or count > 2 * MAX_CLUSTERS:
+        return leaves, count, None
+    return leaves, count, build_graph(leaves, count, find_cues(small, threads), small.step)

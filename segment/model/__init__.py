@@ -1,0 +1,1 @@
+"""Clusters of pixels: fitting them, applying them, and the model file."""

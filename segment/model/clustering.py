@@ -1,0 +1,131 @@
+"""The result of k-means on an image, whether it was fitted there or a model was applied."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.assign.assignment import nearest_labels
+from segment.cluster.assign.residuals import summed_residuals
+from segment.cluster.fit import Run
+from segment.data.opening import Image
+from segment.data.pixels import Pixels
+from segment.features.layouts import Tiles, lay_out
+from segment.features.space import FeatureSpace
+from segment.model.labelling import label_pixels
+from segment.result.history import History
+from segment.result.segmentation import Segmentation
+from segment.view import render
+from segment.view.content import Candidate, Curve
+
+if TYPE_CHECKING:
+    from segment.model.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Iterations(History):
+    """The winning run of a fit. Only its centres are kept; a frame is assigned when asked for."""
+
+    space: FeatureSpace
+    run: Run
+    ids: Array  # Of the run's clusters; dropped ones come after the rest
+    label_colors: Array  # Of all those ids
+    others: dict[int, Model]  # The model for each k that "auto" tried
+
+    @property
+    def curve(self) -> Curve:
+        return Curve("iteration", "inertia", self.run.inertias)
+
+    @property
+    def sizes(self) -> Floats:
+        """How many pixels each id had, from id 1 on."""
+        return self.run.weights[self.ids.argsort()][: len(self.run.kept)]
+
+    def frame_maker(self, pixels: Pixels, step: int, threads: int) -> Callable[[int], Array]:
+        if step == 1:
+            layout = lay_out(pixels, self.space, threads)
+        elif (thinned := pixels.every(step)).count:
+            layout = Tiles(thinned, self.space, threads)
+        else:
+            return lambda _: np.zeros(thinned.grid.shape, self.ids.dtype)
+        return lambda number: layout.label(self.run.path[number], self.ids)
+
+    @property
+    def has_candidates(self) -> bool:
+        return bool(self.others)
+
+    def candidates(self, pixels: Pixels, step: int) -> list[Candidate]:
+        thinned, scores = pixels.every(step), self.run.scores
+        return [
+            Candidate(
+                f"k = {k}    score {scores[k]:.3f}",
+                render.fill(label_pixels(model, thinned, 1), render.with_background(model.colors)),
+                k == len(self.run.kept),
+            )
+            for k, model in self.others.items()
+        ]
+
+
+class Clustering(Segmentation):
+    """The result of `segment_image` or `Model.apply`: a `Segmentation` that has centres.
+
+    Attributes
+    ----------
+    model : Model
+        Applies these clusters to other images.
+    n_iter, converged : int, bool
+        The number of centre updates, and whether the last one met `tol`. For an applied model they
+        are 0 and True.
+    scores : dict
+        The score of each k that "auto" tried.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        labels: Array,
+        model: Model,
+        threads: int,
+        min_size: int = 0,
+        history: Iterations | None = None,
+    ) -> None:
+        colors = history.label_colors if history else model.label_colors
+        super().__init__(image, labels, len(model.centers), colors, threads, history, min_size)
+        self.model = model
+        self._run = run = history.run if history else None
+        self.n_iter = run.n_iter if run else 0
+        self.converged = run.converged if run else True
+        self.scores = run.scores if run else {}
+
+    @property
+    def centers(self) -> Floats:
+        """(k, d), in feature units; row i is id i + 1."""
+        return self.model.centers
+
+    @cached_property
+    def inertia(self) -> float:
+        """The summed squared distance from pixels to their centres, in feature units."""
+        if self._run:
+            return self._run.inertia
+        of_part = partial(_inertia, self.model.space.adapted_to(self.image), self.centers)
+        return float(sum(self.image.collect(of_part, self.threads)))
+
+    def summary(self) -> dict[str, Any]:
+        return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
+
+    def _mean_colors(self) -> Array:
+        if self.model.has_fixed_colors:
+            return self.model.colors
+        return np.where(self._sums.counts[:, None] > 0, super()._mean_colors(), self.model.colors)
+
+
+def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:
+    if not pixels.count:
+        return 0.0
+    samples = lay_out(pixels, space, threads).samples
+    return summed_residuals(samples, centers, nearest_labels(samples, centers))

@@ -1,0 +1,127 @@
+"""The model file: versioned JSON that holds all that it takes to apply a model."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from segment.data.ranges import ValueRange
+from segment.errors import InputError, SegmentError
+from segment.features.space import FeatureSpace
+from segment.io.writing import text_writer, write_whole
+from segment.options import MAX_CLUSTERS, ImageOptions
+from segment.view.colors import parse_colors, to_hex
+
+if TYPE_CHECKING:
+    from segment.model.model import Model
+
+_FORMAT = "segment-model"
+_VERSION = 1
+_MAX_BYTES = 1 << 28
+
+
+def to_json(model: Model) -> str:
+    color, position = model.space.color, model.space.position
+    flags = [channel in color.channels for channel in range(color.n_channels)]
+    flags += [letter in position.coordinates for letter in "xy"]
+    head = {
+        "format": _FORMAT,
+        "version": _VERSION,
+        "channels": color.n_channels,
+        "color_space": color.space,
+        "features": "".join(str(int(flag)) for flag in flags),
+        "position_weight": position.weight,
+        "scale": {"depth": color.range.storage, "low": color.range.low, "span": color.range.span},
+        "spreads": model.space.deviations,
+        "fixed_colors": model.has_fixed_colors,
+    }
+    columns = {
+        "id": range(1, len(model.centers) + 1),
+        "color": to_hex(model.colors),
+        "label_color": to_hex(model.label_colors),
+        "tie_rank": np.argsort(model.tie_order).tolist(),
+        "center": model.centers.tolist(),
+    }
+    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    lines = "".join(f'  "{name}": {json.dumps(value)},\n' for name, value in head.items())
+    clusters = ",\n".join(f"    {json.dumps(row)}" for row in rows)
+    return f'{{\n{lines}  "clusters": [\n{clusters}\n  ]\n}}\n'
+
+
+def check_replaceable(path: Path) -> None:
+    if not path.exists():
+        return
+    if path.is_file():
+        with path.open("rb") as file:
+            head = file.read(256)
+        if not head or _FORMAT.encode() in head:
+            return
+    raise SegmentError(f"{path} exists and is not a model, so it is kept; choose another name")
+
+
+def write_model(path: Path, model: Model) -> None:
+    check_replaceable(path)
+    write_whole(path, text_writer(to_json(model)))
+
+
+def read_model(path: Path) -> dict[str, Any]:
+    """The fields of `Model`."""
+    try:
+        _require(path.stat().st_size <= _MAX_BYTES, "it is too large")
+        document = json.loads(path.read_bytes())
+        _require(isinstance(document, dict) and document.get("format") == _FORMAT, "wrong format")
+        if (version := document["version"]) > _VERSION:
+            raise SegmentError(f"{path} is a version {version} model; upgrade segment to read it")
+        _require(version == _VERSION, "unknown version")
+        return _fields(document)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}") from error
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged or not a model ({cause}); fit it again") from error
+
+
+def _fields(document: dict[str, Any]) -> dict[str, Any]:
+    scale = ValueRange(
+        document["scale"]["depth"], *(float(document["scale"][n]) for n in ("low", "span"))
+    )
+    _require(scale.storage in ("uint8", "integer", "float"), "unknown depth")
+    names = "features", "color_space", "position_weight"
+    options = ImageOptions(**{name: document[name] for name in names})
+    n_channels = document["channels"]
+    is_sized = isinstance(n_channels, int) and 0 < n_channels == len(document["features"]) - 2
+    _require(is_sized, "features do not match channels")
+    space = FeatureSpace.choose(options, n_channels, scale)
+    deviations = tuple(map(float, document["spreads"]))
+    is_scaled = all(0 < number < math.inf for number in (*deviations, scale.span))
+    _require(
+        is_scaled and math.isfinite(scale.low) and len(deviations) == len(space.deviations),
+        "bad scaling",
+    )
+
+    clusters = document["clusters"]
+    _require(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
+    _require(
+        [row["id"] for row in clusters] == list(range(1, len(clusters) + 1)), "ids out of order"
+    )
+    centers = np.array([row["center"] for row in clusters], np.float64)
+    is_shaped = centers.shape == (len(clusters), len(deviations))
+    _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
+    return {
+        "space": replace(space, deviations=deviations),
+        "centers": centers,
+        "has_fixed_colors": bool(document["fixed_colors"]),
+        "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
+        "colors": parse_colors([row["color"] for row in clusters]),
+        "label_colors": parse_colors([row["label_color"] for row in clusters]),
+    }
+
+
+def _require(condition: bool, problem: str) -> None:
+    if not condition:
+        raise ValueError(problem)

@@ -1,0 +1,115 @@
+"""From a layout of pixels to a model: starting colours, standardizing, and the order of ids."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats, consecutive_ids
+from segment.cluster.assign.assignment import nearest_labels
+from segment.cluster.fit import Run, fit
+from segment.data.pixels import Pixels
+from segment.errors import InputError, OptionError
+from segment.features.layouts import Layout, column_order
+from segment.features.pool import Pool
+from segment.features.space import SHARES, FeatureSpace
+from segment.model.clustering import Iterations
+from segment.model.model import Model
+from segment.options import ImageOptions, thread_count
+from segment.view.colors import LUMA, parse_colors
+from segment.view.display import DisplayRange, as_rgb
+from segment.view.palettes import label_colors
+
+
+class Fitted(NamedTuple):
+    model: Model
+    history: Iterations
+    labels: Array  # Of the samples; they index `history.ids`
+
+
+def fit_layout(
+    layout: Layout,
+    space: FeatureSpace,
+    display: DisplayRange,
+    options: ImageOptions,
+    pixels: Pixels | None = None,
+) -> Fitted:
+    """`pixels` are those of the layout, if it is one whole image; some starts count them."""
+    if options.standardize:
+        space = space.standardized(layout.samples)
+        layout.samples = layout.samples.rescaled(np.array(space.deviations))
+    colors = None if options.colors is None else parse_colors(options.colors)
+    if colors is not None:
+        start = _centers_for(colors, layout, space, display)
+        options = replace(options, colors=None, init=start, empty=options.empty or "keep")
+    run, labels = fit(layout.samples, options, column_order(pixels, space) if pixels else None)
+    is_fixed = colors is not None and options.max_iter == 0
+    palette = label_colors(len(run.centers), options.rng)
+
+    def model_of(run: Run, labels: Array | None) -> tuple[Model, Array]:
+        """The model, and the run's cluster behind each of its ids."""
+        means = _means(run, labels, layout, space)
+        clusters = _dark_to_light(run, means) if isinstance(options.init, str) else run.kept
+        shown = display.show(means[clusters])
+        if colors is not None:
+            is_unmoved = (run.weights == 0) | is_fixed
+            shown = np.where(is_unmoved[:, None], colors, shown)
+        starting_order = np.argsort(clusters)
+        own_palette = palette[: len(clusters)]
+        model = Model(space, run.centers[clusters], starting_order, shown, own_palette, is_fixed)
+        return model, clusters
+
+    others = {k: model_of(other, None)[0] for k, (_, other) in run.candidates.items()}
+    labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
+    model, clusters = model_of(run, labels)
+    ids = _ids_of_clusters(clusters, len(run.centers))
+    return Fitted(model, Iterations(space, run, ids, palette, others), labels)
+
+
+def fit_pool(pool: Pool, options: ImageOptions) -> Fitted:
+    layout, space = pool.lay_out(thread_count(options.threads))
+    return fit_layout(layout, space, DisplayRange(*space.color.range.ends), options)
+
+
+def _dark_to_light(run: Run, means: Floats) -> Array:
+    """The kept clusters in the order of their luma, and then of their centres."""
+    keys = *run.centers[run.kept].T[::-1], as_rgb(means[run.kept]) @ LUMA
+    clusters: Array = run.kept[np.lexsort(keys)]
+    return clusters
+
+
+def _ids_of_clusters(clusters_of_ids: Array, n_clusters: int) -> Array:
+    """The inverse of that list, in which the clusters that it lacks get the ids after its own."""
+    rank = np.full(n_clusters, n_clusters)
+    rank[clusters_of_ids] = np.arange(len(clusters_of_ids))
+    in_turn = consecutive_ids(n_clusters)
+    ids = np.empty_like(in_turn)
+    ids[np.argsort(rank, kind="stable")] = in_turn
+    return ids
+
+
+def _centers_for(
+    colors: Array, layout: Layout, space: FeatureSpace, display: DisplayRange
+) -> Floats:
+    """Centres of these colours, all at the middle of the image so that colour alone starts them."""
+    color = space.color
+    if not color:
+        raise OptionError("colors", "need a colour channel among the features")
+    if not color.is_lab and max(color.channels) > 2:
+        raise InputError("colours have no value for bands past the third; pick the features rgb")
+    values = display.values_of(colors, color.n_channels)
+    centers = space.points(values, np.zeros((len(colors), len(space.position))), SHARES)
+    centers[:, len(color) :] = layout.samples.moments.mean[len(color) :]
+    return centers
+
+
+def _means(run: Run, labels: Array | None, layout: Layout, space: FeatureSpace) -> Floats:
+    """Each cluster's mean in the image's own channels; for an empty one, its centre's colour."""
+    if space.color.is_plain:
+        return space.values_at(run.means, np.zeros(space.color.n_channels))
+    labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
+    means, filled = layout.means(labels, len(run.centers)), run.weights > 0
+    if not filled.all():
+        overall = np.average(means[filled], axis=0, weights=run.weights[filled])
+        means[~filled] = space.values_at(run.centers[~filled], overall)
+    return means

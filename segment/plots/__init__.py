@@ -1,1 +1,0 @@
-"""Figures and windows. Only this package imports matplotlib."""

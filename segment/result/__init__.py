@@ -1,0 +1,1 @@
+"""What every method gives back, and the files that it is saved as."""

@@ -1,0 +1,272 @@
+"""What every segmentation offers, however its labels were made and wherever its image is held."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.data.opening import Image
+from segment.data.pixels import Pixels
+from segment.errors import OptionError
+from segment.io.folder import ResultFolder
+from segment.io.pictures import png
+from segment.labels.absorbing import merge_small
+from segment.labels.patches import largest_patch, with_holes_filled
+from segment.labels.sums import Sums, sum_by_label
+from segment.options import OutputOptions, gather, require_choice
+from segment.result.files import save_result
+from segment.result.history import History
+from segment.result.selection import Selector, chosen_id
+from segment.result.statistics import columns_of
+from segment.view import render
+from segment.view.colors import to_hex
+from segment.view.content import FigureContent
+from segment.view.display import DisplayRange
+
+_PREVIEW_SIDE = 1000
+
+
+class Segmentation:
+    """A label image, with its statistics and pictures.
+
+    Attributes
+    ----------
+    labels : (H, W) unsigned integers
+        Ids from 1 to `n_clusters`; 0 marks excluded pixels. A Dask array if the image is one.
+    n_clusters : int
+        The number of ids.
+    palette : (ids + 1, 3) uint8
+        The random colour of every id, in every frame; row 0 is black.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        labels: Array,
+        n_clusters: int,
+        colors: Array,
+        threads: int,
+        history: History | None = None,
+        min_size: int = 0,
+    ) -> None:
+        self.image, self.labels, self.n_clusters = image, labels, n_clusters
+        self.palette, self.history = render.with_background(colors), history
+        self.threads = threads
+        self._only_frame = [] if history else [labels]
+        if min_size > 1:
+            self.labels = merge_small(
+                labels, min_size, image.whole("min_size").values, self._sums.means
+            )
+            del self._sums
+
+    @property
+    def n_frames(self) -> int:
+        """How many label images `frames` gives."""
+        return len(self.history.curve.values) if self.history else 1
+
+    @cached_property
+    def mean_palette(self) -> Array:
+        """Like `palette`, with each cluster's mean colour."""
+        return render.with_background(self._mean_colors())
+
+    def frames(self, longest_side: int | None = None) -> Iterator[Array]:
+        """The label image of every step, made on demand.
+
+        Parameters
+        ----------
+        longest_side : int, optional
+            Leave out rows and columns until a frame fits within this many pixels.
+        """
+        return map(self.frame_maker(self.image.grid.step_for(longest_side)), range(self.n_frames))
+
+    def stats(self) -> dict[str, Array]:
+        """Columns of id, color, pixels, percent, x, y and the channels' means, a row an id."""
+        return columns_of(self._sums, self.image.grid, to_hex(self.mean_palette[1:]))
+
+    def render(self, kind: str = "random") -> Array:
+        """An H×W×3 uint8 picture of the labels.
+
+        Parameters
+        ----------
+        kind : {"random", "mean", "overlay"}
+            Each id in its random colour, in its mean colour, or tinted and outlined on the image.
+        """
+        require_choice("kind", kind, ("random", "mean", "overlay"))
+        if kind == "overlay":
+            return render.overlay(self.photo(), self.labels, self.palette, self.threads)
+        palette = self.palette if kind == "random" else self.mean_palette
+        return render.fill(self.labels, palette, self.threads)
+
+    def photo(self, step: int = 1) -> Array:
+        """The image as it is shown: 8-bit RGB, and white where it is transparent.
+
+        Parameters
+        ----------
+        step : int
+            Take every `step`-th pixel of every `step`-th row.
+        """
+        pixels = self.image.whole("a picture of the image")
+        photo = self._display.show(pixels.values[::step, ::step])
+        if pixels.alpha is None:
+            return photo
+        return np.where(pixels.alpha[::step, ::step, None] > 0, photo, np.uint8(255))
+
+    def select(
+        self,
+        *items: Selector,
+        invert: bool = False,
+        largest: bool = False,
+        fill_holes: bool = False,
+    ) -> Mask:
+        """The boolean mask of some clusters. Excluded pixels are never in it.
+
+        Parameters
+        ----------
+        *items : int, (x, y), str or (red, green, blue)
+            An id, the cluster at a point, or the cluster nearest to a colour.
+        invert : bool
+            Take the other clusters.
+        largest : bool
+            Then keep only the largest connected patch.
+        fill_holes : bool
+            Then add what the selection encloses.
+        """
+        self.image.whole("select")
+        if not items:
+            raise OptionError("select", "needs an id, a colour or a point")
+        colors, counts = self.mean_palette[1:], self._sums.counts
+        is_chosen = np.full(self.n_clusters + 1, invert)
+        is_chosen[[chosen_id(item, self.labels, colors, counts) for item in items]] = not invert
+        is_chosen[0] = False
+        mask: Mask = is_chosen[self.labels]
+        mask = largest_patch(mask) if largest else mask
+        return with_holes_filled(mask) & (self.labels > 0) if fill_holes else mask
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        frames: bool = False,
+        gif: bool = False,
+        figure: bool = False,
+        overlay: bool = False,
+        masks: bool = False,
+        ids: bool = False,
+        select: Selector | list[Selector] = (),
+        invert: bool = False,
+        largest: bool = False,
+        fill_holes: bool = False,
+    ) -> Path:
+        """Write what the command writes: labels.png, mean.png, clusters.csv, and what is asked for.
+
+        Parameters
+        ----------
+        folder : path
+            Made if it is missing. An earlier result in it is replaced, and no other file ever is.
+        frames : bool
+            Write every step as frames/000.png, ...
+        gif : bool
+            Write the steps as iterations.gif.
+        figure : bool
+            Write what `show` shows as figure.png.
+        overlay : bool
+            Write overlay.png: tints and outlines over the image.
+        masks : bool
+            Write one mask for each id as masks/1.png, ...
+        ids : bool
+            Write ids.png, whose grey levels are the ids.
+        select : an item for `select`, or a list of them
+            Write those clusters as selection.png and cutout.png.
+        invert, largest, fill_holes : bool
+            Refine the selection, as in `select`.
+
+        Returns
+        -------
+        pathlib.Path
+            The folder.
+        """
+        if not isinstance(select, list):
+            select = [select] if np.size(select) else []
+        outputs = gather(OutputOptions, locals())
+        settings = asdict(outputs) | {"select": list(map(str, outputs.select))}
+        save_result(self, ResultFolder(Path(folder)), outputs, settings)
+        return Path(folder)
+
+    def show(self, title: str = "") -> None:
+        """Open a window that steps through the frames.
+
+        Parameters
+        ----------
+        title : str
+            The name to put over the image.
+        """
+        from segment.view.viewer import show
+
+        show(self.figure_content(title))
+
+    def summary(self) -> dict[str, Any]:
+        """How the labels came about. Every method has these keys, so one program can read all."""
+        return {"n_iter": None, "converged": None, "inertia": None}
+
+    def frame_maker(self, step: int = 1) -> Callable[[int], Array]:
+        """A function from a frame's number to its labels.
+
+        Parameters
+        ----------
+        step : int
+            Take every `step`-th pixel of every `step`-th row.
+        """
+        pixels = self.image.whole("a frame")
+        if self.history:
+            return self.history.frame_maker(pixels, step, self.threads)
+        return lambda number: self._only_frame[number][::step, ::step]
+
+    def figure_content(self, title: str = "") -> FigureContent:
+        """What the window and the figure show.
+
+        Parameters
+        ----------
+        title : str
+            The name to put over the image.
+        """
+        step = self.image.grid.step_for(_PREVIEW_SIDE)
+        return FigureContent(
+            title,
+            self.photo(step),
+            self.frame_maker(step),
+            self.palette,
+            self.mean_palette,
+            self.stats()["percent"],
+            self.history.curve if self.history else None,
+        )
+
+    def _mean_colors(self) -> Array:
+        return self._display.show(self._sums.means)
+
+    @cached_property
+    def _display(self) -> DisplayRange:
+        return DisplayRange.of(self.image)
+
+    @cached_property
+    def _sums(self) -> Sums:
+        of_part = partial(_sums_of, self.n_clusters)
+        return Sums.total(self.image.collect(of_part, self.threads, self.labels))
+
+    def _repr_png_(self) -> bytes | None:
+        if not isinstance(self.image, Pixels):
+            return None
+        step = self.image.grid.step_for(_PREVIEW_SIDE // 2)
+        labels = render.fill(self.labels[::step, ::step], self.palette)
+        return png(np.hstack([self.photo(step), labels]))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.image.grid} pixels in {self.n_clusters} ids>"
+
+
+def _sums_of(n_ids: int, pixels: Pixels, labels: Array, threads: int) -> Sums:
+    return sum_by_label(pixels.values, labels, pixels.grid, n_ids, threads)

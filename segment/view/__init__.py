@@ -1,0 +1,1 @@
+"""Colours, pictures, figures and windows. Only this package imports matplotlib."""

@@ -1,0 +1,41 @@
+"""Colours as people write them."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import ImageColor
+
+from segment.arrays import Array
+from segment.errors import OptionError
+
+LUMA = np.array([0.299, 0.587, 0.114])
+
+
+def to_hex(colors: Array) -> list[str]:
+    return [f"#{bytes(color).hex()}" for color in colors]
+
+
+def parse_color(color: Any, option: str) -> tuple[int, ...]:
+    """A CSS name, a hex code, three numbers from 0 to 255, or three floats from 0 to 1."""
+    try:
+        if not isinstance(color, str):
+            levels = np.asarray(color)
+            factor = 255 if levels.dtype.kind == "f" and levels.max() <= 1 else 1
+            red, green, blue = rgb = tuple(round(float(level) * factor) for level in levels)
+        else:
+            code = re.sub("^(?=[0-9a-fA-F]{6}$)", "#", color.strip())
+            red, green, blue = rgb = ImageColor.getrgb(code)[:3]
+        if all(0 <= level <= 255 for level in (red, green, blue)):
+            return rgb
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise OptionError(option, f"has {color!r}, which is not a colour; use a name or '#rrggbb'")
+
+
+def parse_colors(colors: str | Sequence[Any]) -> Array:
+    items = re.split(r",(?![^()]*\))", colors) if isinstance(colors, str) else list(colors)
+    if not items:
+        raise OptionError("colors", "needs at least one colour")
+    return np.array([parse_color(item, "colors") for item in items], np.uint8)
