@@ -25,6 +25,16 @@ def kernel_mask(included: Mask | None) -> Mask:
     return frozen(np.empty(0, bool) if included is None else included).reshape(-1)
 
 
+def in_every_channel(flags: Mask) -> Mask:
+    """`flags.all(axis=-1)`, which NumPy does slowly when that axis is short."""
+    if flags.shape[-1] > 8:
+        return np.asarray(flags.all(axis=-1))
+    result = flags[..., 0].copy()
+    for channel in range(1, flags.shape[-1]):
+        result &= flags[..., channel]
+    return result
+
+
 def consecutive_ids(count: int) -> Array:
     """1 to `count`, in the smallest type that holds them."""
     return np.arange(1, count + 1, dtype=np.min_scalar_type(count))
@@ -46,6 +56,6 @@ def seed_of(rng: Seed) -> int:
 
 
 def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The first of the four sample types that kernels take which can hold `dtype`."""
-    exact = (np.dtype(kind) for kind in (np.uint8, np.uint16, np.float32))
+    """The first of the five sample types that kernels take which can hold `dtype`."""
+    exact = (np.dtype(kind) for kind in (np.uint8, np.uint16, np.int16, np.float32))
     return next((kind for kind in exact if np.can_cast(dtype, kind)), np.dtype(np.float64))

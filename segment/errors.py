@@ -21,5 +21,9 @@ class OptionError(SegmentError, ValueError):
         return f"{self.option} {self.problem}"
 
 
+class KeywordError(SegmentError, TypeError):
+    """A keyword that the function does not take."""
+
+
 class SegmentWarning(UserWarning):
     """The result is valid, but not quite what was asked for."""

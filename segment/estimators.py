@@ -1,20 +1,33 @@
 """scikit-learn estimators. They need the `sklearn` extra; nothing else imports scikit-learn."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, seed_of
 from segment.cluster.rows import fit_rows, nearest_rows
 from segment.data.loading import ImageLike
+from segment.data.opening import open_image
 from segment.errors import InputError, OptionError
-from segment.methods.many import fit_images
+from segment.methods.many import fit_many
+from segment.model.clustering import Clustering
+from segment.model.model import apply_model, reading_for
 from segment.notices import listener, listening
-from segment.options import ClusterOptions, require_choice, require_whole
+from segment.options import (
+    ChannelAxis,
+    ClusterOptions,
+    ImageOptions,
+    PixelOptions,
+    gather,
+    require_choice,
+    require_whole,
+    thread_count,
+)
 from segment.view import render
 
 try:
@@ -38,8 +51,9 @@ class KMeans(
     ----------
     n_clusters : int
         The number of clusters.
-    init : str or (k, d) array
-        The starting centres, or any strategy that `segment.kmeans` takes.
+    init : str, (k, d) array or callable
+        Any strategy that `segment.kmeans` takes, the starting centres, or a function of
+        (X, n_clusters, random_state) that gives them.
     n_init : int or "auto"
         Starts to try; the lowest inertia wins. "auto" is 3.
     max_iter : int
@@ -61,7 +75,7 @@ class KMeans(
         self,
         n_clusters: int = 8,
         *,
-        init: str | ArrayLike = "k-means++",
+        init: str | ArrayLike | Callable[..., ArrayLike] = "k-means++",
         n_init: int | str = "auto",
         max_iter: int = 300,
         tol: float = 1e-4,
@@ -95,7 +109,7 @@ class KMeans(
         require_whole("n_clusters", self.n_clusters, 1)
         options = ClusterOptions(
             self.n_clusters,
-            init=self.init,
+            init="k-means++" if callable(self.init) else self.init,
             n_init=ClusterOptions.n_init if self.n_init == "auto" else self.n_init,  # type: ignore[arg-type]
             max_iter=self.max_iter,
             tol=self.tol,
@@ -105,21 +119,26 @@ class KMeans(
         if len(rows) < self.n_clusters:
             raise InputError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}")
         weights = _weights(sample_weight, len(rows))
-        has_zeros = weights is not None and not weights.all()
-        with listening(
-            listener()._replace(
-                notice=lambda text: warnings.warn(text, ConvergenceWarning, stacklevel=2)
+        counts = slice(None) if weights is None or weights.all() else weights > 0
+        runs = [options]
+        if callable(self.init):
+            state = check_random_state(seed_of(options.rng) % 2**32)
+            starts = (
+                self.init(rows, self.n_clusters, random_state=state) for _ in range(options.n_init)
             )
-        ):
-            if weights is not None and has_zeros:
-                fit = fit_rows(rows[weights > 0], options, weights[weights > 0])
-            else:
-                fit = fit_rows(rows, options, weights)
+            runs = [replace(options, init=start) for start in starts]
+        with listening(listener()._replace(notice=_warn)):
+            fits = (
+                fit_rows(rows[counts], run, None if weights is None else weights[counts])
+                for run in runs
+            )
+            fit = min(fits, key=lambda fit: fit.inertia)
         # Pipelines rely on the number of centres, so missing ones repeat the last, and never win.
-        self.cluster_centers_ = np.pad(
-            fit.centers, ((0, self.n_clusters - len(fit.centers)), (0, 0)), "edge"
+        missing = (0, self.n_clusters - len(fit.centers)), (0, 0)
+        self.cluster_centers_ = np.pad(fit.centers, missing, "edge").astype(rows.dtype)
+        self.labels_ = (
+            fit.labels if len(fit.labels) == len(rows) else nearest_rows(rows, fit.centers)
         )
-        self.labels_ = nearest_rows(rows, fit.centers) if has_zeros else fit.labels
         self.inertia_, self.n_iter_ = fit.inertia, fit.n_iter
         self._n_features_out = self.n_clusters
         return self
@@ -186,7 +205,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
     n_clusters : int or "auto"
         The number of clusters. "auto" takes the best of 2 to 12.
     output : {"labels", "mean"}
-        H×W ids from 1, or H×W×3 in the clusters' fitted colours.
+        H×W ids from 1, or each pixel as its cluster's fitted mean, in the input's units. Grey
+        gives three equal channels, and 8-bit data the three colours that it is shown in.
     features : str or sequence of bool, optional
         Letters from "rgbxy", or a 0/1 mask over the channels and then x and y.
     color_space : {"rgb", "lab"}
@@ -205,6 +225,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         Stop when the centres' summed squared movement is at most this share of the mean variance.
     min_size : int
         Give each patch under this many pixels to its most similar neighbour.
+    channel_axis, bands, value_range, nodata : optional
+        What each image's numbers mean, as for `segment.segment_image`.
     random_state : int, RandomState, Generator or None
         The seed of every random choice.
 
@@ -229,6 +251,10 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         max_iter: int = 100,
         tol: float = 1e-4,
         min_size: int = 0,
+        channel_axis: ChannelAxis = "auto",
+        bands: str | Sequence[int] | None = None,
+        value_range: str | Sequence[float] | None = None,
+        nodata: float | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_clusters = n_clusters
@@ -242,6 +268,10 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.max_iter = max_iter
         self.tol = tol
         self.min_size = min_size
+        self.channel_axis = channel_axis
+        self.bands = bands
+        self.value_range = value_range
+        self.nodata = nodata
         self.random_state = random_state
 
     def fit(self, X: Iterable[ImageLike], y: object = None) -> Self:
@@ -254,10 +284,9 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         y : ignored
             There for pipelines.
         """
-        options = self.get_params()
-        require_choice("output", options.pop("output"), ("labels", "mean"))
-        require_whole("min_size", options.pop("min_size"), 0)
-        self.model_ = fit_images(X, rng=_seed(options.pop("random_state")), **options)
+        require_choice("output", self.output, ("labels", "mean"))
+        options = gather(ImageOptions, self.get_params() | {"rng": _seed(self.random_state)})
+        self.model_, _, self._means, _ = fit_many(X, options)
         self.cluster_centers_ = self.model_.centers
         return self
 
@@ -270,16 +299,37 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
             Arrays, Pillow images or paths.
         """
         check_is_fitted(self)
-        results = [self.model_.apply(image, min_size=self.min_size).labels for image in X]
-        if self.output == "mean":
-            palette = render.with_background(self.model_.colors)
-            results = [render.fill(labels, palette) for labels in results]
+        options = gather(PixelOptions, self.get_params())
+        threads, reading = thread_count(None), reading_for(self.model_, options)
+        results = []
+        for image in X:
+            pixels = open_image(image, reading, threads).whole("ImageSegmenter")
+            result = apply_model(self.model_, pixels, self.min_size, threads)
+            is_mean = self.output == "mean"
+            results.append(self._mean_values(result)[result.labels] if is_mean else result.labels)
         return np.stack(results) if len({result.shape for result in results}) == 1 else results
+
+    def _mean_values(self, result: Clustering) -> Array:
+        """A row for 0 and for each id, in the units and the type of the result's image."""
+        pixels = result.image.whole("ImageSegmenter")
+        if pixels.storage == "uint8":
+            return render.with_background(self.model_.colors)
+        fitted, own = (
+            self.model_.space.color.range,
+            self.model_.space.adapted_to(pixels).color.range,
+        )
+        means = (self._means - fitted.low) * (own.span / fitted.span) + own.low
+        means = np.pad(means.repeat(3, axis=1) if means.shape[1] == 1 else means, ((1, 0), (0, 0)))
+        return (means if pixels.storage == "float" else means.round()).astype(pixels.values.dtype)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         return tags
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, ConvergenceWarning, stacklevel=2)
 
 
 def _seed(random_state: Any) -> Any:

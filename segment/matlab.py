@@ -10,12 +10,14 @@ from scipy.spatial.distance import cdist
 from segment.arrays import Array, Floats, Seed
 from segment.cluster.rows import as_rows, fit_rows
 from segment.errors import InputError, OptionError
+from segment.keywords import suggesting
 from segment.options import STRATEGIES, ClusterOptions, require_choice
 
 _STARTS = {"plus": "k-means++", "sample": "random"}
 _KEYWORDS = {"init": "start", "n_init": "replicates", "n_clusters": "K"}
 
 
+@suggesting
 def kmeans(
     X: ArrayLike,
     K: int | None = None,
@@ -32,7 +34,7 @@ def kmeans(
     Parameters
     ----------
     X : (N, P) array
-        Rows with NaN are left out.
+        Rows with NaN are left out. A row vector is taken as a column.
     K : int
         May be left out when `start` gives the centres.
     start : str or array
@@ -62,6 +64,7 @@ def kmeans(
     ([1, 1, 2], [[1.0], [10.0]], [2.0, 0.0])
     """
     rows = as_rows(X)
+    rows = rows.T if len(rows) == 1 else rows  # A vector is N rows, whichever way it lies.
     is_whole = ~np.isnan(rows).any(axis=1)
     if not is_whole.any():
         raise InputError("every row holds NaN")

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 Count: TypeAlias = int | Literal["auto"] | None
+ChannelAxis: TypeAlias = int | Literal["auto"] | None
 Options = TypeVar("Options")
 
 MAX_CLUSTERS = 65_535
+MAX_BANDS = 65_535
 MAX_THREADS = 256
 DEFAULT_CLUSTERS = 8
 AUTO_CLUSTERS = range(2, 13)
@@ -54,6 +57,29 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
 def _require_amount(name: str, value: object) -> None:
     if not (isinstance(value, Real) and 0 <= float(value) < 1e100):
         raise OptionError(name, f"must be a finite number of 0 or more, under 1e100, not {value!r}")
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def _numbers(value: Any) -> list[float]:
+    """One number, several, or text with commas between them; nothing if it is none of those."""
+    try:
+        return list(map(float, value.split(",") if isinstance(value, str) else _listed(value)))
+    except (TypeError, ValueError):
+        return []
+
+
+def _spanned(text: str) -> list[int]:
+    """The numbers in a list such as 30,20,10-12; nothing if it is no such list."""
+    numbers: list[int] = []
+    for item in text.split(","):
+        if not (span := re.fullmatch(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", item)):
+            return []
+        first, last = int(span[1]), int(span[2] or span[1])
+        numbers += range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    return numbers
 
 
 def thread_count(threads: int | None) -> int:
@@ -124,13 +150,28 @@ class ClusterOptions(RunOptions):
 class PixelOptions:
     """Options for reading an image and cleaning its labels, whatever makes those labels."""
 
-    mask: Any = option(None, "--mask", "file", "Image whose non-zero pixels are the ones to use.")
+    mask: Any = option(
+        None, "--mask", "file", "An image that is white, or painted, at the pixels to use."
+    )
     min_size: int = option(
         0, "--min-size", int, "Merge patches under this many pixels into a neighbour."
     )
     max_pixels: int = option(
         DEFAULT_MAX_PIXELS, "--max-pixels", int, "Refuse image files larger than this."
     )
+    channel_axis: ChannelAxis = option(
+        "auto",
+        "--channel-axis",
+        "axis",
+        "The axis of the bands, if a TIFF does not say; none is grey.",
+    )
+    bands: str | Sequence[int] | None = option(
+        None, "--bands", "list", "Read only these, counted from 1, such as 30,20,10-12."
+    )
+    value_range: str | Sequence[float] | None = option(
+        None, "--range", "pair", "The values that count as 0 and 1.  [default: from the image]"
+    )
+    nodata: float | None = option(None, "--nodata", float, "Exclude the pixels with this value.")
     alpha: bool | None = option(
         None, "--alpha/--no-alpha", bool, "Whether the last of 2 or 4 channels is transparency."
     )
@@ -138,6 +179,32 @@ class PixelOptions:
     def __post_init__(self) -> None:
         require_whole("min_size", self.min_size, 0)
         require_whole("max_pixels", self.max_pixels, 1)
+        if self.channel_axis not in ("auto", None):
+            require_whole("channel_axis", self.channel_axis, -5, 4)
+        if self.nodata is not None and not isinstance(self.nodata, Real):
+            raise OptionError("nodata", f"must be a number, not {self.nodata!r}")
+        _ = self.band_numbers, self.range_ends
+
+    @property
+    def band_numbers(self) -> tuple[int, ...] | None:
+        if self.bands is None:
+            return None
+        numbers = _spanned(self.bands) if isinstance(self.bands, str) else _listed(self.bands)
+        if not numbers or not all(
+            isinstance(n, Integral) and 1 <= int(n) <= MAX_BANDS for n in numbers
+        ):
+            raise OptionError("bands", f"must be numbers from 1, as in 4,3,2, not {self.bands!r}")
+        return tuple(map(int, numbers))
+
+    @property
+    def range_ends(self) -> tuple[float, float] | None:
+        if self.value_range is None:
+            return None
+        ends = _numbers(self.value_range)
+        if len(ends) != 2 or not -1e140 < ends[0] < ends[1] < 1e140:
+            problem = f"must be a low and a higher value, as in 0,4095, not {self.value_range!r}"
+            raise OptionError("value_range", problem)
+        return ends[0], ends[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,7 +292,7 @@ class OutputOptions:
         (),
         "--select",
         "items",
-        "An id, a point (@120,45) or a colour; repeatable. Writes selection.png and cutout.png.",
+        "A name (green), id, point (@120,45) or colour; repeatable. Writes a mask and a cut-out.",
     )
     invert: bool = option(False, "--invert", bool, "Select the other clusters.")
     largest: bool = option(False, "--largest", bool, "Keep the selection's largest patch.")

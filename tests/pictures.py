@@ -33,3 +33,16 @@ def contents(folder):
     """Every file below a folder, hidden ones too."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def disc(size, radius, y=None, x=None):
+    rows, columns = np.indices((size, size))
+    return np.hypot(rows - (y or size // 2), columns - (x or size // 2)) < radius
+
+
+def noisy(means, truth, sigma, dtype=np.uint8, seed=0):
+    """The mean that `truth` indexes at each pixel, with Gaussian noise."""
+    values = np.random.default_rng(seed).normal(np.array(means, float)[truth * 1], sigma)
+    if np.dtype(dtype).kind != "f":
+        values = values.round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype)

@@ -33,7 +33,13 @@ def test_the_default_run(run, photo):
     assert [float(row["red"]) for row in rows] == pytest.approx(expected.stats()["red"])
     printed = [line.split() for line in finished.out.splitlines()[1:]]
     assert printed == [
-        [row["id"], row["color"], f"{int(row['pixels']):,}", f"{float(row['percent']):.2f}"]
+        [
+            row["id"],
+            row["color"],
+            f"{int(row['pixels']):,}",
+            f"{float(row['percent']):.2f}",
+            row["name"],
+        ]
         for row in rows
     ]
 
@@ -62,7 +68,7 @@ def test_json_has_the_rows_of_the_csv(run):
 
 def test_every_optional_file(run, photo):
     flags = "--frames --gif --figure --overlay --masks --ids"
-    flags += " --select 2 --select white --largest --fill-holes"
+    flags += " --select 2 --select #ffffff --largest --fill-holes"
     assert run(save("a.png", photo), "-k", 3, "--tol", 0, *flags.split(), "-o", "out").status == 0
     expected = segment_image(photo, 3, tol=0)
     frames = list(expected.frames())

@@ -71,7 +71,7 @@ def test_applying_reads_nothing_until_asked(photo):
         (lambda image: segment_image(image, min_size=9), "whole image"),
         (lambda image: segment_image(image, init="strided"), "pixel order"),
         (lambda image: segment_image(image).select(1), "whole image"),
-        (lambda image: segment_image(image, mask=np.ones((2, 2))), "mask must be"),
+        (lambda image: segment_image(image, mask=np.ones((2, 2))), "mask is 2×2"),
         (segment_regions, "whole image"),
     ],
 )

@@ -79,6 +79,7 @@ def test_images_follow_plain_lloyd(seed, height, width, channels, k, kind, weigh
     start = X[rng.integers(len(X), size=k)] + rng.normal(0, 0.01, (k, X.shape[1]))
 
     options = {"features": picked, "position_weight": weight, "mask": mask, "alpha": False}
+    options["value_range"] = 0, span
     result = segment.segment_image(image, init=start, max_iter=4, tol=0, empty="keep", **options)
     centers = start
     for number, frame in enumerate(result.frames()):
@@ -144,9 +145,11 @@ def test_wide_rows_follow_plain_lloyd(n_features, k, dtype):
 def test_an_image_of_many_bands_follows_plain_lloyd():
     image = np.random.default_rng(0).integers(0, 256, (70, 67, 90), np.uint8)
     X = naive.features(image, [1] * 92, 20)
-    result = segment.segment_image(image, init=X[::700], position_weight=20, max_iter=2, tol=0)
+    result = segment.segment_image(
+        image, init=X[::700], position_weight=20, channel_axis=2, max_iter=2, tol=0
+    )
     assert np.array_equal(result.labels.ravel(), naive.lloyd(X, X[::700], 2)[0][-1] + 1)
-    assert np.array_equal(result.model.apply(image).labels, result.labels)
+    assert np.array_equal(result.model.apply(image, channel_axis=2).labels, result.labels)
 
 
 @given(seed=seeds, exponent=st.floats(17.5, 20), d=st.sampled_from([1, 2, 9]))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 from pictures import GREEN, RED, contents, read, read_csv, save, stripes
 
 TWO = stripes(RED, GREEN)
@@ -103,8 +104,8 @@ def test_one_model_gives_one_meaning_to_each_id(run, photo):
     save("in/a.png", photo)
     save("in/mirror.png", photo[:, ::-1])
     assert run("fit", "in", "-k", 5, "-o", "m.json").status == 0
-    save("in/grey.png", photo[..., 0])
-    assert "grey.png: the image has 1 channel" in run("in", "--model", "m.json").error
+    tifffile.imwrite("in/bands.tif", photo[..., [0, 1, 2, 0, 1]], planarconfig="contig")
+    assert "bands.tif: the image has 5 channels" in run("in", "--model", "m.json").error
     assert np.array_equal(
         read("outputs/in/a/labels.png", "RGB"), read("outputs/in/mirror/labels.png", "RGB")[:, ::-1]
     )

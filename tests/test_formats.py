@@ -88,8 +88,8 @@ def test_sixteen_bits_are_kept(tmp_path, values, suffix):
 def test_ten_bit_avif_is_kept(tmp_path):
     image = stripes(200, 201, 400, dtype=np.uint16)
     (tmp_path / "a.avif").write_bytes(imagecodecs.avif_encode(image, level=100, bitspersample=10))
-    centers = segment_image(tmp_path / "a.avif", 3).centers.ravel()
-    assert centers * 32767 / 65535 * 1023 == pytest.approx([200, 201, 400], abs=0.1)
+    means = segment_image(tmp_path / "a.avif", 3).stats()["gray"]
+    assert means / 65535 * 1023 == pytest.approx([200, 201, 400], abs=0.1)
 
 
 BANDS = stripes(range(6), range(10, 16), dtype=np.int16) - 3

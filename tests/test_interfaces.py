@@ -90,3 +90,32 @@ def test_image_segmenter_gives_labels_or_mean_colours(photo):
     whole, part = ImageSegmenter(4, output="mean").fit([photo]).transform([photo, photo[:9]])
     assert np.array_equal(whole, expected.render("mean"))
     assert np.array_equal(part, whole[:9])
+
+
+def test_matlab_takes_a_row_vector_as_a_column():
+    Idx, C, _, D = matlab.kmeans([[0.0, 1.0, 9.0, 11.0]], 2, start="strided")
+    assert (Idx.tolist(), C.tolist(), D.shape) == ([1, 1, 2, 2], [[0.5], [10.0]], (4, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_callable_start_and_float32_behave_as_in_scikit_learn(dtype):
+    def start(rows, n_clusters, random_state):
+        return rows[np.argsort(rows[:, 0])[:n_clusters]]
+
+    ours, theirs = (
+        kind(4, init=start, n_init=2, tol=0).fit(X.astype(dtype))
+        for kind in (KMeans, sklearn.cluster.KMeans)
+    )
+    assert ours.cluster_centers_.dtype == theirs.cluster_centers_.dtype == dtype
+    assert np.array_equal(ours.labels_, theirs.labels_)
+
+
+@pytest.mark.parametrize("color_space", ["rgb", "lab"])
+@pytest.mark.parametrize("factor", [np.float32(1 / 255), 17.5, np.uint16(16)])
+def test_mean_images_are_in_the_inputs_units(photo, factor, color_space):
+    image = photo * factor
+    means = ImageSegmenter(4, output="mean", color_space=color_space).fit_transform([image])[0]
+    assert means.dtype == image.dtype
+    for color in np.unique(means.reshape(-1, 3), axis=0):
+        own = image[(means == color).all(axis=2)].mean(axis=0, dtype=float)
+        assert color == pytest.approx(own, abs=float(factor) / 30)

@@ -79,3 +79,19 @@ def test_errors_results_and_the_version_are_exported(photo):
     assert isinstance(segment.segment_image(photo), segment.Clustering)
     assert isinstance(segment.superpixels(photo), segment.Segmentation)
     assert re.fullmatch(r"\d+\.\d+\.\d+", segment.__version__)
+
+
+@pytest.mark.parametrize(
+    ("call", "keyword", "meant"),
+    [
+        (segment.segment_image, "k", "n_clusters="),
+        (segment.segment_regions, "k", "n_regions="),
+        (segment.kmeans, "seed", "rng="),
+        (segment.fit_images, "colour_space", "color_space="),
+        (matlab.kmeans, "k", "K="),
+        (segment.superpixels, "sigma", r"help\(superpixels\)"),
+    ],
+)
+def test_a_wrong_keyword_points_to_the_right_one(photo, call, keyword, meant):
+    with pytest.raises(TypeError, match=meant):
+        call(photo, **{keyword: 3})

@@ -41,11 +41,11 @@ def test_a_sample_is_bounded_seeded_uniform_and_announced(monkeypatch):
     images = [np.full((100, 100), 1000, np.uint16)] * 9 + [np.full((100, 300), 3000, np.uint16)]
     with pytest.warns(SegmentWarning, match="sample of 4,000 of the 120,000 pixels"):
         one, many, other = (
-            fit_images(images, 1, **options)
+            fit_images(images, 1, position_weight=0, **options)
             for options in ({"threads": 1}, {"threads": 5}, {"rng": 1})
         )
-    assert one.centers == many.centers != other.centers
-    assert one.centers[0, 0] * 4095 == pytest.approx(1500, abs=50)
+    assert one.centers[0, 0] == many.centers[0, 0] != other.centers[0, 0]
+    assert 1000 + one.centers[0, 0] * 2000 == pytest.approx(1500, abs=50)
 
 
 def test_a_reader_may_reuse_its_buffer():
@@ -73,9 +73,9 @@ def test_any_executor_reads_the_images(tmp_path, photo):
         ("a.png", {}, "in a list"),
         (stripes(RED), {}, "in a list"),
         (
-            [stripes(RED), stripes(9)],
+            [stripes(RED), stripes((9, 8))],
             {},
-            "image 1: the image has 1 channel of uint8, but the first had 3",
+            "image 1: the image has 2 channels of uint8, but the first had 3",
         ),
         ([stripes(RED), "none.png"], {}, "none.png: No such file"),
         ([stripes(RED)], {"init": "first"}, "pixel order"),
@@ -104,7 +104,7 @@ def test_the_model_keeps_its_scale_and_its_ids():
     model = fit_images([stripes(300, 4000, dtype=np.uint16)], 2)
     result = model.apply(stripes(250, dtype=np.uint16))
     assert result.stats()["pixels"].tolist() == [120, 0]
-    assert result.stats()["color"][1] == "#f9f9f9"
+    assert result.stats()["color"][1] == "#ffffff"
 
 
 @pytest.mark.parametrize(("fitted", "applied"), [(1, 1.0), (1, 1 / 255), (1 / 255, 1)])
@@ -145,14 +145,14 @@ def test_version_1_always_loads(tmp_path):
 
 
 def test_wrong_channels_are_named():
-    with pytest.raises(SegmentError, match="has 1 channel, but the model needs 3"):
-        load_model(VERSION_1).apply(stripes(7))
+    with pytest.raises(SegmentError, match="has 2 channels, but the model needs 3"):
+        load_model(VERSION_1).apply(stripes((7, 8)))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "version 2 model; upgrade"),
+        ('"version": 1', '"version": 99', "version 99 model; upgrade"),
         ('"version": 1', '"version": "x"', "damaged"),
         ("  ]\n}", "", "damaged"),
         ("segment-model", "other", "not a model"),

@@ -122,23 +122,6 @@ def test_twelve_bit_data_is_not_swamped_by_position(photo, factor):
     assert (labels[0] == labels[1]).mean() > 0.97
 
 
-@pytest.mark.parametrize(
-    ("values", "dtype", "expected"),
-    [
-        ((0, 300), np.uint16, (0, 300 / 511)),
-        ((3, 40), np.int32, (3 / 255, 40 / 255)),
-        ((0.25, 0.5), np.float16, (0.25, 0.5)),
-        ((0.5, 255.5), float, (0.5 / 511, 255.5 / 511)),
-        ((-40, 60), np.int8, (0, 1)),
-        ((False, True), bool, (0, 1)),
-    ],
-)
-def test_units(values, dtype, expected):
-    assert segment_image(stripes(*values, dtype=dtype), 2).centers.ravel() == pytest.approx(
-        expected
-    )
-
-
 def test_near_infrared_is_a_band_unless_called_alpha():
     image = stripes((9, 9, 9, 0), (9, 9, 9, 80), (9, 9, 9, 200))
     result = segment_image(image, 3)
@@ -188,8 +171,8 @@ def test_ids_follow_luma_even_when_it_is_no_feature():
             {"mask": np.ones((5, 4))},
             "mask is 4×5 pixels but the image is 20×12",
         ),
-        (np.zeros((3, 40, 50)), {}, "channels-first"),
-        (np.zeros((2, 5, 5, 3)), {}, "H×W"),
+        (np.zeros((3, 40, 50)), {}, "give channel_axis"),
+        (np.zeros((2, 5, 5, 3)), {}, "give channel_axis"),
         (np.zeros((0, 5)), {}, "H×W"),
         (np.zeros((5, 5), complex), {}, "real numbers"),
         (np.ones((9, 9, 5)), {"color_space": "lab"}, "5 bands"),

@@ -24,7 +24,7 @@ seeds = st.integers(0, 2**32)
 def test_stats_agree_with_numpy(photo):
     result = segment_image(photo, 5, features="rgbxy", mask=photo[..., 0] > 40)
     table = pandas.DataFrame(result.stats())
-    assert list(table) == ["id", "color", "pixels", "percent", "x", "y", "red", "green", "blue"]
+    assert list(table) == "id color pixels percent x y red green blue name".split()
     for row in table.itertuples():
         y, x = np.nonzero(result.labels == row.id)
         mean = photo[y, x].mean(axis=0)

@@ -64,12 +64,12 @@ class Recipe:
         from segment.data.loading import load_pixels
 
         options, threads = self.options, thread_count(self.options.threads)
-        pixels = load_pixels(path, options, threads)
-        if self.model:
-            from segment.model.model import apply_model
+        if not self.model:
+            return self.method.load()(load_pixels(path, options, threads), options)
+        from segment.model.model import apply_model, reading_for
 
-            return apply_model(self.model, pixels, options.min_size, threads)
-        return self.method.load()(pixels, options)
+        pixels = load_pixels(path, reading_for(self.model, options), threads)
+        return apply_model(self.model, pixels, options.min_size, threads)
 
     def save(self, result: Segmentation, folder: ResultFolder) -> dict[str, Any]:
         from segment.result.files import save_result

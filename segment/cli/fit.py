@@ -41,11 +41,16 @@ def fit(
       segment fit photos/ -k 6 -o model.json
       segment photos/ --model model.json
     """
+    import numpy as np
+
+    from segment.arrays import consecutive_ids
     from segment.batch.inputs import find_images
     from segment.batch.workers import workers_for
     from segment.cli.run import cluster_table
     from segment.methods.many import fit_stream
     from segment.model.file import check_replaceable
+    from segment.result.statistics import rows_of
+    from segment.view.color_names import color_names
     from segment.view.colors import to_hex
 
     options = gather(ImageOptions, values)
@@ -63,22 +68,19 @@ def fit(
 
     paths = [item.path.absolute() if dask else item.path for item in found]
     with workers_for(len(paths), jobs, dask, options.threads, announce_compiling) as workers:
-        model, history, _ = fit_stream(
+        model, history, *_ = fit_stream(
             paths, options, workers.executor, workers.in_flight, pass_over
         )
     model.save(output)
 
-    sizes = history.sizes
-    rows = [
-        {
-            "id": index + 1,
-            "color": color,
-            "pixels": round(size),
-            "percent": 100 * size / sizes.sum(),
-        }
-        for index, (color, size) in enumerate(zip(to_hex(model.colors), sizes, strict=True))
-    ]
+    columns = {
+        "id": consecutive_ids(len(model.centers)),
+        "color": np.array(to_hex(model.colors)),
+        "pixels": history.sizes.round().astype(int),
+        "percent": 100 * history.sizes / history.sizes.sum(),
+        "name": color_names(model.colors),
+    }
     console.close()
-    console.result(cluster_table(rows))
+    console.result(cluster_table(rows_of(columns)))
     console.notice(f"wrote {output}, from {counted(len(paths) - len(failed), 'image')}")
     return int(bool(failed or problems))

@@ -19,12 +19,19 @@ def _count_or_word(text: str) -> int | str:
     return int(text) if text.lstrip("-").isdecimal() else text
 
 
+def _axis(text: str) -> int | str | None:
+    return None if text.lower() == "none" else _count_or_word(text)
+
+
 _KINDS: dict[object, dict[str, Any]] = {
     bool: {"is_flag": True},
     int: {"type": int, "metavar": "N", "show_default": True},
     float: {"type": float, "metavar": "X", "show_default": True},
     str: {},
     "count": {"type": _count_or_word, "metavar": "N|auto"},
+    "axis": {"type": _axis, "metavar": "N|none"},
+    "list": {"metavar": "N,N-N"},
+    "pair": {"metavar": "LOW,HIGH"},
     "file": {"type": click.Path(exists=True, dir_okay=False, resolve_path=True)},
     "items": {"multiple": True, "metavar": "ITEM"},
 }
@@ -55,7 +62,16 @@ def _choice_of(words: tuple[str, ...]) -> dict[str, Any]:
 def _place_in_help(field: Field[Any]) -> int:
     """What most runs set comes first, and what few do comes last."""
     first = ("n_clusters", "n_regions", "superpixels", "features", "color_space", "position_weight")
-    last = ("alpha", "max_pixels", "rng", "threads")
+    last = (
+        "channel_axis",
+        "bands",
+        "value_range",
+        "nodata",
+        "alpha",
+        "max_pixels",
+        "rng",
+        "threads",
+    )
     return -1 if field.name in first else 1 if field.name in last else 0
 
 

@@ -63,7 +63,7 @@ class Invocation:
         except SegmentError as error:
             raise SegmentError(f"{source}: {error}") from error
         console.close()
-        console.result(_json(source, report) if self.as_json else cluster_table(report["clusters"]))
+        console.result(_json(source, report) if self.as_json else _described(report))
         if report["excluded"]:
             name_and_notify(f"{counted(report['excluded'], 'pixel')} excluded, with label 0")
         console.notice(f"results are in {folder}")
@@ -72,20 +72,17 @@ class Invocation:
         return 0
 
     def _many(self, console: Console, recipe: Recipe, jobs: list[tuple[Path, Path]]) -> int:
-        import tempfile
-
-        from segment.batch.summary import Summary
+        from segment.batch.summary import Summaries
         from segment.batch.workers import workers_for
         from segment.tasks import run_in_order
 
         n_done = 0
         with (
-            tempfile.TemporaryFile("w+") as spool,
+            Summaries() as summaries,
             workers_for(
                 len(jobs), self.jobs, self.dask, recipe.options.threads, announce_compiling
             ) as workers,
         ):
-            summary = Summary(spool)
             recipe = replace(recipe, options=replace(recipe.options, threads=workers.threads))
             # Workers elsewhere have their own working directory.
             calls = ((source.absolute(), folder.absolute()) for source, folder in jobs)
@@ -101,7 +98,7 @@ class Invocation:
                     console.error(f"{source}: {report}")
                 else:
                     n_done += 1
-                    summary.add(str(source), report["clusters"])
+                    summaries.add(str(source), report)
                     line = (
                         _json(source, report) if self.as_json else _one_line(source, folder, report)
                     )
@@ -109,7 +106,7 @@ class Invocation:
                 console.progress("images", seen, len(jobs))
             console.close()
             if n_done:
-                path = summary.write(self.output)
+                path = " and ".join(map(str, summaries.write(self.output)))
                 console.notice(f"{n_done:,} of {counted(len(jobs), 'image')} done; see {path}")
         return int(n_done < len(jobs))
 
@@ -125,13 +122,27 @@ def cluster_table(clusters: list[dict[str, Any]]) -> str:
         )
         for row in clusters
     ]
-    return aligned([("id", "", "color  ", "pixels", "percent"), *rows])
+    lines = aligned([("id", "", "color  ", "pixels", "percent"), *rows]).splitlines()
+    names = ["name", *(printable(row["name"]) for row in clusters)]
+    return "\n".join(f"{line}  {name}" for line, name in zip(lines, names, strict=True))
+
+
+def _described(report: dict[str, Any]) -> str:
+    table = cluster_table(report["clusters"])
+    return f"{table}\n\n{_selected(report)}" if "selected" in report else table
+
+
+def _selected(report: dict[str, Any]) -> str:
+    ids, count, percent = (report["selected"][name] for name in ("ids", "pixels", "percent"))
+    which = f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "no id"
+    return f"selected {which}: {counted(count, 'pixel')}, {percent:.2f}%"
 
 
 def _one_line(source: Path, folder: Path, report: dict[str, Any]) -> str:
     clusters = report["clusters"]
     swatches = "".join(swatch(row["color"]) for row in clusters[:_MOST_SWATCHES])
     line = printable(f"{source}: {counted(len(clusters), 'id')} in {folder}")
+    line += f"; {_selected(report)}" if "selected" in report else ""
     return f"{line}  {swatches}" if sys.stdout.isatty() else line
 
 

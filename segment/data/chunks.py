@@ -2,17 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from copy import copy
+from functools import cached_property, reduce
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, Mask
 from segment.data.grid import Grid
-from segment.data.loading import check_array, looks_like_alpha, read_pixels
+from segment.data.loading import has_alpha, raster_of, read_mask
+from segment.data.masks import set_pixels
+from segment.data.meaning import Meaning
 from segment.data.pixels import Pixels, Value
-from segment.data.ranges import ValueRange, storage_of
+from segment.data.ranges import Survey, ValueRange, storage_of
 from segment.errors import InputError, SegmentError
+from segment.io.raster import channels_last
 from segment.options import PixelOptions
 
 
@@ -20,43 +24,84 @@ def is_dask_array(image: object) -> bool:
     return "dask.array" in sys.modules and isinstance(image, sys.modules["dask.array"].Array)
 
 
+class _Reader(NamedTuple):
+    """What a worker needs to make sense of a chunk."""
+
+    grid: Grid
+    starts: list[Array]  # Of the chunks along each axis
+    has_alpha: bool
+    meaning: Meaning
+    is_grey_as_color: bool = False
+
+    def read(self, block: Array, mask: Mask | None, index: tuple[int, ...]) -> Pixels:
+        corner = [int(starts[place]) for starts, place in zip(self.starts, index, strict=False)]
+        grid = self.grid.window(corner, block.shape[:-1])
+        pixels = self.meaning.pixels(raster_of(block, self.has_alpha), grid, mask, 1)
+        return pixels.in_color() if self.is_grey_as_color else pixels
+
+    def filled_bands(self, block: Array) -> Mask:
+        return self.meaning.filled_bands(raster_of(block, self.has_alpha).values)
+
+
 class Chunks:
     """A Dask image whose chunks each hold all channels, and can each be read as `Pixels`."""
 
     def __init__(self, image: Any, options: PixelOptions) -> None:
-        import dask.array as da
-
         if np.isnan(image.shape).any():
             raise InputError("the Dask array's size is unknown; call compute_chunk_sizes() first")
-        check_array(image.shape, image.dtype)
-        array = image if image.ndim == 3 else image[..., None]
-        filled = tuple(tuple(filter(None, sizes)) for sizes in array.chunks[:-1])
-        self._array = array.rechunk((*filled, -1))
-        self.grid, self.storage = Grid.of(array.shape[:-1]), storage_of(array.dtype)
-        alpha = looks_like_alpha(self._array) if options.alpha is None else options.alpha
-        self.n_channels = array.shape[-1] - (alpha and array.shape[-1] in (2, 4))
-        self._reader = _Reader(self.grid, [np.cumsum((0, *sizes)) for sizes in filled], alpha)
-        self._mask = None
-        if options.mask is not None:
-            if np.shape(options.mask) != self.grid.shape:
-                raise InputError(f"the mask must be an array of shape {self.grid.shape}")
-            self._mask = da.asarray(options.mask).rechunk(filled)
         if options.min_size > 1:
             self.whole("min_size")
+        array = channels_last(image, options.channel_axis)
+        chunks = tuple(tuple(filter(None, sizes)) for sizes in array.chunks[:-1])
+        self._array = array = array.rechunk((*chunks, -1))
+        self.grid, self.storage = Grid.of(array.shape[:-1]), storage_of(array.dtype)
+        self.stated_range = options.range_ends
+        self._mask = None if options.mask is None else self._chunked_mask(options).rechunk(chunks)
+        with_alpha = has_alpha(array, options)
+        parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)
+        starts = [np.cumsum((0, *sizes)) for sizes in chunks]
+        self._reader = _Reader(self.grid, starts, with_alpha, Meaning.of(options, *parts))
 
     def __len__(self) -> int:
         return int(self._array.npartitions)
 
+    @property
+    def bands(self) -> tuple[int, ...] | None:
+        return None if self._reader.is_grey_as_color else self._reader.meaning.bands
+
+    @property
+    def n_channels(self) -> int:
+        if self._reader.is_grey_as_color:
+            return 3
+        return len(self.bands) if self.bands else self._array.shape[-1] - self._reader.has_alpha
+
     @cached_property
-    def extremes(self) -> tuple[float, float]:
+    def survey(self) -> Survey:
         if self.storage == "uint8":
-            return 0.0, 255.0
-        lows, highs = zip(*self.collect(_extremes, 1), strict=True)
-        return min(lows), max(highs)
+            return Survey(self.storage, self.n_channels, None, self.stated_range, None, frozenset())
+        return reduce(Survey.joined, self.collect(_survey_of, 1))
 
     @property
     def range(self) -> ValueRange:
-        return ValueRange.of(self.storage, *self.extremes)
+        return self.survey.range
+
+    def in_color(self) -> Self:
+        """A grey image as red, green and blue."""
+        return self._read_by(self._reader._replace(is_grey_as_color=True))
+
+    def without_blank_bands(self) -> Self:
+        import dask
+
+        tasks = map(dask.delayed(self._reader.filled_bands), self._array.to_delayed().flat)
+        meaning = self._reader.meaning.with_bands(np.any(dask.compute(*tasks), axis=0))
+        return self._read_by(self._reader._replace(meaning=meaning))
+
+    def computed(self) -> Pixels:
+        """For an image that is known to be small."""
+        import dask
+
+        values, mask = dask.compute(self._array, self._mask)
+        return self._reader.read(values, mask, (0,) * len(self.grid.shape))
 
     def whole(self, wanted_by: str) -> NoReturn:
         raise SegmentError(
@@ -84,37 +129,40 @@ class Chunks:
         """`function(chunk, *parts, 1)` for each chunk and its parts of `arrays`, in one pass."""
         import dask
 
+        # Fusing would give the image and the arrays made from it each their own copy of a chunk.
         parts = (array.to_delayed(optimize_graph=False).flat for array in arrays)
-        calls = zip(self.delayed(optimized=False), *parts, strict=True)
+        calls = zip(self.delayed(fused=False), *parts, strict=True)
         return list(dask.compute(*(dask.delayed(function)(*call, 1) for call in calls)))
 
-    def delayed(self, optimized: bool = True) -> Iterator[Any]:
+    def delayed(self, fused: bool = True) -> Iterator[Any]:
         """Each chunk as delayed `Pixels`."""
         import dask
 
         read = dask.delayed(self._reader.read)
-        blocks = self._array.to_delayed(optimized)[..., 0]
-        masks = None if self._mask is None else self._mask.to_delayed(optimized)
+        blocks = self._array.to_delayed(fused)[..., 0]
+        masks = None if self._mask is None else self._mask.to_delayed(fused)
         for index in np.ndindex(blocks.shape):
             yield read(blocks[index], None if masks is None else masks[index], index)
 
+    def _read_by(self, reader: _Reader) -> Self:
+        other = copy(self)
+        other._reader = reader
+        vars(other).pop("survey", None)
+        return other
 
-class _Reader(NamedTuple):
-    """What a worker needs to make sense of a chunk."""
+    def _chunked_mask(self, options: PixelOptions) -> Any:
+        import dask.array as da
 
-    grid: Grid
-    starts: list[Array]  # Of the chunks along each axis
-    alpha: bool
-
-    def read(self, block: Array, mask: Array | None, index: tuple[int, ...]) -> Pixels:
-        corner = [int(starts[place]) for starts, place in zip(self.starts, index, strict=False)]
-        grid = self.grid.window(corner, block.shape[:-1])
-        return read_pixels(block, PixelOptions(mask=mask, alpha=self.alpha), 1, grid)
+        if not is_dask_array(options.mask):
+            return da.from_array(read_mask(options, self.grid, 1), name=False)
+        if options.mask.shape != self.grid.shape[-max(2, options.mask.ndim) :]:
+            raise InputError(f"the mask must be an array of shape {self.grid.shape}")
+        return da.broadcast_to(set_pixels(options.mask), self.grid.shape)
 
 
 def _apply(
     block: Array,
-    mask: Array | None,
+    mask: Mask | None,
     reader: _Reader,
     function: Callable[[Pixels, int], Array],
     block_id: tuple[int, ...] = (),
@@ -122,5 +170,5 @@ def _apply(
     return function(reader.read(block, None if mask is None else mask[..., 0], block_id), 1)
 
 
-def _extremes(pixels: Pixels, threads: int) -> tuple[float, float]:
-    return pixels.extremes
+def _survey_of(pixels: Pixels, threads: int) -> Survey:
+    return pixels.survey

@@ -1,32 +1,38 @@
 """An image in memory: its numbers, its grid, which pixels count, and their range."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from segment.arrays import Array, Mask
+from segment.arrays import Array, Mask, in_every_channel
+from segment.data.extent import Bounds, Extent
 from segment.data.grid import Grid
-from segment.data.ranges import ValueRange
+from segment.data.ranges import WHITES, Survey, ValueRange
 from segment.io.raster import GeoTags
 
 Value = TypeVar("Value")
 
-_STRIP_VALUES = 1 << 16
+_STRIP_VALUES = 1 << 16  # Few enough to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """`Chunks` has `whole`, `map` and `collect` too, so code that uses those serves both."""
+    """`Chunks` has the same `range`, `whole`, `map` and `collect`, so code on those serves both."""
 
     values: Array  # (*grid.shape, C), in C order and of a type that kernels take
     grid: Grid
     storage: str
     included: Mask | None = None  # Of the grid's shape, or None if every pixel is
     alpha: Array | None = None  # Of the grid's shape, uint8
+    bands: tuple[int, ...] | None = None  # The number of each channel, unless all were read
+    white: float | None = None  # If the file says that it is a picture
+    stated_range: Bounds | None = None
     geotags: GeoTags = ()
+    threads: int = 1  # For the survey
+    _byte_copies: dict[float, Array | None] = field(default_factory=dict, init=False)
 
     @property
     def n_channels(self) -> int:
@@ -42,65 +48,74 @@ class Pixels:
         return self.grid.size if self.included is None else int(np.count_nonzero(self.included))
 
     @cached_property
-    def extremes(self) -> tuple[float, float]:
-        """The lowest and highest included values; for bytes, those of the type."""
+    def survey(self) -> Survey:
         if self.storage == "uint8":
-            return 0.0, 255.0
-        lowest, highest = np.inf, -np.inf
-        for part in self._strips():
-            strip = self.rows[part]
-            if self.included is not None:
-                strip = strip.compress(self.included.reshape(-1)[part], axis=0)
-            if strip.size:
-                lowest, highest = min(lowest, strip.min()), max(highest, strip.max())
-        return float(lowest), float(highest)
+            return Survey(self.storage, self.n_channels, None, self.stated_range, None, frozenset())
+        extent = Extent.of(self.values, self.included, self.count, self.threads)
+        whites = WHITES[self.storage] if self.n_channels == 3 else ()
+        exact = frozenset(white for white in whites if self.as_bytes(white) is not None)
+        return Survey(self.storage, self.n_channels, self.white, self.stated_range, extent, exact)
 
-    @cached_property
+    @property
     def range(self) -> ValueRange:
-        return ValueRange.of(self.storage, *self.extremes)
+        return self.survey.range
 
-    @cached_property
-    def as_bytes(self) -> Array | None:
-        """The 8-bit picture that these values are a scaled copy of, if they are one."""
-        if self.range.low != 0 or self.range.span not in (1, 255, 65535):
-            return None
-        factor = 255 / self.range.span
-        rounding = 2 * np.finfo(np.result_type(self.values, np.float32)).eps
-        levels = np.empty(self.rows.shape, np.uint8)
-        for part in self._strips():
-            strip = self.rows[part]
-            if self.included is not None:
-                strip = np.where(self.included.reshape(-1, 1)[part], strip, 0)
-            if strip.dtype == np.uint16 and factor != 1:
-                levels[part] = high = strip >> 8
-                is_exact = np.array_equal(high * 257, strip)
-            else:
-                scaled = strip * factor
-                levels[part] = whole = np.rint(scaled)
-                is_exact = bool((np.abs(scaled - whole) <= rounding * whole).all())
-            if not is_exact:
-                return None
-        return levels.reshape(self.values.shape)
+    def as_bytes(self, white: float) -> Array | None:
+        """The 8-bit picture that these values are a copy of, scaled to `white`, if they are one."""
+        if white not in self._byte_copies:
+            self._byte_copies[white] = self._byte_copy(white)
+        return self._byte_copies[white]
 
-    def every(self, step: int) -> "Pixels":
+    def within(self, bounds: Bounds) -> Self:
+        """The same image without the pixels that have a value beyond `bounds`."""
+        low, high = np.array(bounds)
+        included = in_every_channel((low <= self.values) & (self.values <= high))
+        return replace(
+            self, included=included if self.included is None else included & self.included
+        )
+
+    def in_color(self) -> Self:
+        """A grey image as red, green and blue."""
+        return replace(self, values=self.values.repeat(3, axis=-1), bands=None)
+
+    def every(self, step: int) -> Self:
         """Every `step`-th pixel of every `step`-th row."""
-        included = None if self.included is None else self.included[..., ::step, ::step].copy()
-        values = np.ascontiguousarray(self.values[..., ::step, ::step, :])
-        return Pixels(values, self.grid.every(step), self.storage, included)
+        return replace(
+            self,
+            values=np.ascontiguousarray(self.values[..., ::step, ::step, :]),
+            grid=self.grid.every(step),
+            included=None if self.included is None else self.included[..., ::step, ::step].copy(),
+            alpha=None if self.alpha is None else self.alpha[..., ::step, ::step],
+        )
 
     def whole(self, wanted_by: str) -> Self:
         """All the pixels at once."""
         return self
 
     def map(self, function: Callable[[Self, int], Array], threads: int, like: Array) -> Any:
-        """`function(pixels, threads)`, which gives for each pixel an item such as `like`."""
+        """`function(pixels, threads)`, which gives each pixel an item such as `like`."""
         return function(self, threads)
 
     def collect(self, function: Callable[..., Value], threads: int, *arrays: Any) -> list[Value]:
         """`function(pixels, *arrays, threads)` for each part, of which there is one."""
         return [function(self, *arrays, threads)]
 
-    def _strips(self) -> Iterator[slice]:
-        """Runs of pixels that are short enough to stay in the cache."""
-        step = max(1, _STRIP_VALUES // self.n_channels)
-        return (slice(first, first + step) for first in range(0, self.grid.size, step))
+    def _byte_copy(self, white: float) -> Array | None:
+        rows, step = self.rows, max(1, _STRIP_VALUES // self.n_channels)
+        rounding = 2 * np.finfo(np.result_type(rows, np.float32)).eps
+        levels = np.empty(rows.shape, np.uint8)
+        for first in range(0, len(rows), step):
+            strip, target = rows[first : first + step], levels[first : first + step]
+            if self.included is not None:
+                strip = np.where(self.included.reshape(-1, 1)[first : first + step], strip, 0)
+            if strip.dtype == np.uint16 and white == 65535:
+                target[:] = high = strip >> 8
+                is_exact = np.array_equal(high * 257, strip)
+            else:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    scaled = strip * np.result_type(strip, np.float32).type(255 / white)
+                    target[:] = np.rint(scaled)
+                    is_exact = bool((np.abs(scaled - target) <= rounding * target).all())
+            if not is_exact:
+                return None
+        return levels.reshape(self.values.shape)

@@ -21,6 +21,7 @@ class Color:
     space: str
     channels: tuple[int, ...]  # Those picked, of the image or of Lab
     range: ValueRange
+    bands: tuple[int, ...] | None = None  # The numbers of those read, unless all were
 
     def __len__(self) -> int:
         return len(self.channels)
@@ -57,7 +58,8 @@ class Color:
         if image.n_channels != self.n_channels:
             have, need = (counted(n, "channel") for n in (image.n_channels, self.n_channels))
             raise InputError(f"the image has {have}, but the model needs {need}; convert the image")
-        if image.storage == self.range.storage:
+        if image.stated_range:
+            return replace(self, range=ValueRange.between(image.storage, *image.stated_range))
+        if image.storage == self.range.storage or not self.range.is_nominal:
             return self
-        own = image.range
-        return replace(self, range=own) if own.is_nominal or self.range.is_nominal else self
+        return replace(self, range=image.survey.range_under(self.range))

@@ -41,7 +41,7 @@ class _Source(NamedTuple):
 
 
 def is_countable(dtype: np.dtype[np.generic], n_channels: int) -> bool:
-    return dtype.kind == "u" and dtype.itemsize * n_channels <= 3
+    return dtype.kind in "ui" and dtype.itemsize * n_channels <= 3
 
 
 def count_colors(values: Array, included: Mask | None, threads: int) -> Histogram:

@@ -25,8 +25,6 @@ def picked_features(options: ImageOptions, n_channels: int) -> tuple[tuple[int, 
             f"the feature mask has {len(flags)} flags, but an image of "
             f"{counted(n_channels, 'channel')} needs {n_channels + 2}: the channels, then x and y"
         )
-    if not any(flags):
-        raise InputError("a grey image has no a or b; pick l")
     channels = tuple(compress(range(n_channels), flags))
     return channels, "".join(compress("xy", flags[n_channels:]))
 

@@ -13,7 +13,7 @@ from segment.cluster.samples.samples import Samples
 from segment.data.grid import Grid
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
-from segment.data.ranges import BYTES, ValueRange
+from segment.data.ranges import BYTES, WHITES, ValueRange
 from segment.errors import InputError
 from segment.features.color import Color
 from segment.features.picking import picked_features
@@ -43,13 +43,21 @@ class FeatureSpace:
     deviations: tuple[float, ...]  # What standardizing divides each feature by
 
     @classmethod
-    def choose(cls, options: ImageOptions, n_channels: int, value_range: ValueRange) -> Self:
+    def choose(
+        cls,
+        options: ImageOptions,
+        n_channels: int,
+        value_range: ValueRange,
+        bands: tuple[int, ...] | None = None,
+    ) -> Self:
         if options.color_space == "lab" and n_channels not in (1, 3):
             raise InputError(f"Lab needs a colour or grey image, and this has {n_channels} bands")
         channels, coordinates = picked_features(options, n_channels)
+        if not (channels or coordinates):
+            raise InputError("a grey image has no a or b; pick l")
         weight = options.position_weight
         return cls(
-            Color(n_channels, options.color_space, channels, value_range),
+            Color(n_channels, options.color_space, channels, value_range, bands),
             Position(coordinates, DEFAULT_POSITION_WEIGHT if weight is None else float(weight)),
             (1.0,) * (len(channels) + len(coordinates)),
         )
@@ -77,10 +85,11 @@ class FeatureSpace:
 
     def compact(self, pixels: Pixels) -> tuple[Array, Self]:
         """The values as bytes if that is all they are, which is faster; and the space for them."""
-        is_own_range = pixels.storage != "uint8" and self.color.range.ends == pixels.range.ends
-        if not is_own_range or pixels.as_bytes is None:
+        _, low, white = self.color.range
+        is_picture = low == 0 and white in WHITES.get(pixels.storage, ())
+        if not is_picture or (levels := pixels.as_bytes(white)) is None:
             return pixels.values, self
-        return pixels.as_bytes, replace(self, color=replace(self.color, range=BYTES))
+        return levels, replace(self, color=replace(self.color, range=BYTES))
 
     def tiled(self, values: Array, tiling: Tiling) -> Blocks:
         """The features of an image's `values`, whose positions follow from the tiling."""

@@ -14,7 +14,7 @@ from PIL import Image, UnidentifiedImageError
 from segment.arrays import Array
 from segment.errors import InputError, SegmentError
 from segment.io.profiles import to_srgb
-from segment.io.raster import Raster, check_size, note_other_frames, split_alpha, upright
+from segment.io.raster import Raster, Reading, check_size, note_other_frames, split_alpha, upright
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
@@ -28,8 +28,13 @@ _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
 _pillow_limit_lock = threading.Lock()
 
 
-def read_image(path: Path, max_pixels: int, keep_alpha: bool = True, threads: int = 1) -> Raster:
-    """Read the first frame of a file. Without `keep_alpha`, alpha is one more band."""
+def read_image(path: Path, reading: Reading) -> Raster:
+    """Read the first frame of a file."""
+    max_pixels, keep_alpha, threads = (
+        reading.max_pixels,
+        reading.alpha is not False,
+        reading.threads,
+    )
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -38,11 +43,11 @@ def read_image(path: Path, max_pixels: int, keep_alpha: bool = True, threads: in
         if head.startswith(_TIFF_MAGIC):
             from segment.io.tiff import read_tiff
 
-            return read_tiff(path, max_pixels, keep_alpha, threads)
+            return read_tiff(path, max_pixels, keep_alpha, threads, reading.as_stored)
         if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head:
             raster = _read_heif(path, max_pixels, threads)
         else:
-            raster = _read_common(path, max_pixels, threads)
+            raster = _read_common(path, max_pixels, threads, reading.as_stored)
         return raster if keep_alpha else alpha_as_band(raster)
     except (SegmentError, MemoryError, Warning):
         raise
@@ -53,7 +58,18 @@ def read_image(path: Path, max_pixels: int, keep_alpha: bool = True, threads: in
         raise InputError(cause or f"the image is damaged ({error}); export it again") from error
 
 
-def from_pillow(image: Image.Image, threads: int = 1) -> Raster:
+def from_pillow(image: Image.Image, reading: Reading) -> Raster:
+    if reading.as_stored and image.mode == "P":
+        return _indices(image)
+    raster = _from_pillow(image, reading.threads)
+    return alpha_as_band(raster) if reading.alpha is False else raster
+
+
+def _indices(image: Image.Image) -> Raster:
+    return Raster(_to_array(image, "P", image.getexif().get(_ORIENTATION)))
+
+
+def _from_pillow(image: Image.Image, threads: int) -> Raster:
     image.load()
     orientation, profile = image.getexif().get(_ORIENTATION), image.info.get("icc_profile")
     mode = _array_mode(image)
@@ -71,7 +87,7 @@ def alpha_as_band(raster: Raster) -> Raster:
     return raster._replace(values=np.dstack([raster.values, raster.alpha]), alpha=None)
 
 
-def _read_common(path: Path, max_pixels: int, threads: int) -> Raster:
+def _read_common(path: Path, max_pixels: int, threads: int, as_stored: bool) -> Raster:
     with _no_pillow_limit():
         image = Image.open(path, formats=_FORMATS)
     with image:
@@ -79,9 +95,11 @@ def _read_common(path: Path, max_pixels: int, threads: int) -> Raster:
         image.decodermaxblock = _READ_BYTES  # Each block would wait for the GIL.
         if _has_more_content(image):
             note_other_frames()
+        if as_stored and image.mode == "P":
+            return _indices(image)
         values = _decode_at_full_depth(image, path) if image.format in ("PNG", "AVIF") else None
         if values is None:
-            return from_pillow(image, threads)
+            return _from_pillow(image, threads)
         values = upright(values, Image.Image.getexif(image).get(_ORIENTATION))
         return _finish(values, values.shape[2] in (2, 4), image.info.get("icc_profile"), threads)
 

@@ -7,11 +7,23 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.errors import InputError
 from segment.notices import notify
+from segment.options import ChannelAxis
 
 GeoTags = tuple[tuple[int, int, int, Any], ...]
 """TIFF tags that place an image on the Earth, each as (code, type, count, value)."""
 
+_MOST_UNNAMED_CHANNELS = 16
 _BANDS_PER_PIXEL = 8  # An image with more bands counts as that many more pixels.
+
+
+class Reading(NamedTuple):
+    """What the user says about a file."""
+
+    max_pixels: int
+    alpha: bool | None = None  # False makes alpha one more band.
+    channel_axis: ChannelAxis = "auto"
+    threads: int = 1
+    as_stored: bool = False  # For masks: the numbers in the file, not the colours they stand for
 
 
 class Raster(NamedTuple):
@@ -19,9 +31,42 @@ class Raster(NamedTuple):
 
     values: Array  # (H, W, C)
     alpha: Array | None = None  # (H, W)
-    missing: Mask | None = None  # (H, W), true where the file says that there is no data
+    missing: Mask | None = None  # (H, W), true where the file's own mask says that there is no data
+    nodata: float | None = None
+    white: float | None = None  # If the file says that it is a colour picture of over 8 bits
     geotags: GeoTags = ()
     is_lossy: bool = False
+
+
+def channels_last(array: Any, channel_axis: ChannelAxis) -> Any:
+    """A NumPy or Dask array with a last axis of channels."""
+    shape = array.shape
+    if array.dtype.kind not in "buif":
+        raise InputError(f"an image is real numbers, a Pillow image or a path; got {array.dtype}")
+    if len(shape) < 2 or 0 in shape:
+        raise InputError(f"an image has shape H×W or H×W×C; got {shape}")
+    if channel_axis == "auto":
+        if len(shape) > 3 or (len(shape) == 3 and shape[2] > _MOST_UNNAMED_CHANNELS):
+            raise InputError(
+                f"shape {shape} is neither H×W nor H×W×C with up to {_MOST_UNNAMED_CHANNELS} "
+                "channels; give channel_axis, which is None for a grey stack"
+            )
+        channel_axis = None if len(shape) == 2 else -1
+    if channel_axis is not None and not -len(shape) <= int(channel_axis) < len(shape):
+        raise InputError(f"channel_axis is {channel_axis}, but shape {shape} has no such axis")
+    values = array[..., None] if channel_axis is None else np.moveaxis(array, int(channel_axis), -1)
+    if values.ndim != 3:
+        raise InputError(f"with channel_axis={channel_axis}, shape {shape} is not an image's")
+    return values
+
+
+def looks_like_alpha(band: Any) -> bool:
+    """Whether a NumPy or Dask band is mostly clear or opaque, with a flat top at full scale."""
+    top = float(np.where(np.isfinite(band), band, 0).max())
+    if top not in ((1, 255, 65535) if band.dtype.kind in "fb" else (255, 65535)):
+        return False
+    n_opaque, n_visible = int((band == top).sum()), int((band > top / 32).sum())
+    return 4 * n_opaque >= n_visible and 2 * (n_visible - n_opaque) < band.size
 
 
 def check_size(width: int, height: int, max_pixels: int, bands: int = 1) -> None:
@@ -49,7 +94,7 @@ def upright(values: Array, orientation: object) -> Array:
 
 
 def split_alpha(values: Array, index: int = -1) -> tuple[Array, Array]:
-    return np.delete(values, index, axis=2), values[..., index].copy()
+    return np.delete(values, index, axis=-1), np.array(values[..., index])
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:

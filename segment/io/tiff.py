@@ -37,13 +37,15 @@ _COLOR_SPACES = {
 }
 
 
-def read_tiff(path: Path, max_pixels: int, keep_alpha: bool, threads: int) -> Raster:
+def read_tiff(
+    path: Path, max_pixels: int, keep_alpha: bool, threads: int, as_stored: bool
+) -> Raster:
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
         values = _first_image(file, max_pixels, threads)
         missing = _missing(file, values)
         values, alpha = _without_alpha(page, values) if keep_alpha else (values, None)
-        values = _as_intensities(page, values)
+        values = values if as_stored else _as_intensities(page, values)
         if space := _COLOR_SPACES.get((page.photometric, values.shape[2])):  # type: ignore[arg-type]
             values = to_srgb(values, space, page.iccprofile, threads)
         orientation = page.tags.valueof("Orientation", 1)
@@ -52,7 +54,8 @@ def read_tiff(path: Path, max_pixels: int, keep_alpha: bool, threads: int) -> Ra
             upright(values, orientation),
             None if alpha is None else upright(alpha, orientation),
             None if missing is None else upright(missing, orientation),
-            tuple((tag.code, tag.dtype, tag.count, tag.value) for tag in tags),
+            _nodata(page),
+            geotags=tuple((tag.code, tag.dtype, tag.count, tag.value) for tag in tags),
         )
 
 
@@ -93,14 +96,14 @@ def _first_image(file: Any, max_pixels: int, threads: int) -> Array:
     return np.asarray(values.reshape(sizes.get("Y", 1), sizes.get("X", 1), bands))
 
 
+def _nodata(page: Any) -> float | None:
+    text = page.tags.valueof(_NODATA_TAG)
+    return float(text.replace(",", ".")) if text and text.strip() else None
+
+
 def _missing(file: Any, values: Array) -> Mask | None:
-    """Where all bands hold the nodata value, or the file's own mask is 0."""
-    page, missing = file.pages.first, None
-    if (text := page.tags.valueof(_NODATA_TAG)) and text.strip():
-        nodata = float(text.replace(",", "."))
-        colors = np.delete(values, _alpha_bands(page), axis=2)
-        with np.errstate(over="ignore"):  # A float32 limit, written with too few digits.
-            missing = (colors == nodata).all(axis=2)
+    """Where the file's own mask is 0."""
+    missing = None
     for other in file.series[1:]:
         if other.keyframe.is_mask and other.shape == values.shape[:2]:
             masked = other.asarray() == 0

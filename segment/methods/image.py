@@ -9,19 +9,29 @@ from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
 from segment.data.chunks import Chunks
-from segment.data.loading import ImageLike
+from segment.data.loading import NOTHING_LEFT, ImageLike
 from segment.data.opening import Image, open_image
-from segment.features.layouts import lay_out
-from segment.features.pool import Pool, contribution_of
+from segment.data.pixels import Pixels
+from segment.errors import InputError
+from segment.features.layouts import Layout, lay_out
+from segment.features.pool import Pool, capacity, contribution_of
 from segment.features.space import FeatureSpace
+from segment.keywords import suggesting
 from segment.model.clustering import Clustering
-from segment.model.fitting import fit_layout, fit_pool
+from segment.model.fitting import Fitted, fit_layout, fit_pool
 from segment.model.labelling import label_image
 from segment.notices import report_progress
-from segment.options import DEFAULT_MAX_PIXELS, Count, ImageOptions, gather, thread_count
-from segment.view.display import DisplayRange
+from segment.options import (
+    DEFAULT_MAX_PIXELS,
+    ChannelAxis,
+    Count,
+    ImageOptions,
+    gather,
+    thread_count,
+)
 
 
+@suggesting
 def segment_image(
     image: ImageLike,
     n_clusters: Count = None,
@@ -38,6 +48,10 @@ def segment_image(
     empty: str | None = None,
     min_size: int = 0,
     mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: str | Sequence[int] | None = None,
+    value_range: str | Sequence[float] | None = None,
+    nodata: float | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -77,6 +91,16 @@ def segment_image(
         Give each patch under this many pixels to its most similar neighbour.
     mask : array, Pillow image or path, optional
         Use only the pixels where this is set. The others get label 0.
+    channel_axis : int or None, optional
+        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
+        up to 16 channels.
+    bands : sequence of int or str, optional
+        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+    value_range : (low, high), optional
+        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
+        holds, or a model's own.
+    nodata : float, optional
+        Exclude the pixels with this value.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
@@ -105,25 +129,47 @@ def segment_image(
 def cluster_image(image: Image, options: ImageOptions) -> Clustering:
     threads = thread_count(options.threads)
     if isinstance(image, Chunks):
-        model, history, _ = fit_pool(_pooled(image, options), options)
-        labels = label_image(model, image, threads)
+        image, fitted = _fit_chunks(image, options)
+        labels = label_image(fitted.model, image, threads)
     else:
-        space = FeatureSpace.choose(options, image.n_channels, image.range)
-        layout = lay_out(image, space, threads)
-        model, history, labels = fit_layout(layout, space, DisplayRange.of(image), options, image)
+        fitted, layout = _fit_pixels(image, options)
         del layout.samples  # As large as the image, and no longer needed
-        ids = history.ids.astype(np.min_scalar_type(len(model.centers)))
-        labels = layout.paint(labels, ids)
-    return Clustering(image, labels, model, threads, options.min_size, history)
+        if image.survey.hot_beyond:
+            labels = label_image(fitted.model, image, threads)
+        else:
+            ids = fitted.history.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
+            labels = layout.paint(fitted.labels, ids)
+    return Clustering(image, labels, fitted.model, threads, options.min_size, fitted.history)
 
 
-def _pooled(image: Chunks, options: ImageOptions) -> Pool:
+def _fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Layout]:
+    """Hot pixels have no say in the fit."""
+    space = FeatureSpace.choose(options, pixels.n_channels, pixels.range, pixels.bands)
+    if bounds := pixels.survey.hot_beyond:
+        pixels = pixels.within(bounds)
+    layout = lay_out(pixels, space, thread_count(options.threads))
+    return fit_layout(layout, space, options, pixels), layout
+
+
+def _fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
+    """An image that a pool's sample would hold whole is fitted just as it would be in memory."""
+    is_small = image.grid.size <= capacity(image.n_channels)
+    for is_retry in False, True:
+        pool, image = Pool(options), image.without_blank_bands() if is_retry else image
+        if is_small and (pixels := image.computed()).count:
+            return image, _fit_pixels(pixels, options)[0]
+        if not is_small and _filled(pool, image).n_pixels:
+            return image, fit_pool(pool, options)
+    raise InputError(NOTHING_LEFT)
+
+
+def _filled(pool: Pool, image: Chunks) -> Pool:
     import dask
 
-    pool, chunks = Pool(options), enumerate(image.delayed())
+    chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
     contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
     # A few at a time, because all that they contribute might not fit in memory.
-    while batch := list(islice(chunks, max(16, 2 * thread_count(options.threads)))):
+    while batch := list(islice(chunks, max(16, 2 * threads))):
         tasks = (contribute(pixels, request, number, pool.cutoff) for number, pixels in batch)
         for contribution in dask.compute(*tasks):
             pool.add(contribution)

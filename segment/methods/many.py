@@ -14,13 +14,22 @@ from segment.arrays import Seed
 from segment.data.loading import ImageLike, is_path, load_pixels
 from segment.errors import InputError, OptionError, SegmentError
 from segment.features.pool import Contribution, Pool, Request, contribution_of
+from segment.keywords import suggesting
 from segment.model.fitting import Fitted, fit_pool
 from segment.model.model import Model
 from segment.notices import notify, report_progress
-from segment.options import DEFAULT_MAX_PIXELS, Count, ImageOptions, gather, thread_count
+from segment.options import (
+    DEFAULT_MAX_PIXELS,
+    ChannelAxis,
+    Count,
+    ImageOptions,
+    gather,
+    thread_count,
+)
 from segment.tasks import run_in_order
 
 
+@suggesting
 def fit_images(
     images: Iterable[ImageLike],
     n_clusters: Count = None,
@@ -36,6 +45,10 @@ def fit_images(
     tol: float = 1e-4,
     empty: str | None = None,
     mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: str | Sequence[int] | None = None,
+    value_range: str | Sequence[float] | None = None,
+    nodata: float | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -44,9 +57,9 @@ def fit_images(
 ) -> Model:
     """Learn one set of clusters from any number of images, reading each of them once.
 
-    With 8-bit colour-only features the fit is exact over every pixel. Otherwise it uses a seeded
-    sample of a million pixels, and warns that it did. The starts that count pixels in order
-    ("first", "strided" and "stratified") are refused.
+    Without position, the fit of 8-bit colour or 16-bit grey is exact over every pixel. Otherwise it
+    uses a seeded sample of a million pixels, and warns that it did. The starts that count pixels in
+    order ("first", "strided" and "stratified") are refused.
 
     Parameters
     ----------
@@ -78,6 +91,16 @@ def fit_images(
         An empty cluster moves to the worst-fitted sample by default, or stays where it is.
     mask : array, Pillow image or path, optional
         Use only the pixels where this is set. The others get label 0.
+    channel_axis : int or None, optional
+        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
+        up to 16 channels.
+    bands : sequence of int or str, optional
+        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+    value_range : (low, high), optional
+        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
+        holds, or a model's own.
+    nodata : float, optional
+        Exclude the pixels with this value.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
@@ -99,13 +122,19 @@ def fit_images(
     >>> fit_images([light, dark], 2).apply(light).labels.tolist()
     [[2, 2], [2, 2]]
     """
-    options, threads = gather(ImageOptions, locals()), thread_count(threads)
+    return fit_many(images, gather(ImageOptions, locals()), executor).model
+
+
+def fit_many(
+    images: Iterable[ImageLike], options: ImageOptions, executor: Executor | None = None
+) -> Fitted:
+    threads = thread_count(options.threads)
     shape: tuple[int, ...] = getattr(images, "shape", ())
     is_one_photo = len(shape) == 3 and shape[2] in (3, 4)
     if is_path(images) or isinstance(images, Image.Image) or is_one_photo:
         raise InputError("fit_images takes several images; put this one in a list")
     with nullcontext(executor) if executor else ThreadPoolExecutor(threads) as workers:
-        return fit_stream(images, options, workers, 2 * threads, _fail).model
+        return fit_stream(images, options, workers, 2 * threads, _fail)
 
 
 def fit_stream(

@@ -4,9 +4,11 @@ from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
 from segment.cluster.rows import Fit, fit_rows
+from segment.keywords import suggesting
 from segment.options import ClusterOptions, Count, gather
 
 
+@suggesting
 def kmeans(
     X: ArrayLike,
     n_clusters: Count = None,

@@ -22,6 +22,7 @@ from segment.result.history import History
 from segment.result.segmentation import Segmentation
 from segment.view import render
 from segment.view.content import Candidate, Curve
+from segment.view.display import Display
 
 if TYPE_CHECKING:
     from segment.model.model import Model
@@ -118,10 +119,23 @@ class Clustering(Segmentation):
     def summary(self) -> dict[str, Any]:
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
 
+    @cached_property
+    def _display(self) -> Display:
+        return space_display(self.model.space.adapted_to(self.image), self.centers)
+
     def _mean_colors(self) -> Array:
         if self.model.has_fixed_colors:
             return self.model.colors
         return np.where(self._sums.counts[:, None] > 0, super()._mean_colors(), self.model.colors)
+
+
+def space_display(space: FeatureSpace, centers: Floats) -> Display:
+    """A model shows every image in the same way: on its range, with its clusters told apart."""
+    color = space.color
+    unpicked = np.full(color.n_channels, color.range.low)
+    if color.n_channels <= 3:
+        return Display(color.range)
+    return Display.of(color.range, space.values_at(centers, unpicked))
 
 
 def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:

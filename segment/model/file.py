@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from segment.model.model import Model
 
 _FORMAT = "segment-model"
-_VERSION = 1
+_VERSION = 2
 _MAX_BYTES = 1 << 28
 
 
@@ -29,9 +29,11 @@ def to_json(model: Model) -> str:
     color, position = model.space.color, model.space.position
     flags = [channel in color.channels for channel in range(color.n_channels)]
     flags += [letter in position.coordinates for letter in "xy"]
+    # A model that needs nothing newer is written as version 1, which every release can read.
+    newer = {"bands": color.bands} if color.bands else {}
     head = {
         "format": _FORMAT,
-        "version": _VERSION,
+        "version": _VERSION if newer else 1,
         "channels": color.n_channels,
         "color_space": color.space,
         "features": "".join(str(int(flag)) for flag in flags),
@@ -39,6 +41,7 @@ def to_json(model: Model) -> str:
         "scale": {"depth": color.range.storage, "low": color.range.low, "span": color.range.span},
         "spreads": model.space.deviations,
         "fixed_colors": model.has_fixed_colors,
+        **newer,
     }
     columns = {
         "id": range(1, len(model.centers) + 1),
@@ -77,7 +80,7 @@ def read_model(path: Path) -> dict[str, Any]:
         _require(isinstance(document, dict) and document.get("format") == _FORMAT, "wrong format")
         if (version := document["version"]) > _VERSION:
             raise SegmentError(f"{path} is a version {version} model; upgrade segment to read it")
-        _require(version == _VERSION, "unknown version")
+        _require(version in (1, _VERSION), "unknown version")
         return _fields(document)
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
@@ -92,11 +95,13 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     )
     _require(scale.storage in ("uint8", "integer", "float"), "unknown depth")
     names = "features", "color_space", "position_weight"
-    options = ImageOptions(**{name: document[name] for name in names})
+    options = ImageOptions(**{name: document[name] for name in names}, bands=document.get("bands"))
     n_channels = document["channels"]
     is_sized = isinstance(n_channels, int) and 0 < n_channels == len(document["features"]) - 2
     _require(is_sized, "features do not match channels")
-    space = FeatureSpace.choose(options, n_channels, scale)
+    bands = options.band_numbers
+    _require(bands is None or len(bands) in (1, n_channels), "bands do not match channels")
+    space = FeatureSpace.choose(options, n_channels, scale, bands)
     deviations = tuple(map(float, document["spreads"]))
     is_scaled = all(0 < number < math.inf for number in (*deviations, scale.span))
     _require(

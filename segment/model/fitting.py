@@ -13,24 +13,24 @@ from segment.errors import InputError, OptionError
 from segment.features.layouts import Layout, column_order
 from segment.features.pool import Pool
 from segment.features.space import SHARES, FeatureSpace
-from segment.model.clustering import Iterations
+from segment.model.clustering import Iterations, space_display
 from segment.model.model import Model
 from segment.options import ImageOptions, thread_count
 from segment.view.colors import LUMA, parse_colors
-from segment.view.display import DisplayRange, as_rgb
+from segment.view.display import Display, as_rgb
 from segment.view.palettes import label_colors
 
 
 class Fitted(NamedTuple):
     model: Model
     history: Iterations
+    means: Floats  # Of each id, in the values of the images
     labels: Array  # Of the samples; they index `history.ids`
 
 
 def fit_layout(
     layout: Layout,
     space: FeatureSpace,
-    display: DisplayRange,
     options: ImageOptions,
     pixels: Pixels | None = None,
 ) -> Fitted:
@@ -40,17 +40,16 @@ def fit_layout(
         layout.samples = layout.samples.rescaled(np.array(space.deviations))
     colors = None if options.colors is None else parse_colors(options.colors)
     if colors is not None:
-        start = _centers_for(colors, layout, space, display)
+        start = _centers_for(colors, layout, space)
         options = replace(options, colors=None, init=start, empty=options.empty or "keep")
     run, labels = fit(layout.samples, options, column_order(pixels, space) if pixels else None)
     is_fixed = colors is not None and options.max_iter == 0
     palette = label_colors(len(run.centers), options.rng)
 
-    def model_of(run: Run, labels: Array | None) -> tuple[Model, Array]:
+    def model_of(run: Run, means: Floats) -> tuple[Model, Array]:
         """The model, and the run's cluster behind each of its ids."""
-        means = _means(run, labels, layout, space)
         clusters = _dark_to_light(run, means) if isinstance(options.init, str) else run.kept
-        shown = display.show(means[clusters])
+        shown = space_display(space, run.centers[clusters]).show(means[clusters])
         if colors is not None:
             is_unmoved = (run.weights == 0) | is_fixed
             shown = np.where(is_unmoved[:, None], colors, shown)
@@ -59,16 +58,20 @@ def fit_layout(
         model = Model(space, run.centers[clusters], starting_order, shown, own_palette, is_fixed)
         return model, clusters
 
-    others = {k: model_of(other, None)[0] for k, (_, other) in run.candidates.items()}
+    others = {
+        k: model_of(other, _means(other, None, layout, space))[0]
+        for k, (_, other) in run.candidates.items()
+    }
     labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
-    model, clusters = model_of(run, labels)
+    means = _means(run, labels, layout, space)
+    model, clusters = model_of(run, means)
     ids = _ids_of_clusters(clusters, len(run.centers))
-    return Fitted(model, Iterations(space, run, ids, palette, others), labels)
+    return Fitted(model, Iterations(space, run, ids, palette, others), means[clusters], labels)
 
 
 def fit_pool(pool: Pool, options: ImageOptions) -> Fitted:
     layout, space = pool.lay_out(thread_count(options.threads))
-    return fit_layout(layout, space, DisplayRange(*space.color.range.ends), options)
+    return fit_layout(layout, space, options)
 
 
 def _dark_to_light(run: Run, means: Floats) -> Array:
@@ -88,16 +91,14 @@ def _ids_of_clusters(clusters_of_ids: Array, n_clusters: int) -> Array:
     return ids
 
 
-def _centers_for(
-    colors: Array, layout: Layout, space: FeatureSpace, display: DisplayRange
-) -> Floats:
+def _centers_for(colors: Array, layout: Layout, space: FeatureSpace) -> Floats:
     """Centres of these colours, all at the middle of the image so that colour alone starts them."""
     color = space.color
     if not color:
         raise OptionError("colors", "need a colour channel among the features")
     if not color.is_lab and max(color.channels) > 2:
         raise InputError("colours have no value for bands past the third; pick the features rgb")
-    values = display.values_of(colors, color.n_channels)
+    values = Display(color.range).values_of(colors, color.n_channels)
     centers = space.points(values, np.zeros((len(colors), len(space.position))), SHARES)
     centers[:, len(color) :] = layout.samples.moments.mean[len(color) :]
     return centers

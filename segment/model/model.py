@@ -1,17 +1,19 @@
 """A model: clusters of pixels that can be applied to any image."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from segment.arrays import Array, Floats
 from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.features.space import FeatureSpace
+from segment.keywords import suggesting
 from segment.model.clustering import Clustering
 from segment.model.file import read_model, write_model
 from segment.model.labelling import label_image
-from segment.options import DEFAULT_MAX_PIXELS, PixelOptions, gather, thread_count
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, gather, thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,17 @@ class Model:
     label_colors: Array = field(repr=False)
     has_fixed_colors: bool = field(repr=False)  # Draw `colors` in place of an image's own means
 
+    @suggesting
     def apply(
         self,
         image: ImageLike,
         *,
         min_size: int = 0,
         mask: ImageLike | None = None,
+        channel_axis: ChannelAxis = "auto",
+        bands: str | Sequence[int] | None = None,
+        value_range: str | Sequence[float] | None = None,
+        nodata: float | None = None,
         alpha: bool | None = None,
         max_pixels: int = DEFAULT_MAX_PIXELS,
         threads: int | None = None,
@@ -53,6 +60,16 @@ class Model:
             Give each patch under this many pixels to its most similar neighbour.
         mask : array, Pillow image or path, optional
             Use only the pixels where this is set. The others get label 0.
+        channel_axis : int or None, optional
+            The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C
+            with up to 16 channels.
+        bands : sequence of int or str, optional
+            Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+        value_range : (low, high), optional
+            The values that count as 0 and 1. By default a picture's nominal range, what a
+            measurement holds, or a model's own.
+        nodata : float, optional
+            Exclude the pixels with this value.
         alpha : bool, optional
             Whether the last of 2 or 4 channels is transparency.
         max_pixels : int
@@ -65,7 +82,9 @@ class Model:
         Clustering
         """
         options, threads = gather(PixelOptions, locals()), thread_count(threads)
-        return apply_model(self, open_image(image, options, threads), options.min_size, threads)
+        return apply_model(
+            self, open_image(image, reading_for(self, options), threads), options.min_size, threads
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON.
@@ -93,5 +112,12 @@ def load_model(path: str | os.PathLike[str]) -> Model:
     return Model(**read_model(Path(path)))
 
 
+def reading_for(model: Model, options: PixelOptions) -> PixelOptions:
+    """An image is read with the model's bands, unless others are asked for."""
+    return replace(options, bands=model.space.color.bands) if options.bands is None else options
+
+
 def apply_model(model: Model, image: Image, min_size: int, threads: int) -> Clustering:
+    if (image.n_channels, model.space.color.n_channels) == (1, 3):
+        image = image.in_color()
     return Clustering(image, label_image(model, image, threads), model, threads, min_size)

@@ -16,7 +16,8 @@ from segment.io.writing import Writer, csv_writer
 from segment.notices import report_progress
 from segment.options import OutputOptions
 from segment.result.history import History
-from segment.result.statistics import rows_of
+from segment.result.selection import select_pixels
+from segment.result.statistics import rows_of, tidy
 
 if TYPE_CHECKING:
     from segment.result.segmentation import Segmentation
@@ -40,6 +41,17 @@ def save_result(
     }
     title = folder.source.name if folder.source else ""
     files = _files_of(result, pixels, report["clusters"], outputs, title)
+    if outputs.select:
+        refinements = outputs.invert, outputs.largest, outputs.fill_holes
+        ids, mask = select_pixels(result.labels, result.legend, outputs.select, *refinements)
+        count = int(np.count_nonzero(mask))
+        report["selected"] = {
+            "ids": ids,
+            "pixels": count,
+            "percent": tidy(100 * count / pixels.count),
+        }
+        files["selection.png"] = partial(_write_picture, lambda: png(mask))
+        files["cutout.png"] = partial(_write_picture, lambda: png(_cutout(result, pixels, mask)))
     folder.write(files, settings, report, result.threads)
     return report
 
@@ -62,11 +74,6 @@ def _files_of(
         pictures["figure.png"] = lambda: _figure_png(result, title)
     if outputs.ids:
         pictures["ids.png"] = lambda: png(result.labels)
-    if outputs.select:
-        refinements = {name: getattr(outputs, name) for name in ("invert", "largest", "fill_holes")}
-        selection = result.select(*outputs.select, **refinements)
-        pictures["selection.png"] = lambda: png(selection)
-        pictures["cutout.png"] = lambda: png(_cutout(result, pixels, selection))
     if outputs.masks:
         for number in range(1, result.n_clusters + 1):
             pictures[f"masks/{number}.png"] = partial(lambda id_: png(result.labels == id_), number)

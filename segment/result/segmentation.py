@@ -12,21 +12,19 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
-from segment.errors import OptionError
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
 from segment.labels.absorbing import merge_small
-from segment.labels.patches import largest_patch, with_holes_filled
 from segment.labels.sums import Sums, sum_by_label
 from segment.options import OutputOptions, gather, require_choice
 from segment.result.files import save_result
 from segment.result.history import History
-from segment.result.selection import Selector, chosen_id
+from segment.result.selection import Legend, Selector, select_pixels
 from segment.result.statistics import columns_of
 from segment.view import render
-from segment.view.colors import to_hex
+from segment.view.color_names import color_names
 from segment.view.content import FigureContent
-from segment.view.display import DisplayRange
+from segment.view.display import Display
 
 _PREVIEW_SIDE = 1000
 
@@ -85,8 +83,8 @@ class Segmentation:
         return map(self.frame_maker(self.image.grid.step_for(longest_side)), range(self.n_frames))
 
     def stats(self) -> dict[str, Array]:
-        """Columns of id, color, pixels, percent, x, y and the channels' means, a row an id."""
-        return columns_of(self._sums, self.image.grid, to_hex(self.mean_palette[1:]))
+        """Columns of id, color, pixels, percent, x, y, the channels' means and name, by id."""
+        return columns_of(self._sums, self.image, self.legend)
 
     def render(self, kind: str = "random") -> Array:
         """An H×W×3 uint8 picture of the labels.
@@ -128,7 +126,8 @@ class Segmentation:
         Parameters
         ----------
         *items : int, (x, y), str or (red, green, blue)
-            An id, the cluster at a point, or the cluster nearest to a colour.
+            An id; the cluster at a point; every cluster with a name from `stats`, such as "green";
+            or the one cluster nearest to any other colour, such as "#966e46".
         invert : bool
             Take the other clusters.
         largest : bool
@@ -137,15 +136,7 @@ class Segmentation:
             Then add what the selection encloses.
         """
         self.image.whole("select")
-        if not items:
-            raise OptionError("select", "needs an id, a colour or a point")
-        colors, counts = self.mean_palette[1:], self._sums.counts
-        is_chosen = np.full(self.n_clusters + 1, invert)
-        is_chosen[[chosen_id(item, self.labels, colors, counts) for item in items]] = not invert
-        is_chosen[0] = False
-        mask: Mask = is_chosen[self.labels]
-        mask = largest_patch(mask) if largest else mask
-        return with_holes_filled(mask) & (self.labels > 0) if fill_holes else mask
+        return select_pixels(self.labels, self.legend, items, invert, largest, fill_holes).mask
 
     def save(
         self,
@@ -245,12 +236,18 @@ class Segmentation:
             self.history.curve if self.history else None,
         )
 
+    @cached_property
+    def legend(self) -> Legend:
+        """The name, mean colour and pixel count of each id from 1."""
+        colors = self.mean_palette[1:]
+        return Legend(color_names(colors), colors, self._sums.counts)
+
     def _mean_colors(self) -> Array:
         return self._display.show(self._sums.means)
 
     @cached_property
-    def _display(self) -> DisplayRange:
-        return DisplayRange.of(self.image)
+    def _display(self) -> Display:
+        return Display.of(self.image.range, self._sums.means)
 
     @cached_property
     def _sums(self) -> Sums:

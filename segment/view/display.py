@@ -1,62 +1,89 @@
 """Showing an image's values as 8-bit RGB."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.data.opening import Image
-from segment.data.pixels import Pixels
-from segment.data.ranges import ValueRange
+from segment.data.ranges import BYTES, ValueRange
 from segment.view.colors import LUMA
 
-_SAMPLED_PIXELS = 1 << 14
+_MOST_DIRECTIONS = 12
+_N_PROJECTIONS = 200
+_MOST_COMPARED = 64
+_MARGIN = 25  # Levels left at both ends, for the pixels that lie beyond the landmarks
+_STRIP_VALUES = 1 << 20
 
 
-class DisplayRange(NamedTuple):
-    """The raw values that are shown as black and as white."""
+class Display(NamedTuple):
+    """The range runs from black to white, unless many bands are projected onto three colours."""
 
-    black: float
-    white: float
-
-    @classmethod
-    def of(cls, pixels: Image) -> "DisplayRange":
-        if not isinstance(pixels, Pixels):
-            return cls(*pixels.range.ends)
-        if pixels.storage == "uint8" or (pixels.range.span != 255 and pixels.as_bytes is not None):
-            return cls(0.0, pixels.range.span)
-        sample = pixels.every(1 + int((pixels.count / _SAMPLED_PIXELS) ** 0.5))
-        sample = sample if sample.count else pixels
-        values = sample.values if sample.included is None else sample.values[sample.included]
-        return cls.stretched(values, pixels.range, pixels.extremes)
+    range: ValueRange
+    projection: Floats | None = None  # (C + 1, 3): levels for a unit of each band, and for none
 
     @classmethod
-    def stretched(
-        cls, values: Array, scale: ValueRange, extremes: tuple[float, float]
-    ) -> "DisplayRange":
-        """The scale's own range, unless `values` use under half of it and would look flat."""
-        shown = values[..., :3].astype(np.float64)
-        for ends in np.percentile(shown, [0.05, 99.95]), extremes:
-            if 0 < ends[1] - ends[0] < scale.span / 2:
-                return cls(float(ends[0]), float(ends[1]))
-            if ends[1] > ends[0]:
-                break
-        return cls(scale.low, scale.low + scale.span)
+    def of(cls, value_range: ValueRange, landmarks: Floats) -> Self:
+        """`landmarks` are rows of values that should look different, such as clusters' means."""
+        n_channels = landmarks.shape[1]
+        if n_channels <= 3 or (n_channels, value_range.storage) == (4, "uint8"):
+            return cls(value_range)
+        points = (
+            landmarks[np.isfinite(landmarks).all(axis=1)] - value_range.low
+        ) / value_range.span
+        return cls(value_range, _projection(points))
 
     def show(self, values: Array) -> Array:
         """Raw values, with channels last, as 8-bit RGB."""
-        if values.dtype == np.uint8 and self == (0, 255):
+        if values.dtype == np.uint8 and self.range == BYTES and self.projection is None:
             return values if values.shape[-1] == 3 else as_rgb(values)
-        levels = (values[..., :3] - self.black) * (255 / (self.white - self.black)) + 0.5
-        return as_rgb(np.nan_to_num(levels, copy=False).clip(0, 255).astype(np.uint8))
+        rows = values.reshape(-1, values.shape[-1])
+        picture, step = np.empty((len(rows), 3), np.uint8), 1 + _STRIP_VALUES // rows.shape[1]
+        for first in range(0, len(rows), step):
+            picture[first : first + step] = self._levels(rows[first : first + step])
+        return picture.reshape(*values.shape[:-1], 3)
 
     def values_of(self, colors: Array, n_channels: int) -> Floats:
-        """The raw values that are shown as these 8-bit RGB colours."""
+        """The raw values whose first three bands are these 8-bit RGB colours."""
         levels = colors @ LUMA[:, None] if n_channels == 1 else colors[:, :n_channels]
         levels = np.pad(levels, ((0, 0), (0, n_channels - levels.shape[1])))
-        return np.asarray(self.black + levels * ((self.white - self.black) / 255))
+        return np.asarray(self.range.low + levels * (self.range.span / 255))
+
+    def _levels(self, rows: Array) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
+            shares = (rows - np.float64(self.range.low)) / self.range.span
+            if self.projection is None:
+                levels = 255 * shares[:, :3]
+            else:
+                levels = shares @ self.projection[:-1] + self.projection[-1]
+        return as_rgb(np.nan_to_num(levels + 0.5, copy=False).clip(0, 255).astype(np.uint8))
 
 
 def as_rgb(values: Array) -> Array:
     """Grey as grey, two bands as magenta and green, and otherwise the first three bands."""
     return values.take({1: [0, 0, 0], 2: [0, 1, 0]}.get(values.shape[-1], [0, 1, 2]), axis=-1)
+
+
+def _projection(points: Floats) -> Floats:
+    """Of the principal components and some random mixes, the one that parts the points best."""
+    n_bands = points.shape[1]
+    if len(points) < 2 or not np.ptp(points, axis=0).any():
+        return np.vstack([np.full((n_bands, 3), 255 / n_bands), np.zeros(3)])
+    mean = points.mean(axis=0)
+    directions = np.linalg.svd(points - mean, full_matrices=False)[2][:_MOST_DIRECTIONS].T
+    directions *= np.where(directions.sum(axis=0) < 0, -1, 1)
+    n_mixes = _N_PROJECTIONS if len(points) <= _MOST_COMPARED else 1
+    mixes = np.random.default_rng(0).normal(size=(n_mixes, directions.shape[1], 3))
+    mixes[0] = np.eye(directions.shape[1], 3)
+
+    colors = (points - mean) @ directions @ mixes
+    lows, highs = colors.min(axis=1), colors.max(axis=1)
+    # A colour along which the points hardly differ would only show noise if it were stretched.
+    spans = np.maximum(highs - lows, (highs - lows).max(axis=1, keepdims=True) / 4)
+    best = 0
+    if n_mixes > 1:
+        first, second = np.triu_indices(len(points), 1)
+        gaps = (colors[:, first] - colors[:, second]) / spans[:, None]
+        best = int((1 / ((gaps**2).sum(axis=2) + 1e-4)).sum(axis=1).argmin())
+    gains = (255 - 2 * _MARGIN) / spans[best]
+    slopes = directions @ mixes[best] * gains
+    return np.vstack([slopes, 127.5 - (lows[best] + highs[best]) / 2 * gains - mean @ slopes])

@@ -70,7 +70,7 @@ class Assignment:
         is_precise = _average(
             self._state.sums, *units, np.empty(self._state.sums.shape[1:]), weights, means
         )
-        if is_precise or blocks.values.dtype.kind == "u":  # Sums of integers are exact.
+        if is_precise or blocks.values.dtype.kind != "f":  # Sums of integers are exact.
             return weights, means
         self._clear()
         self.update(centers)

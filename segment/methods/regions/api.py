@@ -1,5 +1,7 @@
 """The library's entry points for connected regions."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from segment.arrays import Array, Seed
@@ -7,6 +9,7 @@ from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.data.pixels import Pixels
 from segment.errors import InputError
+from segment.keywords import suggesting
 from segment.methods.regions.cues import find_cues
 from segment.methods.regions.graph import Graph, build_graph
 from segment.methods.regions.merging import Hierarchy, merge_all
@@ -15,20 +18,33 @@ from segment.methods.regions.result import Regions
 from segment.methods.regions.superpixels import find_superpixels
 from segment.methods.regions.weights import THRESHOLD, WEIGHTS
 from segment.notices import counted, notify
-from segment.options import DEFAULT_MAX_PIXELS, MAX_CLUSTERS, RegionOptions, gather, thread_count
-from segment.view.display import DisplayRange
+from segment.options import (
+    DEFAULT_MAX_PIXELS,
+    MAX_CLUSTERS,
+    ChannelAxis,
+    RegionOptions,
+    gather,
+    thread_count,
+)
+from segment.view.display import Display
 
 _WORKING_CELLS = 481 * 321  # The size of the photos that the weights were fitted on
 _FEWEST_LEAVES, _MOST_LEAVES = 16, 1000
 _CELLS_PER_SUPERPIXEL = 150
+_N_LANDMARKS = 4096
 
 
+@suggesting
 def segment_regions(
     image: ImageLike,
     n_regions: int | None = None,
     *,
     min_size: int = 0,
     mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: str | Sequence[int] | None = None,
+    value_range: str | Sequence[float] | None = None,
+    nodata: float | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -46,6 +62,16 @@ def segment_regions(
         Give each patch under this many pixels to its most similar neighbour.
     mask : array, Pillow image or path, optional
         Use only the pixels where this is set. The others get label 0.
+    channel_axis : int or None, optional
+        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
+        up to 16 channels.
+    bands : sequence of int or str, optional
+        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+    value_range : (low, high), optional
+        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
+        holds, or a model's own.
+    nodata : float, optional
+        Exclude the pixels with this value.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
@@ -70,12 +96,17 @@ def segment_regions(
     return split_image(open_image(image, options, thread_count(threads)), options)
 
 
+@suggesting
 def superpixels(
     image: ImageLike,
     n: int = 500,
     *,
     min_size: int = 0,
     mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: str | Sequence[int] | None = None,
+    value_range: str | Sequence[float] | None = None,
+    nodata: float | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -93,6 +124,16 @@ def superpixels(
         Give each patch under this many pixels to its most similar neighbour.
     mask : array, Pillow image or path, optional
         Use only the pixels where this is set. The others get label 0.
+    channel_axis : int or None, optional
+        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
+        up to 16 channels.
+    bands : sequence of int or str, optional
+        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+    value_range : (low, high), optional
+        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
+        holds, or a model's own.
+    nodata : float, optional
+        Exclude the pixels with this value.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
@@ -140,7 +181,7 @@ def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int
         min(_MOST_LEAVES, max(pixels.count // _CELLS_PER_SUPERPIXEL, _FEWEST_LEAVES)),
         2 * (options.n_regions or 0),
     )
-    photo = DisplayRange.of(pixels).show(pixels.values)
+    photo = Display.of(pixels.range, _some_values(pixels)).show(pixels.values)
     small = shrink(
         photo, pixels.included, max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count), threads
     )
@@ -150,3 +191,13 @@ def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int
     if options.superpixels or count > 2 * MAX_CLUSTERS:
         return leaves, count, None
     return leaves, count, build_graph(leaves, count, find_cues(small, threads), small.step)
+
+
+def _some_values(pixels: Pixels) -> Array:
+    """Rows from all over the image, with no hot pixel among them."""
+    if bounds := pixels.survey.hot_beyond:
+        pixels = pixels.within(bounds)
+    step = pixels.count // _N_LANDMARKS | 1
+    if pixels.included is None:
+        return pixels.rows[::step]
+    return pixels.rows[np.flatnonzero(pixels.included)[::step]]

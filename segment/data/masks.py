@@ -1,0 +1,62 @@
+"""Which pixels a mask means. Its stored values count, however a viewer would draw them."""
+
+from typing import Any
+
+import numpy as np
+
+from segment.arrays import Mask
+from segment.errors import InputError
+from segment.io.raster import Raster
+
+_LEAST_FLAT_SHARE = 0.85
+_BLACK = 1 / 8  # Of the brightest level
+
+
+def mask_of(raster: Raster) -> Mask:
+    values = np.ma.filled(raster.values, 0)
+    levels = np.nan_to_num(values[..., 0])
+    is_colored = False
+    for channel in range(1, values.shape[-1]):
+        is_colored |= not np.array_equal(values[..., 0], values[..., channel])
+        levels = np.maximum(levels, np.nan_to_num(values[..., channel]))
+
+    if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
+        mask: Mask = raster.alpha > raster.alpha.max() / 2
+        painted = levels[mask]
+        # Black and white on a transparent layer is a mask in itself. Any other paint just marks.
+        if not is_colored and painted.min() == 0 < painted.max():
+            mask &= set_pixels(levels, raster.is_lossy)
+    elif is_colored and levels.min() > _BLACK * levels.max():
+        raise InputError(
+            "it is in colours and has no black, so it does not say which part to use; "
+            "save it as white on black"
+        )
+    else:
+        mask = set_pixels(levels, raster.is_lossy)
+    return mask if raster.missing is None else mask & ~raster.missing
+
+
+def set_pixels(levels: Any, is_lossy: bool = False) -> Any:
+    """Of NumPy or Dask `levels`: all but 0 in a label image, and the upper half in a soft mask."""
+    if levels.dtype == bool:
+        return levels
+    if levels.dtype.kind == "f":
+        levels = np.where(np.isfinite(levels), levels, 0)
+    lowest, highest = float(levels.min()), float(levels.max())
+    middle = (lowest + highest) / 2
+    if lowest < highest and (is_lossy or _is_soft(levels, middle, highest)):
+        return levels >= middle
+    return levels != 0
+
+
+def _is_soft(levels: Any, middle: float, highest: float) -> bool:
+    """Labels are whole, and lie in flat patches. A soft mask's faint values are ramps or haze."""
+    if levels.dtype.kind == "f" and bool((levels != levels.round()).any()):
+        return True
+    if not (127 < highest <= 255 or 32767 < highest <= 65535) or min(levels.shape[-2:]) < 3:
+        return False
+    inner = levels[..., 1:-1, 1:-1]
+    is_faint = (inner != 0) & (inner < middle)
+    across = (inner == levels[..., 1:-1, :-2]) | (inner == levels[..., 1:-1, 2:])
+    down = (inner == levels[..., :-2, 1:-1]) | (inner == levels[..., 2:, 1:-1])
+    return bool((is_faint & across & down).sum() < _LEAST_FLAT_SHARE * is_faint.sum())
