@@ -4,39 +4,47 @@ Compiled code runs without the GIL and without numba's reference counting, whose
 would dominate short loops. So it cannot allocate: callers pass outputs and scratch space in.
 """
 
-import re
-import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar, cast
+from functools import wraps
+from typing import Any, cast
 
-import numba
 import numpy as np
-from numba.core import caching, event
-from numba.extending import register_jitable
 
+from segment.jit import cache, fingerprint
+from segment.jit.helpers import Function, inline
+from segment.jit.kinds import Kind, kind_of
+from segment.jit.loader import Entry, LinkError, load
+from segment.jit.locks import PROCESS_LOCK
+from segment.jit.settings import settings
 from segment.notices import listener
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_FLAGS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+__all__ = ["inline", "kernel", "unrolled"]
 
 
 def kernel(function: Function) -> Function:
-    """Compile `function` on its first call from Python, and keep the result on disk."""
-    # numba only notices edits to the kernel's own file. The name is part of its cache key.
-    function.__qualname__ += f"_{_helpers_checksum():08x}"
-    compiled = numba.njit(nogil=True, **_FLAGS)(function)
-    with suppress(RuntimeError):  # No folder is writable: compile in every process instead.
-        compiled._cache = _KernelCache(function)
-    return cast(Function, compiled)
+    """Compile `function` for each signature that it is called with, and keep the code on disk.
 
+    It takes arrays, numbers, None and tuples of them by position, and returns None or a number.
+    """
+    entries: dict[Kind, Entry] = {}
+    loaded: list[Entry] = []  # Unlike a dict, it may grow while another thread loops over it.
 
-def inline(function: Function) -> Function:
-    """Let kernels call `function`, at no cost for the call."""
-    return cast(Function, register_jitable(forceinline=True, **_FLAGS)(function))
+    @wraps(function)
+    def call(*arguments: object) -> object:
+        for entry in loaded:
+            if (result := entry(arguments)) is not NotImplemented:
+                return result
+        signature = kind_of(arguments)
+        with PROCESS_LOCK:
+            if signature not in entries:
+                entries[signature] = _specialise(function, signature)
+                loaded.append(entries[signature])
+        if (result := entries[signature](arguments)) is NotImplemented:
+            raise TypeError(f"{function.__name__} refused the arguments that it was compiled for")
+        return result
+
+    return cast(Function, call)
 
 
 def unrolled(numbers: Sequence[int], is_common: bool) -> Sequence[int]:
@@ -49,35 +57,25 @@ def unrolled(numbers: Sequence[int], is_common: bool) -> Sequence[int]:
     )
 
 
-@cache
-def _helpers_checksum() -> int:
-    """A checksum of the files whose code can be compiled into kernels elsewhere."""
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parents[1].glob("*/*.py")))
-    return zlib.crc32(b"".join(text for text in sources if re.search(b"@inline|@operation", text)))
-
-
-class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first load its whole compiler and SciPy, which is a third of a short run.
-        # Kernels call into neither.
-        with suppress(OSError):
-            loaded = self._load_overload(signature, context)
-            # Two processes that compile at once can leave one's index pointing at the other's code.
-            if loaded and loaded.signature.args == tuple(signature):
-                return loaded
-        return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):  # A full disk only costs compiling again.
-            super().save_overload(signature, compiled)
-
-
-class _CompileAnnouncer(event.Listener):  # type: ignore[misc]
-    def on_start(self, _: object) -> None:
+def _specialise(function: Callable[..., Any], signature: Kind) -> Entry:
+    key = fingerprint.key_of(function, signature)
+    if entry := _cached(key, signature):
+        return entry
+    with cache.claimed(key):
+        if entry := _cached(key, signature):  # Another process made it while this one waited.
+            return entry
         listener().compiling()
+        from segment.jit.backend.build import object_code
 
-    def on_end(self, _: object) -> None:
-        pass
+        code = object_code(function, signature, settings())
+        entry = load(code, signature)
+        if fingerprint.sources_are_unchanged():
+            cache.write(key, code)
+        return entry
 
 
-event.register("numba:compile", _CompileAnnouncer())
+def _cached(key: str, signature: Kind) -> Entry | None:
+    if code := cache.read(key):
+        with suppress(LinkError):
+            return load(code, signature)
+    return None

@@ -1,0 +1,1 @@
+"""All that needs numba. It is imported only when a kernel has to be compiled."""

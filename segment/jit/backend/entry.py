@@ -1,0 +1,194 @@
+"""The function through which Python calls a kernel: check, unpack, run without the GIL, and box.
+
+It is the machine-code twin of `kinds.kind_of`. It uses CPython's public functions, and the structs
+that NumPy 2 keeps stable.
+"""
+
+import sys
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.core import callconv, cgutils
+
+from segment.jit.backend.operations import call
+from segment.jit.kinds import ALIGNED, ARRAY_FLAGS, CONTIGUOUS, WRITABLE, Kind
+from segment.jit.loader import ENTRY_NAME, known_objects, raise_pickled
+
+_BYTE, _INT, _LONG, _VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
+_POINTER, _LONGS = _BYTE.as_pointer(), _LONG.as_pointer()
+
+# The offset of each field from the end of Python's object header, and its type
+_FIELDS = {
+    "class": (-8, _POINTER),
+    # PyArrayObject
+    "data": (0, _POINTER),
+    "ndim": (8, _INT),
+    "shape": (16, _LONGS),
+    "strides": (24, _LONGS),
+    "descr": (40, _POINTER),
+    "flags": (48, _INT),
+    # PyArray_Descr
+    "kind": (8, _BYTE),
+    "byteorder": (10, _BYTE),
+    "itemsize": (24, _LONG),
+}
+_SWAPPED = ">" if sys.byteorder == "little" else "<"
+
+
+def numba_type(kind: Kind) -> Any:
+    if issubclass(kind.cls, tuple):
+        return types.BaseTuple.from_types([numba_type(item) for item in kind.items], kind.cls)
+    if not kind.dtype:
+        return types.none
+    number = from_dtype(np.dtype(kind.dtype))
+    if not issubclass(kind.cls, np.ndarray):
+        return number
+    return types.Array(
+        number,
+        kind.ndim,
+        "C" if kind.flags & CONTIGUOUS else "A",
+        readonly=not kind.flags & WRITABLE,
+        aligned=bool(kind.flags & ALIGNED),
+    )
+
+
+def entry_module(compiled: Any, signature: Kind) -> Any:
+    writer = _Writer(compiled.target_context, signature)
+    writer.run(compiled.fndesc, writer.unpack_items(writer.arguments, signature))
+    return writer.builder.module
+
+
+class _Writer:
+    """Writes `PyObject *entry(PyObject *known_objects, PyObject *arguments)`."""
+
+    def __init__(self, context: Any, signature: Kind) -> None:
+        prototype = ir.FunctionType(_POINTER, [_POINTER, _POINTER])
+        function = ir.Function(context.create_module("entry"), prototype, ENTRY_NAME)
+        self.context, self.builder = context, ir.IRBuilder(function.append_basic_block())
+        known, self.arguments = function.args
+        self._known = {
+            value: self._item(known, place) for place, value in enumerate(known_objects(signature))
+        }
+        self._refusal = function.append_basic_block()
+        with self.builder.goto_block(self._refusal):
+            self.builder.ret(self._reference(NotImplemented))
+
+    def unpack_items(self, value: Any, kind: Kind) -> list[Any]:
+        self._require((call(self.builder, "PyTuple_Size", _LONG, value), len(kind.items)))
+        return [self._unpack(self._item(value, n), item) for n, item in enumerate(kind.items)]
+
+    def run(self, description: Any, values: list[Any]) -> None:
+        builder = self.builder
+        state = call(builder, "PyEval_SaveThread", _POINTER)
+        status, result = self.context.call_conv.call_function(
+            builder,
+            self.context.declare_function(builder.module, description),
+            description.restype,
+            description.argtypes,
+            values,
+        )
+        call(builder, "PyEval_RestoreThread", _VOID, state)
+        with builder.if_then(status.is_user_exc, likely=False):
+            self._raise(builder.load(status.excinfoptr))
+        with builder.if_then(status.is_error, likely=False):
+            builder.ret(_POINTER(None))  # Python makes a SystemError of it.
+        builder.ret(self._box(result, types.unliteral(description.restype)))
+
+    def _unpack(self, value: Any, kind: Kind) -> Any:
+        builder, native = self.builder, numba_type(kind)
+        self._require((self._field(value, "class"), self._known[kind.cls]))
+        if isinstance(native, types.BaseTuple):
+            return self.context.make_tuple(builder, native, self.unpack_items(value, kind))
+        if isinstance(native, types.Array):
+            return self._unpack_array(value, kind, native)
+        if native == types.none:
+            return self.context.get_dummy_value()
+        if kind.cls is float:
+            return call(builder, "PyFloat_AsDouble", ir.DoubleType(), value)
+        if kind.cls in (int, bool):
+            return self.context.cast(builder, self._unpack_int(value), types.int64, native)
+        # A NumPy scalar's value follows its header.
+        address = self._address(value, 0, self.context.get_data_type(native))
+        return self.context.unpack_value(builder, native, address)
+
+    def _unpack_int(self, value: Any) -> Any:
+        builder = self.builder
+        number = call(builder, "PyLong_AsLongLong", _LONG, value)
+        with builder.if_then(builder.icmp_signed("==", number, _LONG(-1)), likely=False):
+            overflow = call(builder, "PyErr_Occurred", _POINTER)
+            with builder.if_then(cgutils.is_not_null(builder, overflow)):
+                builder.ret(_POINTER(None))
+        return number
+
+    def _unpack_array(self, value: Any, kind: Kind, native: Any) -> Any:
+        builder, dtype, descr = self.builder, np.dtype(kind.dtype), self._field(value, "descr")
+        order = self._field(descr, "byteorder")
+        self._require(
+            (self._field(value, "ndim"), kind.ndim),
+            (builder.and_(self._field(value, "flags"), _INT(ARRAY_FLAGS)), kind.flags),
+            (self._field(descr, "kind"), ord(dtype.kind)),
+            (self._field(descr, "itemsize"), dtype.itemsize),
+            (builder.icmp_unsigned("==", order, _BYTE(ord(_SWAPPED))), 0),
+        )
+        shape, strides = (
+            [builder.load(builder.gep(numbers, [_LONG(axis)])) for axis in range(kind.ndim)]
+            for numbers in (self._field(value, "shape"), self._field(value, "strides"))
+        )
+        array = self.context.make_array(native)(self.context, builder)
+        data = builder.bitcast(self._field(value, "data"), array.data.type)
+        self.context.populate_array(
+            array, data=data, shape=shape, strides=strides, itemsize=dtype.itemsize, meminfo=None
+        )
+        return array._getvalue()
+
+    def _box(self, result: Any, native: Any) -> Any:
+        if native == types.none:
+            return self._reference(None)
+        if isinstance(native, types.Boolean):
+            name, wide = "PyBool_FromLong", types.int64
+        elif isinstance(native, types.Float):
+            name, wide = "PyFloat_FromDouble", types.float64
+        elif native == types.uint64:
+            name, wide = "PyLong_FromUnsignedLongLong", types.uint64
+        elif isinstance(native, types.Integer):
+            name, wide = "PyLong_FromLongLong", types.int64
+        else:
+            raise TypeError(f"a kernel cannot return {native}")
+        widened = self.context.cast(self.builder, result, native, wide)
+        return call(self.builder, name, _POINTER, widened)
+
+    def _raise(self, exception: Any) -> None:
+        builder = self.builder
+        start = builder.extract_value(exception, callconv.PICKLE_BUF_IDX)
+        size = builder.zext(builder.extract_value(exception, callconv.PICKLE_BUFSZ_IDX), _LONG)
+        pickled = call(builder, "PyBytes_FromStringAndSize", _POINTER, start, size)
+        with builder.if_then(cgutils.is_not_null(builder, pickled)):
+            call(builder, "PyObject_CallOneArg", _POINTER, self._known[raise_pickled], pickled)
+            call(builder, "Py_DecRef", _VOID, pickled)
+
+    def _require(self, *pairs: tuple[Any, Any]) -> None:
+        """Go on only if each value is as expected."""
+        builder, agrees = self.builder, cgutils.true_bit
+        for value, expected in pairs:
+            expected = value.type(expected) if isinstance(expected, int) else expected
+            agrees = builder.and_(agrees, builder.icmp_unsigned("==", value, expected))
+        onward = builder.append_basic_block()
+        # Without weights, LLVM would take the kernel behind so many checks for cold code.
+        builder.cbranch(agrees, onward, self._refusal).set_weights([1 << 20, 1])
+        builder.position_at_end(onward)
+
+    def _reference(self, known: object) -> Any:
+        call(self.builder, "Py_IncRef", _VOID, self._known[known])
+        return self._known[known]
+
+    def _item(self, items: Any, place: int) -> Any:
+        return call(self.builder, "PyTuple_GetItem", _POINTER, items, _LONG(place))
+
+    def _field(self, value: Any, name: str) -> Any:
+        return self.builder.load(self._address(value, *_FIELDS[name]))
+
+    def _address(self, value: Any, offset: int, pointee: Any) -> Any:
+        address = self.builder.gep(value, [_LONG(object.__basicsize__ + offset)])
+        return self.builder.bitcast(address, pointee.as_pointer())
