@@ -1,6 +1,8 @@
 """From a Python function to an object file: type, lower, link, and optimise once."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -16,6 +18,19 @@ from segment.jit.loader import ENTRY_NAME
 from segment.jit.settings import Settings
 
 
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """The cycle collector would scan numba's many objects again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collections()
 def object_code(function: Callable[..., Any], signature: Kind, settings: Settings) -> bytes:
     machine = settings.target_machine()
     module = llvm.parse_assembly("")

@@ -7,6 +7,7 @@ from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model
 
 from segment.jit import parts
+from segment.jit.backend.elements import ArrayValue
 from segment.jit.backend.operations import Typed, implements
 
 
@@ -25,8 +26,8 @@ register_model(_Claims)(models.PointerModel)
 def _claim(queue: Any) -> Typed:
     return (
         _Claims()(queue),
-        lambda context, builder, _, values: (
-            context.make_array(queue)(context, builder, values[0]).data
+        lambda context, builder, _, values: ArrayValue(context, builder, queue, values[0]).field(
+            "data"
         ),
     )
 

@@ -5,6 +5,7 @@ that NumPy 2 keeps stable.
 """
 
 import sys
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from segment.jit.kinds import ALIGNED, ARRAY_FLAGS, CONTIGUOUS, WRITABLE, Kind
 from segment.jit.loader import ENTRY_NAME, known_objects, raise_pickled
 
 _BYTE, _INT, _LONG, _VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
-_POINTER, _LONGS = _BYTE.as_pointer(), _LONG.as_pointer()
+_POINTER = _BYTE.as_pointer()
 
 # The offset of each field from the end of Python's object header, and its type
 _FIELDS = {
@@ -25,8 +26,8 @@ _FIELDS = {
     # PyArrayObject
     "data": (0, _POINTER),
     "ndim": (8, _INT),
-    "shape": (16, _LONGS),
-    "strides": (24, _LONGS),
+    "shape": (16, _POINTER),
+    "strides": (24, _POINTER),
     "descr": (40, _POINTER),
     "flags": (48, _INT),
     # PyArray_Descr
@@ -34,6 +35,7 @@ _FIELDS = {
     "byteorder": (10, _BYTE),
     "itemsize": (24, _LONG),
 }
+_TRAIT_BITS = 12
 _SWAPPED = ">" if sys.byteorder == "little" else "<"
 
 
@@ -71,12 +73,13 @@ class _Writer:
         self._known = {
             value: self._item(known, place) for place, value in enumerate(known_objects(signature))
         }
+        self._traits = _define_traits(function.module)
         self._refusal = function.append_basic_block()
         with self.builder.goto_block(self._refusal):
             self.builder.ret(self._reference(NotImplemented))
 
     def unpack_items(self, value: Any, kind: Kind) -> list[Any]:
-        self._require((call(self.builder, "PyTuple_Size", _LONG, value), len(kind.items)))
+        self._require(call(self.builder, "PyTuple_Size", _LONG, value), _LONG(len(kind.items)))
         return [self._unpack(self._item(value, n), item) for n, item in enumerate(kind.items)]
 
     def run(self, description: Any, values: list[Any]) -> None:
@@ -98,7 +101,7 @@ class _Writer:
 
     def _unpack(self, value: Any, kind: Kind) -> Any:
         builder, native = self.builder, numba_type(kind)
-        self._require((self._field(value, "class"), self._known[kind.cls]))
+        self._require(_field(builder, value, "class"), self._known[kind.cls])
         if isinstance(native, types.BaseTuple):
             return self.context.make_tuple(builder, native, self.unpack_items(value, kind))
         if isinstance(native, types.Array):
@@ -110,7 +113,7 @@ class _Writer:
         if kind.cls in (int, bool):
             return self.context.cast(builder, self._unpack_int(value), types.int64, native)
         # A NumPy scalar's value follows its header.
-        address = self._address(value, 0, self.context.get_data_type(native))
+        address = _address(builder, value, 0, self.context.get_data_type(native))
         return self.context.unpack_value(builder, native, address)
 
     def _unpack_int(self, value: Any) -> Any:
@@ -123,25 +126,29 @@ class _Writer:
         return number
 
     def _unpack_array(self, value: Any, kind: Kind, native: Any) -> Any:
-        builder, dtype, descr = self.builder, np.dtype(kind.dtype), self._field(value, "descr")
-        order = self._field(descr, "byteorder")
-        self._require(
-            (self._field(value, "ndim"), kind.ndim),
-            (builder.and_(self._field(value, "flags"), _INT(ARRAY_FLAGS)), kind.flags),
-            (self._field(descr, "kind"), ord(dtype.kind)),
-            (self._field(descr, "itemsize"), dtype.itemsize),
-            (builder.icmp_unsigned("==", order, _BYTE(ord(_SWAPPED))), 0),
-        )
+        builder, dtype = self.builder, np.dtype(kind.dtype)
+        wanted = kind.ndim, kind.flags, ord(dtype.kind), 0, dtype.itemsize
+        traits = sum(trait << _TRAIT_BITS * place for place, trait in enumerate(wanted))
+        self._require(builder.call(self._traits, [value]), _LONG(traits))
+        axes = ir.ArrayType(_LONG, kind.ndim).as_pointer()
         shape, strides = (
-            [builder.load(builder.gep(numbers, [_LONG(axis)])) for axis in range(kind.ndim)]
-            for numbers in (self._field(value, "shape"), self._field(value, "strides"))
+            builder.load(builder.bitcast(_field(builder, value, name), axes), align=8)
+            for name in ("shape", "strides")
         )
-        array = self.context.make_array(native)(self.context, builder)
-        data = builder.bitcast(self._field(value, "data"), array.data.type)
-        self.context.populate_array(
-            array, data=data, shape=shape, strides=strides, itemsize=dtype.itemsize, meminfo=None
-        )
-        return array._getvalue()
+        lengths = cgutils.unpack_tuple(builder, shape)
+        data = self.context.get_data_type(native.dtype).as_pointer()
+        fields = {
+            "nitems": reduce(builder.mul, lengths, _LONG(1)),
+            "itemsize": _LONG(dtype.itemsize),
+            "data": builder.bitcast(_field(builder, value, "data"), data),
+            "shape": shape,
+            "strides": strides,
+        }
+        model = self.context.data_model_manager[native]
+        array = model.get_value_type()(None)
+        for name, field in fields.items():
+            array = model.set(builder, array, field, name)
+        return array
 
     def _box(self, result: Any, native: Any) -> Any:
         if native == types.none:
@@ -168,12 +175,9 @@ class _Writer:
             call(builder, "PyObject_CallOneArg", _POINTER, self._known[raise_pickled], pickled)
             call(builder, "Py_DecRef", _VOID, pickled)
 
-    def _require(self, *pairs: tuple[Any, Any]) -> None:
-        """Go on only if each value is as expected."""
-        builder, agrees = self.builder, cgutils.true_bit
-        for value, expected in pairs:
-            expected = value.type(expected) if isinstance(expected, int) else expected
-            agrees = builder.and_(agrees, builder.icmp_unsigned("==", value, expected))
+    def _require(self, value: Any, expected: Any) -> None:
+        builder = self.builder
+        agrees = builder.icmp_unsigned("==", value, expected)
         onward = builder.append_basic_block()
         # Without weights, LLVM would take the kernel behind so many checks for cold code.
         builder.cbranch(agrees, onward, self._refusal).set_weights([1 << 20, 1])
@@ -186,9 +190,32 @@ class _Writer:
     def _item(self, items: Any, place: int) -> Any:
         return call(self.builder, "PyTuple_GetItem", _POINTER, items, _LONG(place))
 
-    def _field(self, value: Any, name: str) -> Any:
-        return self.builder.load(self._address(value, *_FIELDS[name]))
 
-    def _address(self, value: Any, offset: int, pointee: Any) -> Any:
-        address = self.builder.gep(value, [_LONG(object.__basicsize__ + offset)])
-        return self.builder.bitcast(address, pointee.as_pointer())
+def _define_traits(module: Any) -> Any:
+    """A function that gives an array's dimensions, flags, kind, byte swap and size in one number."""
+    function = ir.Function(module, ir.FunctionType(_LONG, [_POINTER]), "array_traits")
+    function.attributes.add("noinline")  # A copy for each array would be slow to compile.
+    builder, (array,) = ir.IRBuilder(function.append_basic_block()), function.args
+    descr = _field(builder, array, "descr")
+    traits = (
+        _field(builder, array, "ndim"),
+        builder.and_(_field(builder, array, "flags"), _INT(ARRAY_FLAGS)),
+        _field(builder, descr, "kind"),
+        builder.icmp_unsigned("==", _field(builder, descr, "byteorder"), _BYTE(ord(_SWAPPED))),
+        _field(builder, descr, "itemsize"),
+    )
+    shifted = (
+        builder.shl(builder.zext(trait, _LONG), _LONG(_TRAIT_BITS * place))
+        for place, trait in enumerate(traits)
+    )
+    builder.ret(reduce(builder.or_, shifted))
+    return function
+
+
+def _field(builder: Any, value: Any, name: str) -> Any:
+    return builder.load(_address(builder, value, *_FIELDS[name]))
+
+
+def _address(builder: Any, value: Any, offset: int, pointee: Any) -> Any:
+    address = builder.gep(value, [_LONG(object.__basicsize__ + offset)])
+    return builder.bitcast(address, pointee.as_pointer())

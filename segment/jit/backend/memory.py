@@ -7,6 +7,7 @@ from numba import types
 from numba.core import cgutils
 
 from segment.jit import lanes
+from segment.jit.backend.elements import ArrayValue
 from segment.jit.backend.operations import Typed, call, implements
 from segment.jit.backend.vectors import INT32, LanesType, convert, shuffle
 from segment.jit.lanes import WIDTH
@@ -16,16 +17,9 @@ class _Place:
     """`array[index]`, from the first two operands of an operation."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind, index_kind = signature.args[:2]
-        if isinstance(index_kind, types.BaseTuple):
-            pairs = list(zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True))
-        else:
-            pairs = [(values[1], index_kind)]
-        indices = [context.cast(builder, *pair, types.intp) for pair in pairs]
-        indices += [context.get_constant(types.intp, 0)] * (kind.ndim - len(indices))
         self._context, self._builder = context, builder
-        self._array = context.make_array(kind)(context, builder, values[0])
-        self.address = cgutils.get_item_pointer(context, builder, kind, self._array, indices)
+        self._array = ArrayValue(context, builder, signature.args[0], values[0])
+        self.address = self._array.address(signature.args[1], values[1], is_raw=True)
 
     def vector(self, count: int) -> Any:
         """A pointer to the `count` numbers from here on."""
@@ -38,7 +32,7 @@ class _Place:
         if not self._context.enable_boundscheck:
             return
         builder, (first, last) = self._builder, self._ends()
-        is_outside = cgutils.is_null(builder, self._array.nitems)
+        is_outside = cgutils.is_null(builder, self._array.field("nitems"))
         for address in addresses:
             number = builder.ptrtoint(address, cgutils.intp_t)
             is_outside = builder.or_(is_outside, builder.icmp_unsigned("<", number, first))
@@ -51,9 +45,9 @@ class _Place:
     def _ends(self) -> tuple[Any, Any]:
         """The lowest and the highest address of a number in the array."""
         builder, array = self._builder, self._array
-        first = last = builder.ptrtoint(array.data, cgutils.intp_t)
-        shape, strides = (cgutils.unpack_tuple(builder, it) for it in (array.shape, array.strides))
-        for length, stride in zip(shape, strides, strict=True):
+        first = last = builder.ptrtoint(array.field("data"), cgutils.intp_t)
+        for axis in range(array.kind.ndim):
+            length, stride = array.field("shape", axis), array.field("strides", axis)
             reach = builder.mul(builder.sub(length, length.type(1)), stride)
             is_backward = cgutils.is_neg_int(builder, reach)
             first = builder.select(is_backward, builder.add(first, reach), first)

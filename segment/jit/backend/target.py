@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba.core import codegen, cpu, dispatcher, target_extension, typing
 from numba.core.descriptors import TargetDescriptor
 
+from segment.jit.backend.pipeline import Compiler, WholeArguments
 from segment.jit.settings import settings
 
 NAME = "segment"
@@ -95,6 +96,9 @@ class _Context(cpu.CPUContext):  # type: ignore[misc]
             if hasattr(module, "registry"):
                 self.install_registry(module.registry)
 
+    def get_arg_packer(self, kinds: Any) -> WholeArguments:
+        return WholeArguments(self, kinds)
+
     def post_lowering(self, module: Any, library: Library) -> None:
         """Link no allocator in."""
 
@@ -127,7 +131,9 @@ class _Dispatcher(dispatcher.Dispatcher):  # type: ignore[misc]
 
 def jit(**_: object) -> Callable[[Callable[..., Any]], Any]:
     """The decorator that numba also compiles its own overloads with, such as `min`."""
-    return lambda function: _Dispatcher(function, targetoptions=dict(_OPTIONS))
+    return lambda function: _Dispatcher(
+        function, targetoptions=dict(_OPTIONS), pipeline_class=Compiler
+    )
 
 
 target_extension.dispatcher_registry[_Target] = _Dispatcher
