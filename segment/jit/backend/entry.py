@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import callconv, cgutils
 
-from segment.jit.backend.operations import call
+from segment.jit.backend.operations import call, struct_of
 from segment.jit.kinds import ALIGNED, ARRAY_FLAGS, CONTIGUOUS, WRITABLE, Kind
 from segment.jit.loader import ENTRY_NAME, known_objects, raise_pickled
 
@@ -137,18 +137,16 @@ class _Writer:
         )
         lengths = cgutils.unpack_tuple(builder, shape)
         data = self.context.get_data_type(native.dtype).as_pointer()
-        fields = {
-            "nitems": reduce(builder.mul, lengths, _LONG(1)),
-            "itemsize": _LONG(dtype.itemsize),
-            "data": builder.bitcast(_field(builder, value, "data"), data),
-            "shape": shape,
-            "strides": strides,
-        }
-        model = self.context.data_model_manager[native]
-        array = model.get_value_type()(None)
-        for name, field in fields.items():
-            array = model.set(builder, array, field, name)
-        return array
+        return struct_of(
+            self.context,
+            builder,
+            native,
+            nitems=reduce(builder.mul, lengths, _LONG(1)),
+            itemsize=_LONG(dtype.itemsize),
+            data=builder.bitcast(_field(builder, value, "data"), data),
+            shape=shape,
+            strides=strides,
+        )
 
     def _box(self, result: Any, native: Any) -> Any:
         if native == types.none:
@@ -192,7 +190,7 @@ class _Writer:
 
 
 def _define_traits(module: Any) -> Any:
-    """A function that gives an array's dimensions, flags, kind, byte swap and size in one number."""
+    """A function that packs an array's ndim, flags, kind, byte swap and itemsize in a number."""
     function = ir.Function(module, ir.FunctionType(_LONG, [_POINTER]), "array_traits")
     function.attributes.add("noinline")  # A copy for each array would be slow to compile.
     builder, (array,) = ir.IRBuilder(function.append_basic_block()), function.args

@@ -35,3 +35,12 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     """Call a C function or one of LLVM's intrinsics."""
     signature = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def struct_of(context: Any, builder: Any, kind: Any, **fields: Any) -> Any:
+    """A value of one of numba's struct types. The fields that are not given are zero."""
+    model = context.data_model_manager[kind]
+    struct = model.get_value_type()(None)
+    for name, field in fields.items():
+        struct = model.set(builder, struct, field, name)
+    return struct

@@ -1,4 +1,4 @@
-"""numba's passes, less what kernels do without. Compile time grows with the instructions written."""
+"""numba's passes, less what kernels do without. Each instruction written costs compile time."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _SKIPPED_PASSES = (
 class WholeArguments:
     """Passes an array or a NamedTuple as one value, which numba would take apart at every call.
 
-    Plain tuples still go item by item, as caller and callee may disagree on how `*args` is laid out.
+    Plain tuples still go item by item, as caller and callee may lay `*args` out differently.
     """
 
     def __init__(self, context: Any, kinds: Any) -> None:

@@ -14,6 +14,7 @@ from numba.core import codegen, cpu, dispatcher, target_extension, typing
 from numba.core.descriptors import TargetDescriptor
 
 from segment.jit.backend.pipeline import Compiler, WholeArguments
+from segment.jit.backend.ranges import loop_step
 from segment.jit.settings import settings
 
 NAME = "segment"
@@ -95,6 +96,10 @@ class _Context(cpu.CPUContext):  # type: ignore[misc]
         for module in self._modules:
             if hasattr(module, "registry"):
                 self.install_registry(module.registry)
+
+    def get_function(self, function: Any, signature: Any, *rest: Any, **options: Any) -> Any:
+        own = loop_step(self, function, signature)
+        return own or super().get_function(function, signature, *rest, **options)
 
     def get_arg_packer(self, kinds: Any) -> WholeArguments:
         return WholeArguments(self, kinds)
