@@ -1,6 +1,6 @@
 """The locks that keep threads and processes from compiling the same kernel."""
 
-import logging  # noqa: F401, for the order of the fork hooks
+import concurrent.futures.thread  # noqa: F401, so that its fork hooks and logging's precede ours
 import os
 import sys
 import threading

@@ -31,14 +31,14 @@ def settings() -> Settings:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    processor = os.environ.get("NUMBA_CPU_NAME", llvm.get_host_cpu_name())
-    features = ""
-    if processor.lower() != "generic":
+    chosen, features = os.environ.get("NUMBA_CPU_NAME", ""), ""
+    # LLVM also calls a processor that is newer than itself generic, but still knows its features.
+    if chosen.lower() != "generic":
         with suppress(RuntimeError):  # LLVM cannot list them on every system.
             features = llvm.get_host_cpu_features().flatten()
     return Settings(
         llvm.get_process_triple(),
-        processor,
+        chosen or llvm.get_host_cpu_name(),
         os.environ.get("NUMBA_CPU_FEATURES", features),
         os.environ.get("NUMBA_BOUNDSCHECK", "") not in ("", "0"),
     )

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.target_extension import target_override
 from numba.extending import overload
 
@@ -52,7 +53,7 @@ def _lower(function: Callable[..., Any], signature: Kind) -> list[str]:
     for helper in HELPERS.copy():
         _register(helper)
     arguments = tuple(map(numba_type, signature.items))
-    with target_override(target.NAME):
+    with global_compiler_lock, target_override(target.NAME):
         dispatcher = target.jit()(function)
         dispatcher.compile(arguments)
         compiled = dispatcher.overloads[arguments]

@@ -110,8 +110,10 @@ class _Writer:
             return self.context.get_dummy_value()
         if kind.cls is float:
             return call(builder, "PyFloat_AsDouble", ir.DoubleType(), value)
-        if kind.cls in (int, bool):
-            return self.context.cast(builder, self._unpack_int(value), types.int64, native)
+        if kind.cls is int:
+            return self._unpack_int(value)
+        if kind.cls is bool:
+            return cgutils.is_not_null(builder, call(builder, "PyObject_IsTrue", _INT, value))
         # A NumPy scalar's value follows its header.
         address = _address(builder, value, 0, self.context.get_data_type(native))
         return self.context.unpack_value(builder, native, address)
