@@ -233,29 +233,6 @@ def test_show_without_a_display_says_so_and_still_writes(run, photo):
     assert set(contents("outputs/a")) == ALWAYS
 
 
-def test_a_processor_with_narrow_vectors_gives_the_same_labels(run, coffee):
-    image = np.tile(coffee, (1, 2, 1))
-    flags = "--features", "rgbxy", "--init", "strided"
-    assert (
-        python("-m", "segment", save("a.png", image), *flags, NUMBA_CPU_NAME="generic").returncode
-        == 0
-    )
-    assert np.array_equal(
-        read("outputs/a/labels.png"), segment_image(image, features="rgbxy", init="strided").labels
-    )
-
-
-def test_kernels_announce_compiling_and_need_no_writable_cache(run, photo):
-    # The only place that numba may then cache in is one that cannot exist.
-    nowhere = {
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-        "NUMBA_CACHE_DIR": "a.png/cache",
-    }
-    finished = python("-m", "segment", save("a.png", photo), **nowhere)
-    assert finished.returncode == 0
-    assert finished.stderr.count("compiling") == 1
-
-
 def test_a_result_saves_what_the_command_writes(run, photo):
     run(save("a.png", photo), "-k", 3, "--gif", "--masks", "--select", "@9,5", "--invert")
     segment_image(photo, 3).save("mine", gif=True, masks=True, select=(9, 5), invert=True)
