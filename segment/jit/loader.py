@@ -48,7 +48,9 @@ def known_objects(signature: Kind) -> tuple[object, ...]:
 def load(code: bytes, signature: Kind) -> Entry:
     import llvmlite.binding as llvm
 
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), settings().target_machine())
+    empty = llvm.parse_assembly("")
+    engine = llvm.create_mcjit_compiler(empty, settings().target_machine())
+    engine.remove_module(empty)  # Or it would start the code generator, for nothing.
     for name in sorted(needed_by(code)):
         # numba's own runtime may be loaded now, but will not be in the next process.
         if name.startswith(("numba_", "NRT_")) or not llvm.address_of_symbol(name):
