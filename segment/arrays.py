@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from typing import Any, TypeAlias, cast
+import sys
+from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -23,6 +24,11 @@ def frozen(array: Array) -> Array:
 def kernel_mask(included: Mask | None) -> Mask:
     """A flat mask. Kernels take an empty one to mean that every pixel is included."""
     return frozen(np.empty(0, bool) if included is None else included).reshape(-1)
+
+
+def is_masked_array(array: object) -> TypeGuard["np.ma.MaskedArray[Any, Any]"]:
+    """It spares importing `numpy.ma`, which takes as long as fitting a small photo."""
+    return "numpy.ma" in sys.modules and isinstance(array, np.ma.MaskedArray)
 
 
 def in_every_channel(flags: Mask) -> Mask:

@@ -248,3 +248,20 @@ def test_saving_among_the_users_images_neither_replaces_nor_hides_them(run, phot
         result.save("in", overlay=True)
     result.save("in", masks=True, select=[1, 2])
     assert run("in").out.splitlines() == ["in/overlay.png: 8 ids in outputs/in/overlay"]
+
+
+def test_after_compiling_ahead_the_usual_jobs_load_no_compiler(run, coffee):
+    assert run("compile").status == 0
+    save("a.jpg", coffee)
+    jobs = (
+        "a.jpg --gif",
+        "a.jpg --features rgbxy",
+        "regions a.jpg",
+        "fit a.jpg",
+        "a.jpg --model model.json",
+    )
+    for job in jobs:
+        finished = python("-X", "importtime", "-m", "segment", *job.split())
+        assert finished.returncode == 0
+        loaded = {line.rpartition("|")[2].strip() for line in finished.stderr.splitlines()}
+        assert loaded & {"numpy", "numba"} == {"numpy"}, job

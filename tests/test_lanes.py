@@ -6,7 +6,7 @@ import pytest
 from segment.jit import lanes
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, as_lanes, bits, load, store
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 
 def numbers(dtype, shape=(3, WIDTH)):
@@ -181,5 +181,5 @@ def test_each_part_is_claimed_once(n_parts, threads):
             visits[part] += 1
 
     visits = np.zeros((threads, n_parts + 1), np.int64)
-    spread(visit, n_parts, threads, private=list(visits))
+    run_parts(visit, n_parts, threads, private=list(visits))
     assert list(visits.sum(axis=0)) == [1] * n_parts + [0]

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass, fields
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +26,10 @@ if TYPE_CHECKING:
 class Method(NamedTuple):
     function: str  # As module:name. It takes the pixels and the options.
     ending: str  # Of the names of its result folders
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.function.partition(":")[0] in sys.modules
 
     def load(self) -> Callable[[Pixels, Any], Segmentation]:
         function: Callable[[Pixels, Any], Segmentation] = resolve_name(self.function)
@@ -64,12 +72,19 @@ class Recipe:
         from segment.data.loading import load_pixels
 
         options, threads = self.options, thread_count(self.options.threads)
-        if not self.model:
-            return self.method.load()(load_pixels(path, options, threads), options)
-        from segment.model.model import apply_model, reading_for
+        if self.model:
+            from segment.model.model import apply_model, reading_for
 
-        pixels = load_pixels(path, reading_for(self.model, options), threads)
-        return apply_model(self.model, pixels, options.min_size, threads)
+            pixels = load_pixels(path, reading_for(self.model, options), threads)
+            return apply_model(self.model, pixels, options.min_size, threads)
+        if self.method.is_loaded:
+            return self.method.load()(load_pixels(path, options, threads), options)
+        # Decoding hardly needs the GIL, so the engine is imported meanwhile.
+        with ThreadPoolExecutor(1) as reader:
+            reading = reader.submit(copy_context().run, load_pixels, path, options, threads)
+            import_module("llvmlite.binding")
+            function = self.method.load()
+        return function(reading.result(), options)
 
     def save(self, result: Segmentation, folder: ResultFolder) -> dict[str, Any]:
         from segment.result.files import save_result

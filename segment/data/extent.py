@@ -11,7 +11,7 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask, frozen, kernel_mask
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, first_lanes, load
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 Bounds = tuple[float, float]
 
@@ -32,7 +32,7 @@ class Extent(NamedTuple):
         rows = frozen(values).reshape(-1, width * n_channels)
         found = np.empty((min(len(rows), -(-values.size // _VALUES_PER_PART)), 4))
         image = _Image(rows, kernel_mask(included), height, width, n_channels)
-        spread(_survey, len(found), threads, image, found)
+        run_parts(_survey, len(found), threads, image, found)
         lows, highs = found[:, ::2].min(axis=0).tolist(), found[:, 1::2].max(axis=0).tolist()
         whole, shared = zip(lows, highs, strict=True)
         low, high = _fence(shared)

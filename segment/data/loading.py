@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from segment.arrays import Array, Mask
+from segment.arrays import Array, Mask, is_masked_array
 from segment.data.grid import Grid
 from segment.data.masks import mask_of
 from segment.data.meaning import Meaning
@@ -89,7 +89,7 @@ def _read(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:
         raster = from_pillow(image, reading)
     else:
         try:
-            array = image if isinstance(image, np.ma.MaskedArray) else np.asarray(image)
+            array = image if is_masked_array(image) else np.asarray(image)
         except ValueError as error:
             raise InputError(f"an image's rows must be equally long: {error}") from None
         values = channels_last(array, reading.channel_axis)

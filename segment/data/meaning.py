@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from segment.arrays import Array, Mask, in_every_channel, kernel_dtype
+from segment.arrays import Array, Mask, in_every_channel, is_masked_array, kernel_dtype
 from segment.data.extent import Bounds
 from segment.data.grid import Grid
 from segment.data.pixels import Pixels
@@ -84,7 +84,7 @@ class Meaning(NamedTuple):
 
     def _present(self, values: Array) -> Mask | None:
         """Which values are neither masked nor nodata, unless none can be."""
-        present = ~np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+        present = ~np.ma.getmaskarray(values) if is_masked_array(values) else None
         for nodata in self.nodata:
             with np.errstate(over="ignore"):  # A float32 limit, written with too few digits
                 differs = np.asarray(values) != nodata

@@ -11,7 +11,7 @@ from segment.data.ranges import ValueRange
 from segment.features import morton
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_real, first_lanes, load, store, where
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
 _SIDE = 8
@@ -82,7 +82,7 @@ def by_color(
         for _ in range(threads)
     ]
     image = frozen(values).reshape(-1), grid.planes, kernel_mask(included)
-    spread(_sort, len(squares), threads, *image, keying, squares, members, private=scratch)
+    run_parts(_sort, len(squares), threads, *image, keying, squares, members, private=scratch)
     return members
 
 

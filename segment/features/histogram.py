@@ -13,7 +13,7 @@ from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
 from segment.features import morton
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, prefetch, store
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 N_CODES = 1 << morton.CODE_BITS
 _N_CELLS = N_CODES // WIDTH
@@ -53,7 +53,7 @@ def count_colors(values: Array, included: Mask | None, threads: int) -> Histogra
     cells = aligned((threads, (min(n_pixels, _N_CELLS) + 2) * WIDTH), counter)
     cells[:, :WIDTH] = 0
     tables = list(zip(directories, cells, aligned((threads, _BATCH), np.uint32), strict=True))
-    spread(
+    run_parts(
         _count,
         -(-n_pixels // _PIXELS_PER_PART),
         threads,
@@ -85,7 +85,7 @@ def paint_colors(
     threads = min(threads, 1 + image.size // _PIXELS_PER_THREAD)
     arguments = _Source.of(values, included), table, image.reshape(-1)
     batches = list(aligned((threads, _BATCH), np.uint32))
-    spread(_paint, -(-image.size // _PIXELS_PER_PART), threads, *arguments, private=batches)
+    run_parts(_paint, -(-image.size // _PIXELS_PER_PART), threads, *arguments, private=batches)
     return image
 
 

@@ -7,7 +7,7 @@ from segment.cluster.samples.packing import pack, unpack
 from segment.data.ranges import ValueRange
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import Lanes, as_lanes, load, maximum, minimum, square_root, store, where
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 LAB_SPAN = 100.0
 _BLOCKS_PER_PART = 512
@@ -17,7 +17,7 @@ def lab_blocks(values: Array, levels: ValueRange, threads: int) -> Array:
     """Blocks of RGB or grey, whose `levels` run from black to white, as float32 Lab."""
     lab = aligned((len(values), 3, values.shape[2]), np.float32)
     n_parts = -(-len(values) // _BLOCKS_PER_PART)
-    spread(_convert, n_parts, threads, values, levels.low, levels.span, lab)
+    run_parts(_convert, n_parts, threads, values, levels.low, levels.span, lab)
     return lab
 
 

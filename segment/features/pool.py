@@ -20,7 +20,7 @@ from segment.features.layouts import WeightedPixels
 from segment.features.picking import picked_features
 from segment.features.space import FeatureSpace
 from segment.notices import counted, notify
-from segment.options import ImageOptions
+from segment.options import ImageOptions, thread_count
 
 _SAMPLE_PIXELS = 1_000_000
 _SAMPLE_VALUES = 8_000_000
@@ -105,7 +105,7 @@ class Pool:
         if held > 1.5 * capacity(part.survey.n_channels) or len(self._samples) > 256:
             self._thin(self._first.survey.n_channels)
 
-    def lay_out(self, threads: int) -> tuple[WeightedPixels, FeatureSpace]:
+    def lay_out(self) -> tuple[WeightedPixels, FeatureSpace]:
         if not (self._first and self.n_pixels):
             raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
         survey, options = self._first.survey, self.request.options
@@ -127,6 +127,7 @@ class Pool:
             low, high = np.array(bounds)
             is_sound = ((low <= values) & (values <= high)).all(axis=1)
             values, weights, positions = values[is_sound], weights[is_sound], positions[is_sound]
+        threads = thread_count(options.threads)
         return WeightedPixels(values, weights, space, threads, positions), space
 
     def _thin(self, n_channels: int) -> Sample:

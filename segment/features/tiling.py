@@ -11,7 +11,7 @@ from segment.data.grid import Grid
 from segment.features.grouping import Members
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_lanes, first_lane, load, store, where
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 _VECTORS_PER_PART = 2048
 
@@ -53,7 +53,7 @@ class Tiling(NamedTuple):
         threads = max(1, min(self.threads, n_parts // 2))
         scratch = list(np.empty((threads, WIDTH), np.uint64))
         arguments = per_part, self.members, self.grid.planes, *arguments
-        spread(kernel, n_parts, threads, *arguments, private=scratch)
+        run_parts(kernel, n_parts, threads, *arguments, private=scratch)
 
 
 @inline

@@ -7,7 +7,7 @@ from typing import BinaryIO, cast
 
 import imagecodecs
 import numpy as np
-from PIL import GifImagePlugin, Image
+from PIL import Image
 
 from segment.arrays import Array
 from segment.io.raster import GeoTags
@@ -48,6 +48,8 @@ def label_png(labels: Array, palette: Array) -> bytes:
 
 def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: Array) -> None:
     """Stream label images into a looping GIF; Pillow's `save` holds them all, and merges twins."""
+    from PIL import GifImagePlugin
+
     for number, labels in enumerate(frames, 1):
         if len(palette) > 256:  # GIF has no more colours, so they repeat.
             labels = np.where(labels, (labels - 1) % 255 + 1, 0)

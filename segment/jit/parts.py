@@ -18,7 +18,7 @@ def claim(queue: Array) -> Iterator[int]:
     raise NotImplementedError
 
 
-def spread(
+def run_parts(
     kernel: Callable[..., None],
     n_parts: int,
     threads: int,

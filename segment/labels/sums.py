@@ -7,7 +7,7 @@ import numpy as np
 from segment.arrays import Array, Floats, frozen
 from segment.data.grid import Grid
 from segment.jit.compiler import kernel
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 _MAX_PARTS = 16
 _PIXELS_PER_PART = 1 << 17
@@ -45,7 +45,7 @@ def sum_by_label(values: Array, labels: Array, grid: Grid, n_ids: int, threads: 
     sums = np.zeros((n_parts, _COPIES, n_ids + 1, _VALUES + values.shape[-1]))
     rows = frozen(labels).reshape(-1, grid.shape[-1])
     image = frozen(values).reshape(*rows.shape, -1)
-    spread(_sum, n_parts, threads, image, rows, grid.shape[-2], grid.depth, sums)
+    run_parts(_sum, n_parts, threads, image, rows, grid.shape[-2], grid.depth, sums)
     # Id 0 is left out first, because excluded pixels may hold NaN or infinity.
     table = sums[:, :, 1:].sum(axis=(0, 1))
     offsets = grid.offsets(grid.coordinates)

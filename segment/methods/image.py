@@ -1,7 +1,6 @@
 """k-means on the pixels of one image."""
 
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,12 @@ from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
 from segment.data.chunks import Chunks
-from segment.data.loading import NOTHING_LEFT, ImageLike
+from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
-from segment.data.pixels import Pixels
-from segment.errors import InputError
-from segment.features.layouts import Layout, lay_out
-from segment.features.pool import Pool, capacity, contribution_of
-from segment.features.space import FeatureSpace
 from segment.keywords import suggesting
 from segment.model.clustering import Clustering
-from segment.model.fitting import Fitted, fit_layout, fit_pool
+from segment.model.fitting import fit_pixels
 from segment.model.labelling import label_image
-from segment.notices import report_progress
 from segment.options import (
     DEFAULT_MAX_PIXELS,
     ChannelAxis,
@@ -129,10 +122,12 @@ def segment_image(
 def cluster_image(image: Image, options: ImageOptions) -> Clustering:
     threads = thread_count(options.threads)
     if isinstance(image, Chunks):
-        image, fitted = _fit_chunks(image, options)
+        from segment.methods.chunked import fit_chunks
+
+        image, fitted = fit_chunks(image, options)
         labels = label_image(fitted.model, image, threads)
     else:
-        fitted, layout = _fit_pixels(image, options)
+        fitted, layout = fit_pixels(image, options)
         del layout.samples  # As large as the image, and no longer needed
         if image.survey.hot_beyond:
             labels = label_image(fitted.model, image, threads)
@@ -140,38 +135,3 @@ def cluster_image(image: Image, options: ImageOptions) -> Clustering:
             ids = fitted.history.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
             labels = layout.paint(fitted.labels, ids)
     return Clustering(image, labels, fitted.model, threads, options.min_size, fitted.history)
-
-
-def _fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Layout]:
-    """Hot pixels have no say in the fit."""
-    space = FeatureSpace.choose(options, pixels.n_channels, pixels.range, pixels.bands)
-    if bounds := pixels.survey.hot_beyond:
-        pixels = pixels.within(bounds)
-    layout = lay_out(pixels, space, thread_count(options.threads))
-    return fit_layout(layout, space, options, pixels), layout
-
-
-def _fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
-    """An image that a pool's sample would hold whole is fitted just as it would be in memory."""
-    is_small = image.grid.size <= capacity(image.n_channels)
-    for is_retry in False, True:
-        pool, image = Pool(options), image.without_blank_bands() if is_retry else image
-        if is_small and (pixels := image.computed()).count:
-            return image, _fit_pixels(pixels, options)[0]
-        if not is_small and _filled(pool, image).n_pixels:
-            return image, fit_pool(pool, options)
-    raise InputError(NOTHING_LEFT)
-
-
-def _filled(pool: Pool, image: Chunks) -> Pool:
-    import dask
-
-    chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
-    contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
-    # A few at a time, because all that they contribute might not fit in memory.
-    while batch := list(islice(chunks, max(16, 2 * threads))):
-        tasks = (contribute(pixels, request, number, pool.cutoff) for number, pixels in batch)
-        for contribution in dask.compute(*tasks):
-            pool.add(contribution)
-        report_progress("chunks", batch[-1][0] + 1, len(image))
-    return pool

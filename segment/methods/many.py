@@ -15,7 +15,7 @@ from segment.data.loading import ImageLike, is_path, load_pixels
 from segment.errors import InputError, OptionError, SegmentError
 from segment.features.pool import Contribution, Pool, Request, contribution_of
 from segment.keywords import suggesting
-from segment.model.fitting import Fitted, fit_pool
+from segment.model.fitting import Fitted, fit_layout
 from segment.model.model import Model
 from segment.notices import notify, report_progress
 from segment.options import (
@@ -164,7 +164,7 @@ def fit_stream(
         except SegmentError as error:
             on_failure(name, error)
         report_progress("images", done, len(images) if isinstance(images, Sized) else 0)
-    return fit_pool(pool, options)
+    return fit_layout(*pool.lay_out(), options)
 
 
 def _fail(name: str, error: SegmentError) -> None:

@@ -10,8 +10,7 @@ from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
 from segment.data.pixels import Pixels
 from segment.errors import InputError, OptionError
-from segment.features.layouts import Layout, column_order
-from segment.features.pool import Pool
+from segment.features.layouts import Layout, column_order, lay_out
 from segment.features.space import SHARES, FeatureSpace
 from segment.model.clustering import Iterations, space_display
 from segment.model.model import Model
@@ -69,9 +68,13 @@ def fit_layout(
     return Fitted(model, Iterations(space, run, ids, palette, others), means[clusters], labels)
 
 
-def fit_pool(pool: Pool, options: ImageOptions) -> Fitted:
-    layout, space = pool.lay_out(thread_count(options.threads))
-    return fit_layout(layout, space, options)
+def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Layout]:
+    """Hot pixels have no say in the fit."""
+    space = FeatureSpace.choose(options, pixels.n_channels, pixels.range, pixels.bands)
+    if bounds := pixels.survey.hot_beyond:
+        pixels = pixels.within(bounds)
+    layout = lay_out(pixels, space, thread_count(options.threads))
+    return fit_layout(layout, space, options, pixels), layout
 
 
 def _dark_to_light(run: Run, means: Floats) -> Array:

@@ -15,7 +15,7 @@ from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, first_lanes, load_third, store
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 _MOST_CENTERS = 64
 _RUNS_PER_PART = 2048
@@ -62,7 +62,7 @@ def sweep(
     labels = np.empty(grid.shape, np.uint8)
     arguments = rows, anchor, frozen(centers), tie_order.astype(np.int32), labels.reshape(-1)
     workspaces = [workspace() for _ in range(min(threads, n_parts))]
-    spread(_sweep, n_parts, threads, *arguments, private=workspaces)
+    run_parts(_sweep, n_parts, threads, *arguments, private=workspaces)
     return labels
 
 

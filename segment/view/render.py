@@ -7,7 +7,7 @@ import numpy as np
 from segment.arrays import Array, frozen
 from segment.data.chunks import is_dask_array
 from segment.jit.compiler import kernel
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 _ROWS_PER_PART = 64
 _TINT = 90  # Of 256
@@ -28,7 +28,7 @@ def fill(labels: Any, palette: Array, threads: int = 1) -> Array:
         return lazy
     rows = frozen(labels).reshape(-1, labels.shape[-1])
     image = np.empty((*rows.shape, 3), np.uint8)
-    spread(_fill, -(-len(rows) // _ROWS_PER_PART), threads, rows, frozen(palette), image)
+    run_parts(_fill, -(-len(rows) // _ROWS_PER_PART), threads, rows, frozen(palette), image)
     return image.reshape(*labels.shape, 3)
 
 
@@ -37,7 +37,7 @@ def overlay(photo: Array, labels: Array, palette: Array, threads: int) -> Array:
     image = np.empty_like(photo)
     line = 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
     arguments = frozen(photo), frozen(labels), frozen(palette), line, image
-    spread(_overlay, -(-len(labels) // _ROWS_PER_PART), threads, *arguments)
+    run_parts(_overlay, -(-len(labels) // _ROWS_PER_PART), threads, *arguments)
     return image
 
 

@@ -11,7 +11,7 @@ from segment.cluster.samples.blocks import GROUP
 from segment.cluster.samples.samples import MAX_PARTS, Samples
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH
-from segment.jit.parts import spread
+from segment.jit.parts import run_parts
 
 _MAX_SUMS = 1 << 21
 _MAX_CANCELLATION = 1 << 16
@@ -49,7 +49,7 @@ class Assignment:
             self._scratch.append(new_scratch(self.samples.blocks, len(centers)))
         arguments = self.samples.blocks, self.samples.boxes, self._parts, frozen(centers)
         started = perf_counter()
-        spread(
+        run_parts(
             assign,
             len(self._parts) - 1,
             self._threads,

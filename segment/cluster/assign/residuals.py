@@ -25,7 +25,7 @@ from segment.jit.lanes import (
     total,
     where,
 )
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 _SAME_POINT = 1e-12  # A mean of equal values differs from them by less than this share.
 _NO_LABELS = np.empty((0, WIDTH), np.uint16)
@@ -69,7 +69,7 @@ class _Survey:
         samples = self._samples
         found = np.empty((len(samples.parts) - 1, 3))
         arguments = samples.blocks, samples.parts, *self._own, frozen(points), self._ceilings, found
-        spread(_survey, len(found), samples.threads, *arguments)
+        run_parts(_survey, len(found), samples.threads, *arguments)
         return found
 
 

@@ -8,7 +8,7 @@ from segment.arrays import Array, Floats, aligned
 from segment.cluster.samples.blocks import GROUP, Blocks, blocks_between, step_lanes
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, largest, load, smallest, store
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 
 class Boxes(NamedTuple):
@@ -37,7 +37,7 @@ def bound(blocks: Blocks, parts: Array, threads: int) -> Boxes:
     # For positions it is a whole number, so that no rounding happens before they cancel.
     rounded = np.empty((threads, 8), np.promote_types(blocks.values.dtype, np.float32))
     scratch = [(np.empty((2, GROUP)), slot) for slot in rounded]
-    spread(_bound, len(parts) - 1, threads, blocks, parts, boxes, extents, private=scratch)
+    run_parts(_bound, len(parts) - 1, threads, blocks, parts, boxes, extents, private=scratch)
 
     groups = slice(first_group, first_group + n_groups)
     with np.errstate(all="ignore"):  # An infinite box rules out no centre, which is still right.

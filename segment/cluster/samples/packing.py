@@ -8,7 +8,7 @@ from segment.arrays import Array, Floats, aligned, frozen
 from segment.cluster.samples.blocks import NO_WEIGHTS, Blocks
 from segment.jit.compiler import kernel, unrolled
 from segment.jit.lanes import WIDTH
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 _VECTORS_PER_PART = 2048
 _NO_STEPS = np.empty((1, 0, WIDTH), np.uint8)
@@ -20,7 +20,7 @@ def pack(rows: Array, columns: Sequence[int], threads: int = 1) -> Array:
     per_part = max(1, _VECTORS_PER_PART // max(len(columns), 1))
     n_parts = -(-len(values) // per_part)
     arguments = per_part, frozen(rows), unrolled(columns, len(columns) == 3), values
-    spread(_pack, n_parts, min(threads, n_parts // 2), *arguments)
+    run_parts(_pack, n_parts, min(threads, n_parts // 2), *arguments)
     return values
 
 

@@ -17,7 +17,7 @@ from segment.cluster.samples.blocks import (
 from segment.cluster.samples.boxes import bound
 from segment.jit.compiler import kernel
 from segment.jit.lanes import as_lanes, multiply_add, total
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 MAX_PARTS = 64
 _VECTORS_PER_PART = 1024
@@ -71,7 +71,7 @@ class Samples:
     def moments(self) -> Moments:
         anchors = self.boxes.anchors[:-1]
         weights, first, second = sums = np.empty((3, *anchors.shape))
-        spread(
+        run_parts(
             _sum_powers, len(self.parts) - 1, self.threads, self.blocks, self.parts, anchors, sums
         )
         weight = float(weights[:, 0].sum())

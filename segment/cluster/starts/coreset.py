@@ -13,7 +13,7 @@ from segment.cluster.samples.blocks import Blocks, blocks_between, distance_lane
 from segment.cluster.samples.samples import Samples
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, multiply_add, store, total
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 
 class Coreset(NamedTuple):
@@ -33,7 +33,7 @@ def draw_coreset(samples: Samples, size: int, rng: np.random.Generator) -> Cores
     rates = moments.mean[None], by_weight, by_distance
     arguments = samples.blocks, samples.parts, *rates, rng.random(samples.n_blocks), picked
     scratch = list(np.empty((samples.threads, WIDTH)))
-    spread(_pick, len(samples.parts) - 1, samples.threads, *arguments, private=scratch)
+    run_parts(_pick, len(samples.parts) - 1, samples.threads, *arguments, private=scratch)
 
     indices = _set_lanes(picked)
     points, weights = samples.points(indices), samples.weights(indices)

@@ -8,7 +8,7 @@ from segment.arrays import Array, Mask, frozen, kernel_mask
 from segment.data.ranges import BYTES
 from segment.features.lab import to_lab
 from segment.jit.compiler import inline, kernel
-from segment.jit.parts import claim, spread
+from segment.jit.parts import claim, run_parts
 
 CHROMA_GAIN = 2.5  # Hue tells things apart better than lightness, which shading also changes.
 _COLOR_NOISE = 120.0  # Squared 8-bit distance under which colours count as alike
@@ -31,7 +31,7 @@ def shrink(photo: Array, included: Mask | None, n_cells: float, threads: int) ->
         shape = -(-photo.shape[0] // step), -(-photo.shape[1] // step)
         rgb, seen = np.empty((*shape, 3), np.uint8), np.empty(shape, bool)
         mask = kernel_mask(included)
-        spread(_average, shape[0], threads, frozen(photo), mask, step, rgb, seen)
+        run_parts(_average, shape[0], threads, frozen(photo), mask, step, rgb, seen)
         photo, included = rgb, None if included is None else seen
 
     lab = np.ascontiguousarray(np.moveaxis(to_lab(photo, BYTES, threads), -1, 0))
@@ -62,7 +62,7 @@ def enlarge(
     large = np.empty(photo.shape[:2], labels.dtype)
     arguments = frozen(labels), frozen(small.rgb), frozen(photo), nearness, large
     scratch = [(np.empty((9, 4), np.int64), np.empty(9, np.float32)) for _ in range(threads)]
-    spread(_vote, len(labels), threads, *arguments, private=scratch)
+    run_parts(_vote, len(labels), threads, *arguments, private=scratch)
     if included is not None:
         large *= included
     return large
