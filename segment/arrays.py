@@ -3,6 +3,7 @@
 import ctypes
 import math
 import sys
+from functools import cache
 from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
@@ -21,9 +22,12 @@ def frozen(array: Array) -> Array:
     return view
 
 
+_EVERY_PIXEL = frozen(np.empty(0, bool))
+
+
 def kernel_mask(included: Mask | None) -> Mask:
     """A flat mask. Kernels take an empty one to mean that every pixel is included."""
-    return frozen(np.empty(0, bool) if included is None else included).reshape(-1)
+    return _EVERY_PIXEL if included is None else frozen(included).reshape(-1)
 
 
 def is_masked_array(array: object) -> TypeGuard["np.ma.MaskedArray[Any, Any]"]:
@@ -61,6 +65,7 @@ def seed_of(rng: Seed) -> int:
     return int(cast(int, rng) if is_seed else np.random.default_rng(rng).integers(1 << 63))
 
 
+@cache
 def kernel_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     """The first of the five sample types that kernels take which can hold `dtype`."""
     exact = (np.dtype(kind) for kind in (np.uint8, np.uint16, np.int16, np.float32))

@@ -6,9 +6,9 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
 from segment.errors import OptionError
 
@@ -39,12 +39,13 @@ def option(default: Any, flag: str, kind: object, meaning: str) -> Any:
 
 def gather(group: type[Options], values: Mapping[str, Any]) -> Options:
     """The options of `group` from a call's keywords or a command's flags, which may hold more."""
-    names = {field.name for field in fields(group)}  # type: ignore[arg-type]
+    names = group.__dataclass_fields__  # type: ignore[attr-defined]
     return group(**{name: value for name, value in values.items() if name in names})
 
 
 def require_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
-    if isinstance(value, bool) or not (isinstance(value, Integral) and least <= int(value) <= most):
+    is_whole = isinstance(value, int | Integral) and not isinstance(value, bool)
+    if not (is_whole and least <= int(cast(int, value)) <= most):
         span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
         raise OptionError(name, f"must be a whole number {span}, not {value!r}")
 

@@ -1,16 +1,15 @@
 """Turning any image that fits in memory, with its mask, into `Pixels`."""
 
 import os
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from segment.arrays import Array, Mask, is_masked_array
+from segment.arrays import Array, Mask, is_masked_array, kernel_dtype
 from segment.data.grid import Grid
 from segment.data.masks import mask_of
 from segment.data.meaning import Meaning
@@ -35,6 +34,8 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
     """Read `image`, and refuse it if no pixel is left."""
     reading = Reading(options.max_pixels, options.alpha, options.channel_axis, threads)
     raster = _read(image, reading, options)
+    if _is_callers(raster.values, image):
+        raster = raster._replace(values=_copied(raster.values, threads))
     grid = Grid.of(raster.values.shape[:-1])
     mask = None if options.mask is None else read_mask(options, grid, threads)
     meaning = Meaning.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
@@ -44,10 +45,6 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
         pixels = meaning.pixels(raster, grid, mask, threads)
     if pixels.count == 0:
         raise InputError(NOTHING_LEFT)
-    # Results draw from the pixels later, by when the caller may have changed theirs.
-    is_callers = isinstance(image, np.ndarray) and np.may_share_memory(pixels.values, image)
-    if is_callers and np.asarray(image).flags.writeable:
-        return replace(pixels, values=_copied(pixels.values, threads))
     return pixels
 
 
@@ -101,12 +98,18 @@ def _read(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:
     return raster
 
 
+def _is_callers(values: Array, image: ImageLike) -> bool:
+    """Whether a result, which draws from its pixels later, would hold some that may change."""
+    is_kept = values.flags.c_contiguous and values.dtype == kernel_dtype(values.dtype)
+    is_writable = isinstance(image, np.ndarray) and image.flags.writeable
+    return is_kept and is_writable and np.may_share_memory(values, cast(Array, image))
+
+
 def _copied(values: Array, threads: int) -> Array:
+    if values.nbytes < 2 * _BYTES_PER_THREAD or is_masked_array(values):
+        return values.copy()
     copy = np.empty_like(values)
-    n_parts = max(1, min(threads, values.nbytes // _BYTES_PER_THREAD))
-    parts = (
-        np.array_split(array.reshape(-1), n_parts) if n_parts > 1 else [array]
-        for array in (copy, values)
-    )
+    n_parts = min(threads, values.nbytes // _BYTES_PER_THREAD)
+    parts = (np.array_split(array.reshape(-1), n_parts) for array in (copy, values))
     in_parallel([partial(np.copyto, *pair) for pair in zip(*parts, strict=True)])
     return copy

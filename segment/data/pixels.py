@@ -104,10 +104,11 @@ class Pixels:
         rows, step = self.rows, max(1, _STRIP_VALUES // self.n_channels)
         rounding = 2 * np.finfo(np.result_type(rows, np.float32)).eps
         levels = np.empty(rows.shape, np.uint8)
-        for first in range(0, len(rows), step):
-            strip, target = rows[first : first + step], levels[first : first + step]
+        # Most deep images are no such copy, which their first few pixels show.
+        for part in slice(64), *(slice(top, top + step) for top in range(0, len(rows), step)):
+            strip, target = rows[part], levels[part]
             if self.included is not None:
-                strip = np.where(self.included.reshape(-1, 1)[first : first + step], strip, 0)
+                strip = np.where(self.included.reshape(-1, 1)[part], strip, 0)
             if strip.dtype == np.uint16 and white == 65535:
                 target[:] = high = strip >> 8
                 is_exact = np.array_equal(high * 257, strip)

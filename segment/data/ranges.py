@@ -41,7 +41,7 @@ BYTES = ValueRange("uint8", 0.0, 255.0)
 
 
 def storage_of(dtype: np.dtype[Any]) -> str:
-    return "uint8" if dtype in (np.uint8, np.bool_) else "float" if dtype.kind == "f" else "integer"
+    return "uint8" if dtype.char in "B?" else "float" if dtype.kind == "f" else "integer"
 
 
 @dataclass(frozen=True)

@@ -68,8 +68,12 @@ class FeatureSpace:
         return self.color, self.position
 
     def units(self, grid: Grid) -> tuple[Floats, Floats]:
-        offsets, divisors = zip(*(group.units(grid) for group in self.groups), strict=True)
-        return np.concatenate(offsets), np.concatenate(divisors) * self.deviations
+        offsets, divisors = [], []
+        for group in filter(len, self.groups):
+            offset, divisor = group.units(grid)
+            offsets += offset
+            divisors += divisor
+        return np.array(offsets), np.multiply(divisors, self.deviations)
 
     def standardized(self, samples: Samples) -> Self:
         """Divide channels by their deviations, and positions by that of an average channel."""

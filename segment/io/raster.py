@@ -54,7 +54,9 @@ def channels_last(array: Any, channel_axis: ChannelAxis) -> Any:
         channel_axis = None if len(shape) == 2 else -1
     if channel_axis is not None and not -len(shape) <= int(channel_axis) < len(shape):
         raise InputError(f"channel_axis is {channel_axis}, but shape {shape} has no such axis")
-    values = array[..., None] if channel_axis is None else np.moveaxis(array, int(channel_axis), -1)
+    values = array[..., None] if channel_axis is None else array
+    if channel_axis not in (None, -1):
+        values = np.moveaxis(array, int(channel_axis), -1)
     if values.ndim != 3:
         raise InputError(f"with channel_axis={channel_axis}, shape {shape} is not an image's")
     return values

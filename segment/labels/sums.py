@@ -70,7 +70,8 @@ def _sum(queue: Array, values: Array, labels: Array, height: int, depth: int, su
                 own[_COUNT] += 1
                 own[_X] += x
                 own[_Y] += y
-                own[_Z] += z
+                if z:
+                    own[_Z] += z
                 if n_channels == 3:  # A constant count lets the usual case be unrolled.
                     for channel in range(3):
                         own[_VALUES + channel] += values[row, x, channel]

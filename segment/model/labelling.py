@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 def label_image(model: Model, image: Image, threads: int) -> Array:
     """The labels of an image in memory, or the Dask array of those of a chunked one."""
-    adapted = replace(model, space=model.space.adapted_to(image))
+    space = model.space.adapted_to(image)
+    adapted = model if space is model.space else replace(model, space=space)
     an_id = np.array(0, np.min_scalar_type(len(model.centers)))
     labels: Array = image.map(partial(label_pixels, adapted), threads, an_id)
     return labels

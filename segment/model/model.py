@@ -114,7 +114,8 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 def reading_for(model: Model, options: PixelOptions) -> PixelOptions:
     """An image is read with the model's bands, unless others are asked for."""
-    return replace(options, bands=model.space.color.bands) if options.bands is None else options
+    bands = model.space.color.bands
+    return replace(options, bands=bands) if bands and options.bands is None else options
 
 
 def apply_model(model: Model, image: Image, min_size: int, threads: int) -> Clustering:

@@ -48,19 +48,15 @@ def sweep(
     n_parts = -(-(grid.size // rows.width) * -(-rows.width // WIDTH) // _RUNS_PER_PART)
 
     offset, divisor = space.units(grid)
-    # Any point near the data will do, if float32 holds it and its position is whole.
-    near = centers[len(centers) // 2] * np.where(divisor < np.inf, divisor, 0) + offset
-    anchor = np.where(np.abs(near) < 1e30, near, 0).astype(np.float32).astype(np.float64)
-    anchor[n_channels:] = anchor[n_channels:].clip(0, max(grid.shape)).round()
 
-    def workspace() -> tuple[Blocks, Scratch]:
+    def workspace() -> tuple[Blocks, Scratch, Floats]:
         stored = np.zeros((1, n_channels, WIDTH), values.dtype)
         used, corner = np.empty(1, np.int64), np.empty((1, len(space.position)), np.int32)
         run = Blocks(stored, used, NO_WEIGHTS, corner, _ALONG_A_ROW, offset, divisor)
-        return run, new_scratch(run, len(centers))
+        return run, new_scratch(run, len(centers)), np.empty(len(offset))
 
     labels = np.empty(grid.shape, np.uint8)
-    arguments = rows, anchor, frozen(centers), tie_order.astype(np.int32), labels.reshape(-1)
+    arguments = rows, frozen(centers), tie_order.astype(np.int32), labels.reshape(-1)
     workspaces = [workspace() for _ in range(min(threads, n_parts))]
     run_parts(_sweep, n_parts, threads, *arguments, private=workspaces)
     return labels
@@ -70,13 +66,17 @@ def sweep(
 def _sweep(
     queue: Array,
     rows: _Rows,
-    anchor: Floats,
     centers: Floats,
     candidates: Array,
     labels: Array,
-    workspace: tuple[Blocks, Scratch],
+    workspace: tuple[Blocks, Scratch, Floats],
 ) -> None:
-    run, scratch = workspace
+    run, scratch, anchor = workspace
+    # Any point near the data will do, if float32 holds it and its position is whole.
+    for feature in range(len(anchor)):
+        raw = centers[len(centers) // 2, feature] * run.divisor[feature] + run.offset[feature]
+        near = np.float32(raw if abs(raw) < 1e30 else 0)
+        anchor[feature] = near if feature < len(scratch.channels) else np.floor(near)
     set_terms(run, anchor, centers, candidates, scratch)
     width, per_row = rows.width, (rows.width + WIDTH - 1) // WIDTH
     n_coordinates = len(scratch.features) - len(scratch.channels)

@@ -16,7 +16,9 @@ _PIXELS_PER_LINE_WIDTH = 1500
 
 def with_background(colors: Array) -> Array:
     """A palette that ids index: black for 0, and then `colors`."""
-    return np.vstack([np.zeros((1, 3), np.uint8), colors])
+    palette = np.zeros((len(colors) + 1, 3), np.uint8)
+    palette[1:] = colors
+    return palette
 
 
 def fill(labels: Any, palette: Array, threads: int = 1) -> Array:
