@@ -75,7 +75,7 @@ class Meaning(NamedTuple):
             self.bands,
             raster.white,
             self.stated_range,
-            raster.geotags,
+            raster.geometry,
             threads,
         )
 

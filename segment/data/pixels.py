@@ -11,7 +11,7 @@ from segment.arrays import Array, Mask, in_every_channel
 from segment.data.extent import Bounds, Extent
 from segment.data.grid import Grid
 from segment.data.ranges import WHITES, Survey, ValueRange
-from segment.io.raster import GeoTags
+from segment.io.raster import Geometry
 
 Value = TypeVar("Value")
 
@@ -30,7 +30,7 @@ class Pixels:
     bands: tuple[int, ...] | None = None  # The number of each channel, unless all were read
     white: float | None = None  # If the file says that it is a picture
     stated_range: Bounds | None = None
-    geotags: GeoTags = ()
+    geometry: Geometry = Geometry()
     threads: int = 1  # For the survey
     _byte_copies: dict[float, Array | None] = field(default_factory=dict, init=False)
 

@@ -1,4 +1,4 @@
-"""Encoding PNG, GIF and GeoTIFF. Nothing of the source file is copied but georeferencing."""
+"""Encoding PNG and GIF. Nothing of the source file is copied."""
 
 import struct
 import zlib
@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array
-from segment.io.raster import GeoTags
 
 _FRAME_MS, _LAST_FRAME_MS = 200, 1500
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -60,14 +59,6 @@ def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: A
         duration = _LAST_FRAME_MS if number == n_frames else _FRAME_MS
         file.writelines(GifImagePlugin.getdata(image, duration=duration, transparency=0))
     file.write(b";")
-
-
-def write_geotiff(file: BinaryIO, labels: Array, geotags: GeoTags) -> None:
-    import tifffile
-
-    nodata = 42113, 2, 0, "0"
-    tags = [(*tag, True) for tag in (*geotags, nodata)]
-    tifffile.imwrite(file, labels, compression="zlib", metadata=None, extratags=tags)
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:

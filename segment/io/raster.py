@@ -26,6 +26,15 @@ class Reading(NamedTuple):
     as_stored: bool = False  # For masks: the numbers in the file, not the colours they stand for
 
 
+class Geometry(NamedTuple):
+    """Where an image's pixels lie, as far as its file says. Labels are written with the same."""
+
+    axes: str = "yx"  # Or "zyx", "tyx" or "tzyx"
+    spacing: tuple[float, ...] | None = None  # For each of the axes but t
+    unit: str | None = None  # Of the spacing
+    geotags: GeoTags = ()
+
+
 class Raster(NamedTuple):
     """An upright image at its full depth, in sRGB if it has colours."""
 
@@ -34,7 +43,7 @@ class Raster(NamedTuple):
     missing: Mask | None = None  # (H, W), true where the file's own mask says that there is no data
     nodata: float | None = None
     white: float | None = None  # If the file says that it is a colour picture of over 8 bits
-    geotags: GeoTags = ()
+    geometry: Geometry = Geometry()
     is_lossy: bool = False
 
 

@@ -13,6 +13,7 @@ from segment.arrays import Array, Mask
 from segment.errors import InputError
 from segment.io.profiles import to_srgb
 from segment.io.raster import (
+    Geometry,
     Raster,
     check_size,
     full_scale,
@@ -55,7 +56,9 @@ def read_tiff(
             None if alpha is None else upright(alpha, orientation),
             None if missing is None else upright(missing, orientation),
             _nodata(page),
-            geotags=tuple((tag.code, tag.dtype, tag.count, tag.value) for tag in tags),
+            geometry=Geometry(
+                geotags=tuple((tag.code, tag.dtype, tag.count, tag.value) for tag in tags)
+            ),
         )
 
 

@@ -11,7 +11,8 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.data.pixels import Pixels
 from segment.io.folder import ResultFolder
-from segment.io.pictures import LabelPng, label_png, png, write_geotiff, write_gif
+from segment.io.pictures import LabelPng, label_png, png, write_gif
+from segment.io.placed import placed_labels
 from segment.io.writing import Writer, csv_writer
 from segment.notices import report_progress
 from segment.options import OutputOptions
@@ -84,8 +85,7 @@ def _files_of(
             pictures[f"frames/{number:0{digits}}.png"] = picture
     if result.history and result.history.has_candidates:
         pictures["candidates.png"] = partial(_candidates_png, result, result.history, pixels)
-    if pixels.geotags:
-        files["labels.tif"] = lambda file: write_geotiff(file, result.labels, pixels.geotags)
+    files |= placed_labels(result.labels, pixels.geometry, result.palette[: result.n_clusters + 1])
     return files | {name: partial(_write_picture, make) for name, make in pictures.items()}
 
 
