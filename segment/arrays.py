@@ -3,6 +3,7 @@
 import ctypes
 import math
 import sys
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, TypeAlias, TypeGuard, cast
 
@@ -28,6 +29,12 @@ _EVERY_PIXEL = frozen(np.empty(0, bool))
 def kernel_mask(included: Mask | None) -> Mask:
     """A flat mask. Kernels take an empty one to mean that every pixel is included."""
     return _EVERY_PIXEL if included is None else frozen(included).reshape(-1)
+
+
+def strips(n_rows: int, n_columns: int) -> Iterator[slice]:
+    """Runs of rows that are short enough for NumPy's temporaries to stay in the cache."""
+    step = max(1, (1 << 16) // n_columns)
+    return (slice(first, first + step) for first in range(0, n_rows, step))
 
 
 def is_masked_array(array: object) -> TypeGuard["np.ma.MaskedArray[Any, Any]"]:

@@ -225,7 +225,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         Stop when the centres' summed squared movement is at most this share of the mean variance.
     min_size : int
         Give each patch under this many pixels to its most similar neighbour.
-    channel_axis, bands, value_range, nodata : optional
+    channel_axis, bands, value_range, nodata, spacing : optional
         What each image's numbers mean, as for `segment.segment_image`.
     random_state : int, RandomState, Generator or None
         The seed of every random choice.
@@ -255,6 +255,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         bands: str | Sequence[int] | None = None,
         value_range: str | Sequence[float] | None = None,
         nodata: float | None = None,
+        spacing: float | Sequence[float] | None = None,
         random_state: Any = 0,
     ) -> None:
         self.n_clusters = n_clusters
@@ -272,6 +273,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.bands = bands
         self.value_range = value_range
         self.nodata = nodata
+        self.spacing = spacing
         self.random_state = random_state
 
     def fit(self, X: Iterable[ImageLike], y: object = None) -> Self:

@@ -158,7 +158,7 @@ class PixelOptions:
         0, "--min-size", int, "Merge patches under this many pixels into a neighbour."
     )
     max_pixels: int = option(
-        DEFAULT_MAX_PIXELS, "--max-pixels", int, "Refuse image files larger than this."
+        DEFAULT_MAX_PIXELS, "--max-pixels", int, "Refuse files of more pixels or voxels."
     )
     channel_axis: ChannelAxis = option(
         "auto",
@@ -173,6 +173,11 @@ class PixelOptions:
         None, "--range", "pair", "The values that count as 0 and 1.  [default: from the image]"
     )
     nodata: float | None = option(None, "--nodata", float, "Exclude the pixels with this value.")
+    spacing: float | str | Sequence[float] | None = option(
+        None, "--spacing", "length", "The size of a pixel.  [default: from the file]"
+    )
+    z_spacing: float | None = option(None, "--z-spacing", float, "The distance between slices.")
+    unit: str | None = option(None, "--unit", str, "The unit of the spacing and of areas: mm, µm.")
     alpha: bool | None = option(
         None, "--alpha/--no-alpha", bool, "Whether the last of 2 or 4 channels is transparency."
     )
@@ -184,7 +189,21 @@ class PixelOptions:
             require_whole("channel_axis", self.channel_axis, -5, 4)
         if self.nodata is not None and not isinstance(self.nodata, Real):
             raise OptionError("nodata", f"must be a number, not {self.nodata!r}")
-        _ = self.band_numbers, self.range_ends
+        if self.z_spacing is not None and not 1e-30 < self.z_spacing < 1e30:
+            raise OptionError("z_spacing", f"must be a length above 0, not {self.z_spacing!r}")
+        if not isinstance(self.unit, str | None):
+            raise OptionError("unit", f"must be a name such as 'mm', not {self.unit!r}")
+        _ = self.band_numbers, self.range_ends, self.pixel_lengths
+
+    @property
+    def pixel_lengths(self) -> tuple[float, ...] | None:
+        if self.spacing is None:
+            return None
+        lengths = _numbers(self.spacing)
+        if not lengths or not all(1e-30 < length < 1e30 for length in lengths):
+            problem = f"must be a length above 0, or one for each axis, not {self.spacing!r}"
+            raise OptionError("spacing", problem)
+        return tuple(lengths)
 
     @property
     def band_numbers(self) -> tuple[int, ...] | None:
@@ -216,14 +235,14 @@ class ImageOptions(PixelOptions, ClusterOptions):
         None,
         "--features",
         str,
-        "Letters from rgbxy, or a 0/1 mask such as 11100.  [default: all colour channels]",
+        "Letters from rgbxyz, or a 0/1 mask such as 11100.  [default: all colour channels]",
     )
     color_space: str = option("rgb", "--color-space", COLOR_SPACES, "lab makes the letters labxy.")
     position_weight: float | None = option(
         None,
         "--position-weight",
         float,
-        "How much x and y count; adds them unless --features is given.  [default: 0.25]",
+        "How much position counts; adds it unless --features is given.  [default: 0.25]",
     )
     colors: str | Sequence[Any] | None = option(
         None, "--colors", str, "Starting colours, such as '#966e46,white'; fixed by --max-iter 0."

@@ -45,3 +45,14 @@ def assert_nearest(X, centers, labels):
 def same_partition(a, b):
     pairs = np.unique(np.stack([np.ravel(a), np.ravel(b)]), axis=1).shape[1]
     return pairs == len(np.unique(a)) == len(np.unique(b))
+
+
+def volume_features(volume, spacing, picked, weight, span):
+    """The N×d matrix of a D×H×W×C volume; `picked` is a mask over channels, x, y, z."""
+    shape = volume.shape[:3]
+    z, y, x = (
+        index * length * weight / max(np.multiply(shape, spacing))
+        for index, length in zip(np.indices(shape), spacing, strict=True)
+    )
+    table = np.concatenate([volume.astype(np.float64) / span, np.stack([x, y, z], -1)], -1)
+    return table.reshape(-1, table.shape[-1])[:, np.asarray(picked, bool)]

@@ -59,6 +59,7 @@ def test_help_stands_alone(name):
 def test_keywords_are_the_options_with_their_defaults(call, group, left_out):
     parameters = inspect.signature(call).parameters
     defaults = {field.name: field.default for field in fields(group) if field.name not in left_out}
+    defaults.pop("z_spacing", None)  # The library takes a spacing for each axis.
     assert {name: parameters[name].default for name in defaults} == defaults
 
 

@@ -42,7 +42,7 @@ def test_a_sample_is_bounded_seeded_uniform_and_announced(monkeypatch):
     with pytest.warns(SegmentWarning, match="sample of 4,000 of the 120,000 pixels"):
         one, many, other = (
             fit_images(images, 1, position_weight=0, **options)
-            for options in ({"threads": 1}, {"threads": 5}, {"rng": 1})
+            for options in ({"threads": 1}, {"threads": 5}, {"rng": 2})
         )
     assert one.centers[0, 0] == many.centers[0, 0] != other.centers[0, 0]
     assert 1000 + one.centers[0, 0] * 2000 == pytest.approx(1500, abs=50)

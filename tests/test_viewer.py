@@ -49,3 +49,15 @@ def test_a_file_name_is_drawn_as_text(shown):
     _, viewer = shown
     viewer.figure.canvas.draw()
     assert viewer.figure.axes[0].get_title() == r"$\broken{$.jpg"
+
+
+def test_a_stack_has_a_slider_for_each_of_time_and_slice():
+    series = np.random.default_rng(0).integers(0, 256, (3, 5, 20, 30), np.uint8)
+    result = segment_image(series, 3, channel_axis=None, max_iter=2)
+    viewer = Viewer(result.figure_content(), FigureCanvasAgg(Figure()).figure)
+    assert viewer.plane == (1, 2)
+    press(viewer, "up", "up", "up", "down", "home")
+    viewer.plane_sliders[0].set_val(0)
+    photo, labels = (axes.images[0].get_array()[..., :3] for axes in viewer.figure.axes[:2])
+    assert np.array_equal(photo[..., 0], series[0, 3])
+    assert np.array_equal(labels, result.palette[next(result.frames())[0, 3]])

@@ -30,6 +30,7 @@ _KINDS: dict[object, dict[str, Any]] = {
     str: {},
     "count": {"type": _count_or_word, "metavar": "N|auto"},
     "axis": {"type": _axis, "metavar": "N|none"},
+    "length": {"metavar": "S"},
     "list": {"metavar": "N,N-N"},
     "pair": {"metavar": "LOW,HIGH"},
     "file": {"type": click.Path(exists=True, dir_okay=False, resolve_path=True)},
@@ -67,6 +68,9 @@ def _place_in_help(field: Field[Any]) -> int:
         "bands",
         "value_range",
         "nodata",
+        "spacing",
+        "z_spacing",
+        "unit",
         "alpha",
         "max_pixels",
         "rng",
@@ -100,6 +104,9 @@ json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, on
 show_flag = click.option("--show", is_flag=True, help="Open a window on the result.")
 jobs_flag = click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Images at a time.  [default: all cores]"
+)
+stack_flag = click.option(
+    "--stack", is_flag=True, help="A folder's images are one volume's slices."
 )
 dask_flag = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 resume_flag = click.option("--resume", is_flag=True, help="Skip what an equal run has finished.")

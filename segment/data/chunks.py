@@ -10,11 +10,12 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.data.grid import Grid
-from segment.data.loading import has_alpha, raster_of, read_mask
+from segment.data.loading import array_geometry, has_alpha, raster_of, read_mask
 from segment.data.masks import set_pixels
 from segment.data.meaning import Meaning
 from segment.data.pixels import Pixels, Value
 from segment.data.ranges import Survey, ValueRange, storage_of
+from segment.data.spacing import calibrated
 from segment.errors import InputError, SegmentError
 from segment.io.raster import channels_last
 from segment.options import PixelOptions
@@ -34,8 +35,8 @@ class _Reader(NamedTuple):
     is_grey_as_color: bool = False
 
     def read(self, block: Array, mask: Mask | None, index: tuple[int, ...]) -> Pixels:
-        corner = [int(starts[place]) for starts, place in zip(self.starts, index, strict=False)]
-        grid = self.grid.window(corner, block.shape[:-1])
+        places = zip(self.starts, index, block.shape[:-1], strict=False)
+        grid = self.grid.sliced(tuple(slice(at[n], at[n] + size) for at, n, size in places))
         pixels = self.meaning.pixels(raster_of(block, self.has_alpha), grid, mask, 1)
         return pixels.in_color() if self.is_grey_as_color else pixels
 
@@ -54,8 +55,8 @@ class Chunks:
         array = channels_last(image, options.channel_axis)
         chunks = tuple(tuple(filter(None, sizes)) for sizes in array.chunks[:-1])
         self._array = array = array.rechunk((*chunks, -1))
-        self.grid, self.storage = Grid.of(array.shape[:-1]), storage_of(array.dtype)
-        self.stated_range = options.range_ends
+        _, self.grid = calibrated(array_geometry(array), array.shape[:-1], options)
+        self.storage, self.stated_range = storage_of(array.dtype), options.range_ends
         self._mask = None if options.mask is None else self._chunked_mask(options).rechunk(chunks)
         with_alpha = has_alpha(array, options)
         parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)

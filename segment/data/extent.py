@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from segment.arrays import Array, Floats, Mask, frozen, kernel_mask
+from segment.arrays import Array, Floats, Mask, frozen, kernel_mask, strips
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, first_lanes, load
 from segment.jit.parts import claim, run_parts
@@ -38,12 +38,15 @@ class Extent(NamedTuple):
         low, high = _fence(shared)
         if not n_pixels or (low <= whole[0] and whole[1] <= high):
             return cls(n_pixels, shared, whole, np.empty(0))
-        counted = values.reshape(-1) if included is None else values[included].reshape(-1)
-        is_beyond = (counted < np.float64(low)) | (counted > np.float64(high))
-        outliers, rest = counted[is_beyond].astype(np.float64), counted[~is_beyond]
-        if len(outliers) > max(_MOST_LISTED, _MOST_HOT_SHARE * n_pixels) or not rest.size:
+        flat, usual, outliers = values.reshape(-1, n_channels), _extremes(np.empty(0)), []
+        for part in strips(*flat.shape):
+            strip = flat[part] if included is None else flat[part][included.ravel()[part]]
+            is_beyond = (strip < np.float64(low)) | (strip > np.float64(high))
+            outliers.append(strip[is_beyond])
+            usual = _around(usual, _extremes(strip[~is_beyond]))
+        if sum(map(len, outliers)) > max(_MOST_LISTED, _MOST_HOT_SHARE * n_pixels):
             return cls(n_pixels, whole, whole, np.empty(0))
-        return cls(n_pixels, shared, (float(rest.min()), float(rest.max())), outliers)
+        return cls(n_pixels, shared, usual, np.concatenate(outliers, dtype=np.float64))
 
     def joined(self, other: Self) -> Self:
         """The extent of both parts together. The fence can only widen."""
@@ -73,8 +76,8 @@ def _around(a: Bounds, b: Bounds) -> Bounds:
     return min(a[0], b[0]), max(a[1], b[1])
 
 
-def _extremes(values: Floats) -> Bounds:
-    return float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+def _extremes(values: Array) -> Bounds:
+    return (float(values.min()), float(values.max())) if values.size else (np.inf, -np.inf)
 
 
 class _Image(NamedTuple):
@@ -87,10 +90,10 @@ class _Image(NamedTuple):
 
 @kernel
 def _survey(queue: Array, image: _Image, found: Floats) -> None:
-    """For each part: its lowest and highest value, and the lowest and highest shared one."""
+    """After each part: the extremes that this thread has met, and the extreme shared values."""
     n_rows, length = image.rows.shape
+    lowest, highest, low, high = np.inf, -np.inf, np.inf, -np.inf
     for part in claim(queue):
-        lowest, highest, low, high = np.inf, -np.inf, np.inf, -np.inf
         for row in range(part * n_rows // len(found), (part + 1) * n_rows // len(found)):
             for first in range(0, length, WIDTH):
                 beyond = first_lanes(min(WIDTH, length - first))

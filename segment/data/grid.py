@@ -1,13 +1,16 @@
 """The geometry of an image: its axes, the size of its pixels, and where it lies in a larger one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from segment.arrays import Array
+
+View: TypeAlias = tuple[slice, ...]
+"""A part of a grid: a slice for each of its axes."""
 
 
 @dataclass(frozen=True)
@@ -15,20 +18,35 @@ class Grid:
     """Tuples here are in array order. Coordinates, wherever they are listed, run x, y, z."""
 
     shape: tuple[int, ...]
-    axes: str  # "yx" or "zyx"
-    spacing: tuple[float, ...]
+    axes: str  # "yx", "zyx", "tyx" or "tzyx"
+    spacing: tuple[float, ...]  # 1 along t
     origin: tuple[float, ...]  # The index, in the whole image, of this grid's first pixel
     longest_side: float  # Of the whole image, in the units of `spacing`
+    unit: str | None = None  # None if the spacing is unknown, and "" if only its unit is
 
     @classmethod
-    def of(cls, shape: Sequence[int]) -> Self:
-        """The grid of a whole image."""
-        n_axes = len(shape)
-        return cls(tuple(shape), "zyx"[-n_axes:], (1.0,) * n_axes, (0,) * n_axes, max(shape))
+    def of(
+        cls,
+        shape: Sequence[int],
+        axes: str | None = None,
+        spacing: Sequence[float] | None = None,
+        unit: str | None = None,
+    ) -> Self:
+        """The grid of a whole image. `spacing` is for the axes of space."""
+        axes = axes or "tzyx"[-len(shape) :]
+        n_times = axes.count("t")
+        lengths = (1.0,) * n_times + tuple(spacing or (1.0,) * (len(axes) - n_times))
+        longest = max(map(math.prod, zip(shape[n_times:], lengths[n_times:], strict=True)))
+        unit = (unit or "") if spacing else None
+        return cls(tuple(shape), axes, lengths, (0,) * len(axes), longest, unit)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def is_stack(self) -> bool:
+        return len(self.axes) > 2
 
     @property
     def coordinates(self) -> str:
@@ -43,6 +61,16 @@ class Grid:
         """The shape as kernels see it: a pile of planes, their height and their width."""
         return math.prod(self.shape[:-2]), self.shape[-2], self.shape[-1]
 
+    @property
+    def pixel_size(self) -> float:
+        """The area of a pixel, or the volume of a voxel."""
+        return math.prod(self.spacing)
+
+    @property
+    def middle(self) -> tuple[int, ...]:
+        """The index of the plane that pictures show; empty for a flat image."""
+        return tuple(length // 2 for length in self.shape[:-2])
+
     def offsets(self, coordinates: str) -> list[float]:
         """What to add to each coordinate of a pixel to get that in the whole image."""
         return [float(self.origin[self.axes.index(letter)]) for letter in coordinates]
@@ -56,23 +84,32 @@ class Grid:
         along = np.stack(np.unravel_index(indices, self.shape), axis=1)
         return along[:, [self.axes.index(letter) for letter in coordinates]]
 
-    def window(self, corner: Sequence[int], shape: Sequence[int]) -> Self:
-        """The part of this grid that starts at the index `corner`."""
-        origin = tuple(start + shift for start, shift in zip(self.origin, corner, strict=True))
-        return replace(self, shape=tuple(shape), origin=origin)
+    def view(self, step: int = 1, plane: Sequence[int] = ()) -> View:
+        """Every `step`-th pixel of every `step`-th row, in one plane or else in all."""
+        piled = [slice(index, index + 1) for index in plane] or [slice(None)] * len(self.middle)
+        return *piled, slice(None, None, step), slice(None, None, step)
 
-    def every(self, step: int) -> Self:
-        """The grid of every `step`-th pixel of every `step`-th row, in each plane."""
+    def sliced(self, view: View) -> Self:
+        """The grid of a part, whose pixels keep their positions in the whole."""
+        parts = [range(length)[part] for length, part in zip(self.shape, view, strict=True)]
         return replace(
             self,
-            shape=(*self.shape[:-2], *(-(-length // step) for length in self.shape[-2:])),
-            spacing=(*self.spacing[:-2], *(length * step for length in self.spacing[-2:])),
-            origin=(*self.origin[:-2], *(start / step for start in self.origin[-2:])),
+            shape=tuple(map(len, parts)),
+            spacing=tuple(a * part.step for a, part in zip(self.spacing, parts, strict=True)),
+            origin=tuple(
+                (a + part.start) / part.step for a, part in zip(self.origin, parts, strict=True)
+            ),
         )
 
     def step_for(self, longest_side: int | None) -> int:
-        """The smallest step for `every` at which a plane fits within `longest_side` pixels."""
+        """The smallest step at which a plane fits within `longest_side` pixels."""
         return -(-max(self.shape[-2:]) // longest_side) if longest_side else 1
+
+    def at_each_time(self, function: Callable[..., Array], *arrays: Array) -> Array:
+        """`function(*arrays)` for each time point apart, since they are nobody's neighbours."""
+        if "t" not in self.axes:
+            return function(*arrays)
+        return np.stack([function(*parts) for parts in zip(*arrays, strict=True)])
 
     def __str__(self) -> str:
         return "×".join(f"{length:,}" for length in reversed(self.shape))

@@ -14,9 +14,17 @@ from segment.data.grid import Grid
 from segment.data.masks import mask_of
 from segment.data.meaning import Meaning
 from segment.data.pixels import Pixels
+from segment.data.spacing import calibrated
 from segment.errors import InputError
 from segment.io.images import from_pillow, read_image
-from segment.io.raster import Raster, Reading, channels_last, looks_like_alpha, split_alpha
+from segment.io.raster import (
+    Geometry,
+    Raster,
+    Reading,
+    channels_last,
+    looks_like_alpha,
+    split_alpha,
+)
 from segment.options import ChannelAxis, PixelOptions
 from segment.threads import in_parallel
 
@@ -36,7 +44,8 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
     raster = _read(image, reading, options)
     if _is_callers(raster.values, image):
         raster = raster._replace(values=_copied(raster.values, threads))
-    grid = Grid.of(raster.values.shape[:-1])
+    geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
+    raster = raster._replace(geometry=geometry)
     mask = None if options.mask is None else read_mask(options, grid, threads)
     meaning = Meaning.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
     pixels = meaning.pixels(raster, grid, mask, threads)
@@ -53,8 +62,9 @@ def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
     source = options.mask
     try:
         is_file = is_path(source) or isinstance(source, Image.Image)
-        has_channels = not is_file and np.shape(source)[:-1] in (grid.shape, grid.shape[-2:])
-        has_channels = has_channels and np.shape(source) != grid.shape
+        shape = () if is_file else np.shape(source)
+        fitting = [grid.shape[-n_axes:] for n_axes in range(2, len(grid.shape) + 1)]
+        has_channels = shape not in fitting and shape[:-1] in fitting
         axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
         reading = Reading(options.max_pixels, None, axis, threads, as_stored=True)
         mask = mask_of(_read(source, reading, PixelOptions()))
@@ -76,7 +86,13 @@ def has_alpha(values: Any, options: PixelOptions) -> bool:
 
 
 def raster_of(values: Array, with_alpha: bool) -> Raster:
-    return Raster(*split_alpha(values)) if with_alpha else Raster(values)
+    values, alpha = split_alpha(values) if with_alpha else (values, None)
+    return Raster(values, alpha, geometry=array_geometry(values))
+
+
+def array_geometry(values: Any) -> Geometry:
+    """An array with channels last has the last of the axes t, z, y and x."""
+    return Geometry("tzyx"[1 - values.ndim :])
 
 
 def _read(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:

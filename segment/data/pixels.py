@@ -7,15 +7,13 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from segment.arrays import Array, Mask, in_every_channel
+from segment.arrays import Array, Mask, in_every_channel, strips
 from segment.data.extent import Bounds, Extent
-from segment.data.grid import Grid
+from segment.data.grid import Grid, View
 from segment.data.ranges import WHITES, Survey, ValueRange
 from segment.io.raster import Geometry
 
 Value = TypeVar("Value")
-
-_STRIP_VALUES = 1 << 16  # Few enough to stay in the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,24 +66,25 @@ class Pixels:
 
     def within(self, bounds: Bounds) -> Self:
         """The same image without the pixels that have a value beyond `bounds`."""
-        low, high = np.array(bounds)
-        included = in_every_channel((low <= self.values) & (self.values <= high))
-        return replace(
-            self, included=included if self.included is None else included & self.included
-        )
+        (low, high), rows = np.array(bounds), self.rows
+        included = np.ones(self.grid.shape, bool) if self.included is None else self.included.copy()
+        for part in strips(*rows.shape):
+            included.ravel()[part] &= in_every_channel((low <= rows[part]) & (rows[part] <= high))
+        return replace(self, included=included)
 
     def in_color(self) -> Self:
         """A grey image as red, green and blue."""
         return replace(self, values=self.values.repeat(3, axis=-1), bands=None)
 
-    def every(self, step: int) -> Self:
-        """Every `step`-th pixel of every `step`-th row."""
+    def sliced(self, view: View) -> Self:
+        if (grid := self.grid.sliced(view)) == self.grid:
+            return self
         return replace(
             self,
-            values=np.ascontiguousarray(self.values[..., ::step, ::step, :]),
-            grid=self.grid.every(step),
-            included=None if self.included is None else self.included[..., ::step, ::step].copy(),
-            alpha=None if self.alpha is None else self.alpha[..., ::step, ::step],
+            values=np.ascontiguousarray(self.values[view]),
+            grid=grid,
+            included=None if self.included is None else self.included[view].copy(),
+            alpha=None if self.alpha is None else self.alpha[view],
         )
 
     def whole(self, wanted_by: str) -> Self:
@@ -101,11 +100,11 @@ class Pixels:
         return [function(self, *arrays, threads)]
 
     def _byte_copy(self, white: float) -> Array | None:
-        rows, step = self.rows, max(1, _STRIP_VALUES // self.n_channels)
+        rows = self.rows
         rounding = 2 * np.finfo(np.result_type(rows, np.float32)).eps
         levels = np.empty(rows.shape, np.uint8)
         # Most deep images are no such copy, which their first few pixels show.
-        for part in slice(64), *(slice(top, top + step) for top in range(0, len(rows), step)):
+        for part in slice(64), *strips(*rows.shape):
             strip, target = rows[part], levels[part]
             if self.included is not None:
                 strip = np.where(self.included.reshape(-1, 1)[part], strip, 0)

@@ -1,7 +1,7 @@
 """The distinct colours of an image, with their counts.
 
-Colours are known by the Morton codes of their bytes. Sorted codes run through compact cells of the
-colour cube, which is what makes blocks of them easy to prune.
+Colours are known by the Morton codes of their bytes, and greys by their levels. Sorted codes run
+through compact cells of the colour cube, which is what makes blocks of them easy to prune.
 """
 
 from collections.abc import Sequence
@@ -30,14 +30,15 @@ class Histogram(NamedTuple):
 
 
 class _Source(NamedTuple):
-    data: Array  # The bytes of all pixels
-    pixel: Sequence[int]  # As long as a pixel has bytes
+    data: Array  # The values of all pixels, unsigned
+    pixel: Sequence[int]  # As long as a pixel has channels
     included: Mask  # Flat, or empty if all are
 
     @classmethod
     def of(cls, values: Array, included: Mask | None) -> "_Source":
-        pixel = unrolled(range(values.shape[-1] * values.itemsize), True)
-        return cls(frozen(values).reshape(-1).view(np.uint8), pixel, kernel_mask(included))
+        pixel = unrolled(range(values.shape[-1]), True)
+        data = frozen(values).reshape(-1).view(f"u{values.itemsize}")
+        return cls(data, pixel, kernel_mask(included))
 
 
 def is_countable(dtype: np.dtype[np.generic], n_channels: int) -> bool:
@@ -70,9 +71,10 @@ def count_colors(values: Array, included: Mask | None, threads: int) -> Histogra
 
 def colors_of(codes: Array, dtype: np.dtype[np.generic], n_channels: int) -> Array:
     """The colour that each code stands for, as (n, C)."""
-    colors = np.empty((len(codes), n_channels), dtype)
-    pixel = unrolled(range(n_channels * dtype.itemsize), True)
-    _decode(codes.astype(np.int32, copy=False), pixel, colors.reshape(-1).view(np.uint8))
+    if n_channels == 1:
+        return codes.astype(dtype)[:, None]
+    colors, pixel = np.empty((len(codes), n_channels), dtype), unrolled(range(n_channels), True)
+    _decode(codes.astype(np.int32, copy=False), pixel, colors.reshape(-1))
     return colors
 
 
@@ -102,9 +104,11 @@ def _encode(source: _Source, first: int, codes: Array) -> int:
     count = min(_BATCH, len(data) // depth - first)
     for index in range(count):
         at = (first + index) * depth
-        second = data[np.uint64(at + 1)] if depth > 1 else np.uint8(0)
-        third = data[np.uint64(at + 2)] if depth > 2 else np.uint8(0)
-        codes[index] = morton.encode(data[np.uint64(at)], second, third)
+        if depth == 1:
+            codes[index] = data[np.uint64(at)]
+        else:
+            third = data[np.uint64(at + 2)] if depth > 2 else np.uint8(0)
+            codes[index] = morton.encode(data[np.uint64(at)], data[np.uint64(at + 1)], third)
     for index in range(count if len(source.included) else 0):
         codes[index] = codes[index] if source.included[np.uint64(first + index)] else _EXCLUDED
     return count

@@ -44,7 +44,7 @@ class Contribution(NamedTuple):
 
     survey: Survey
     bands: tuple[int, ...] | None
-    coordinates: str  # Those that are features
+    coordinates: str
     dtype: np.dtype[Any]
     n_pixels: int
     content: Histogram | Sample
@@ -58,20 +58,19 @@ def capacity(n_channels: int) -> int:
 def contribution_of(pixels: Pixels, request: Request, number: int, cutoff: float) -> Contribution:
     """`cutoff` is the pool's, at any earlier time: it saves work and never changes the result."""
     grid, n_channels, dtype = pixels.grid, pixels.n_channels, pixels.values.dtype
-    coordinates = picked_features(request.options, n_channels)[1]
+    coordinates = picked_features(request.options, n_channels, grid.coordinates)[1]
     content: Histogram | Sample
     if not coordinates and is_countable(dtype, n_channels):
         content = count_colors(pixels.values, pixels.included, 1)
     else:
-        keys = np.random.default_rng((request.seed, number)).random(grid.size)
+        rng = np.random.default_rng((request.seed, number))
+        keys, indices = _draw(pixels.count, capacity(n_channels), cutoff, rng)
         if pixels.included is not None:
-            keys[~pixels.included.ravel()] = np.inf
-        indices = np.flatnonzero(keys < cutoff)
-        indices = indices[_lowest(keys[indices], capacity(n_channels))]
+            indices = np.flatnonzero(pixels.included)[indices]
         positions = grid.locate(indices, coordinates) + np.array(grid.offsets(coordinates))
         shares = positions / grid.pixels_per_side(coordinates)
-        content = Sample(keys[indices], pixels.rows[indices], shares)
-    return Contribution(pixels.survey, pixels.bands, coordinates, dtype, pixels.count, content)
+        content = Sample(keys, pixels.rows[indices], shares)
+    return Contribution(pixels.survey, pixels.bands, grid.coordinates, dtype, pixels.count, content)
 
 
 class Pool:
@@ -109,7 +108,9 @@ class Pool:
         if not (self._first and self.n_pixels):
             raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
         survey, options = self._first.survey, self.request.options
-        space = FeatureSpace.choose(options, survey.n_channels, survey.range, self._first.bands)
+        space = FeatureSpace.choose(
+            options, survey.n_channels, survey.range, self._first.bands, self._first.coordinates
+        )
 
         lists = []
         for (dtype, n_channels), counts in sorted(self._counts.items(), key=str):
@@ -141,6 +142,21 @@ class Pool:
         return self._samples[0]
 
 
+def _draw(
+    n_pixels: int, most: int, cutoff: float, rng: np.random.Generator
+) -> tuple[Floats, Array]:
+    """The lowest keys under `cutoff`, and the pixels that drew them."""
+    if n_pixels <= 4 * most:
+        keys, ranks = rng.random(n_pixels), np.arange(n_pixels)
+    else:  # Few can stay, so keys are drawn from the lowest up, each for a random pixel.
+        expected = n_pixels * cutoff
+        gaps, places = rng.random((min(most, int(expected + 10 * expected**0.5 + 50)), 2)).T
+        keys, ranks = np.cumsum(-np.log1p(-gaps)) / n_pixels, (places * n_pixels).astype(np.int64)
+    kept = np.flatnonzero(keys < cutoff)
+    kept = kept[_lowest(keys[kept], most)]
+    return keys[kept], ranks[kept]
+
+
 def _check_alike(part: Contribution, first: Contribution) -> None:
     """Grey goes with colour, as r = g = b."""
     own, other = part.survey, first.survey
@@ -150,8 +166,12 @@ def _check_alike(part: Contribution, first: Contribution) -> None:
         raise InputError(f"the image has {this}, but the first had {that}; convert it")
     if part.bands != first.bands:
         raise InputError("the image has data in other bands than the first; pick them with --bands")
-    if part.coordinates != first.coordinates:
+    if _n_positions(part) != _n_positions(first):
         raise InputError("stacks and flat images cannot share positions; fit them apart")
+
+
+def _n_positions(part: Contribution) -> int:
+    return part.content.positions.shape[1] if isinstance(part.content, Sample) else 0
 
 
 def _widened(values: Array, n_channels: int) -> Array:

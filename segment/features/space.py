@@ -48,11 +48,13 @@ class FeatureSpace:
         options: ImageOptions,
         n_channels: int,
         value_range: ValueRange,
-        bands: tuple[int, ...] | None = None,
+        bands: tuple[int, ...] | None,
+        coordinates: str,
     ) -> Self:
+        """The features that the options pick of an image with these bands and coordinates."""
         if options.color_space == "lab" and n_channels not in (1, 3):
             raise InputError(f"Lab needs a colour or grey image, and this has {n_channels} bands")
-        channels, coordinates = picked_features(options, n_channels)
+        channels, coordinates = picked_features(options, n_channels, coordinates)
         if not (channels or coordinates):
             raise InputError("a grey image has no a or b; pick l")
         weight = options.position_weight
@@ -84,6 +86,8 @@ class FeatureSpace:
         return replace(self, deviations=(*of_channels.tolist(), *[typical] * len(self.position)))
 
     def adapted_to(self, image: Image) -> Self:
+        if "z" in self.position.coordinates and "z" not in image.grid.axes:
+            raise InputError("the model was fitted on position in a volume, and this image is flat")
         color = self.color.adapted_to(image)
         return self if color is self.color else replace(self, color=color)
 

@@ -21,3 +21,13 @@ def _write_geotiff(labels: Array, geometry: Geometry, file: BinaryIO) -> None:
     nodata = 42113, 2, 0, "0"
     tags = [(*tag, True) for tag in (*geometry.geotags, nodata)]
     tifffile.imwrite(file, labels, compression="zlib", metadata=None, extratags=tags)
+
+
+def stack_suffix(geometry: Geometry) -> str:
+    return ".tif"
+
+
+def write_stack(file: BinaryIO, values: Array, geometry: Geometry) -> None:
+    import tifffile
+
+    tifffile.imwrite(file, values)

@@ -66,7 +66,7 @@ def channels_last(array: Any, channel_axis: ChannelAxis) -> Any:
     values = array[..., None] if channel_axis is None else array
     if channel_axis not in (None, -1):
         values = np.moveaxis(array, int(channel_axis), -1)
-    if values.ndim != 3:
+    if not 3 <= values.ndim <= 5:
         raise InputError(f"with channel_axis={channel_axis}, shape {shape} is not an image's")
     return values
 

@@ -24,6 +24,8 @@ class Sums(NamedTuple):
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         return cls(*(np.sum(column, axis=0) for column in zip(*parts, strict=True)))
 
     @property

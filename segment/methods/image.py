@@ -45,6 +45,8 @@ def segment_image(
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,
+    spacing: float | Sequence[float] | None = None,
+    unit: str | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -55,12 +57,13 @@ def segment_image(
     Parameters
     ----------
     image : array, Pillow image, path or Dask array
-        H×W or H×W×C. It is never modified.
+        An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without channels.
+        The path may be a folder of slices. It is never modified.
     n_clusters : int or "auto", optional
         8 by default, or the number of starting centres. "auto" takes the best of 2 to 12.
     features : str or sequence of bool, optional
-        Letters from "rgbxy", or a 0/1 mask over the channels and then x and y. All channels by
-        default.
+        Letters from "rgbxyz", or a 0/1 mask over the channels and then x, y and any z. All channels
+        by default.
     color_space : {"rgb", "lab"}
         "lab" clusters in CIELAB, and makes the letters "labxy".
     position_weight : float, optional
@@ -94,10 +97,14 @@ def segment_image(
         holds, or a model's own.
     nodata : float, optional
         Exclude the pixels with this value.
+    spacing : float or sequence of float, optional
+        The size of a pixel, or its length along each axis in array order. By default the file's.
+    unit : str, optional
+        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
-        Refuse a file of more pixels than this.
+        Refuse a file of more pixels or voxels than this.
     rng : int, numpy.random.Generator or None
         The seed of every random choice.
     threads : int, optional

@@ -49,6 +49,8 @@ def fit_images(
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,
+    spacing: float | Sequence[float] | None = None,
+    unit: str | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -68,8 +70,8 @@ def fit_images(
     n_clusters : int or "auto", optional
         8 by default, or the number of starting centres. "auto" takes the best of 2 to 12.
     features : str or sequence of bool, optional
-        Letters from "rgbxy", or a 0/1 mask over the channels and then x and y. All channels by
-        default.
+        Letters from "rgbxyz", or a 0/1 mask over the channels and then x, y and any z. All channels
+        by default.
     color_space : {"rgb", "lab"}
         "lab" clusters in CIELAB, and makes the letters "labxy".
     position_weight : float, optional
@@ -101,10 +103,14 @@ def fit_images(
         holds, or a model's own.
     nodata : float, optional
         Exclude the pixels with this value.
+    spacing : float or sequence of float, optional
+        The size of a pixel, or its length along each axis in array order. By default the file's.
+    unit : str, optional
+        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
-        Refuse a file of more pixels than this.
+        Refuse a file of more pixels or voxels than this.
     rng : int, numpy.random.Generator or None
         The seed of every random choice.
     threads : int, optional

@@ -13,15 +13,16 @@ from segment.arrays import Array, Floats
 from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.assign.residuals import summed_residuals
 from segment.cluster.fit import Run
+from segment.data.grid import View
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
 from segment.features.layouts import Tiles, lay_out
 from segment.features.space import FeatureSpace
 from segment.model.labelling import label_pixels
-from segment.result.history import History
+from segment.result.history import Candidate, History
 from segment.result.segmentation import Segmentation
 from segment.view import render
-from segment.view.content import Candidate, Curve
+from segment.view.content import Curve
 from segment.view.display import Display
 
 if TYPE_CHECKING:
@@ -47,27 +48,18 @@ class Iterations(History):
         """How many pixels each id had, from id 1 on."""
         return self.run.weights[self.ids.argsort()][: len(self.run.kept)]
 
-    def frame_maker(self, pixels: Pixels, step: int, threads: int) -> Callable[[int], Array]:
-        if step == 1:
-            layout = lay_out(pixels, self.space, threads)
-        elif (thinned := pixels.every(step)).count:
-            layout = Tiles(thinned, self.space, threads)
-        else:
-            return lambda _: np.zeros(thinned.grid.shape, self.ids.dtype)
+    def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
+        part = pixels.sliced(view)
+        if not part.count:
+            return lambda _: np.zeros(part.grid.shape, self.ids.dtype)
+        layout = (lay_out if part is pixels else Tiles)(part, self.space, threads)
         return lambda number: layout.label(self.run.path[number], self.ids)
 
     @property
-    def has_candidates(self) -> bool:
-        return bool(self.others)
-
-    def candidates(self, pixels: Pixels, step: int) -> list[Candidate]:
-        thinned, scores = pixels.every(step), self.run.scores
+    def candidates(self) -> list[Candidate]:
+        scores, chosen = self.run.scores, len(self.run.kept)
         return [
-            Candidate(
-                f"k = {k}    score {scores[k]:.3f}",
-                render.fill(label_pixels(model, thinned, 1), render.with_background(model.colors)),
-                k == len(self.run.kept),
-            )
+            Candidate(f"k = {k}    score {scores[k]:.3f}", partial(_in_means, model), k == chosen)
             for k, model in self.others.items()
         ]
 
@@ -120,7 +112,7 @@ class Clustering(Segmentation):
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
 
     @cached_property
-    def _display(self) -> Display:
+    def display(self) -> Display:
         return space_display(self.model.space.adapted_to(self.image), self.centers)
 
     def _mean_colors(self) -> Array:
@@ -136,6 +128,10 @@ def space_display(space: FeatureSpace, centers: Floats) -> Display:
     if color.n_channels <= 3:
         return Display(color.range)
     return Display.of(color.range, space.values_at(centers, unpicked))
+
+
+def _in_means(model: Model, pixels: Pixels) -> Array:
+    return render.fill(label_pixels(model, pixels, 1), render.with_background(model.colors))
 
 
 def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:

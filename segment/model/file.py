@@ -27,13 +27,14 @@ _MAX_BYTES = 1 << 28
 
 def to_json(model: Model) -> str:
     color, position = model.space.color, model.space.position
+    has_z = "z" in position.coordinates
     flags = [channel in color.channels for channel in range(color.n_channels)]
-    flags += [letter in position.coordinates for letter in "xy"]
+    flags += [letter in position.coordinates for letter in "xy"] + [True] * has_z
     # A model that needs nothing newer is written as version 1, which every release can read.
     newer = {"bands": color.bands} if color.bands else {}
     head = {
         "format": _FORMAT,
-        "version": _VERSION if newer else 1,
+        "version": _VERSION if newer or has_z else 1,
         "channels": color.n_channels,
         "color_space": color.space,
         "features": "".join(str(int(flag)) for flag in flags),
@@ -97,11 +98,15 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     names = "features", "color_space", "position_weight"
     options = ImageOptions(**{name: document[name] for name in names}, bands=document.get("bands"))
     n_channels = document["channels"]
-    is_sized = isinstance(n_channels, int) and 0 < n_channels == len(document["features"]) - 2
+    is_sized = (
+        isinstance(n_channels, int)
+        and n_channels > 0
+        and len(document["features"]) - n_channels in (2, 3)
+    )
     _require(is_sized, "features do not match channels")
     bands = options.band_numbers
     _require(bands is None or len(bands) in (1, n_channels), "bands do not match channels")
-    space = FeatureSpace.choose(options, n_channels, scale, bands)
+    space = FeatureSpace.choose(options, n_channels, scale, bands, "xyz")
     deviations = tuple(map(float, document["spreads"]))
     is_scaled = all(0 < number < math.inf for number in (*deviations, scale.span))
     _require(

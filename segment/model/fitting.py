@@ -70,7 +70,9 @@ def fit_layout(
 
 def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Layout]:
     """Hot pixels have no say in the fit."""
-    space = FeatureSpace.choose(options, pixels.n_channels, pixels.range, pixels.bands)
+    space = FeatureSpace.choose(
+        options, pixels.n_channels, pixels.range, pixels.bands, pixels.grid.coordinates
+    )
     if bounds := pixels.survey.hot_beyond:
         pixels = pixels.within(bounds)
     layout = lay_out(pixels, space, thread_count(options.threads))

@@ -46,6 +46,8 @@ class Model:
         bands: str | Sequence[int] | None = None,
         value_range: str | Sequence[float] | None = None,
         nodata: float | None = None,
+        spacing: float | Sequence[float] | None = None,
+        unit: str | None = None,
         alpha: bool | None = None,
         max_pixels: int = DEFAULT_MAX_PIXELS,
         threads: int | None = None,
@@ -55,7 +57,8 @@ class Model:
         Parameters
         ----------
         image : array, Pillow image, path or Dask array
-            H×W or H×W×C. It is never modified.
+            An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without
+            channels. The path may be a folder of slices. It is never modified.
         min_size : int
             Give each patch under this many pixels to its most similar neighbour.
         mask : array, Pillow image or path, optional
@@ -70,10 +73,15 @@ class Model:
             measurement holds, or a model's own.
         nodata : float, optional
             Exclude the pixels with this value.
+        spacing : float or sequence of float, optional
+            The size of a pixel, or its length along each axis in array order. By default the
+            file's.
+        unit : str, optional
+            The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
         alpha : bool, optional
             Whether the last of 2 or 4 channels is transparency.
         max_pixels : int
-            Refuse a file of more pixels than this.
+            Refuse a file of more pixels or voxels than this.
         threads : int, optional
             All cores by default. It never changes the result.
 

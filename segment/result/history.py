@@ -2,10 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import NamedTuple
 
 from segment.arrays import Array
+from segment.data.grid import View
 from segment.data.pixels import Pixels
-from segment.view.content import Candidate, Curve
+from segment.view.content import Curve
+
+
+class Candidate(NamedTuple):
+    """One of the results that a result was chosen from."""
+
+    caption: str
+    picture: Callable[[Pixels], Array]  # RGB for any part of the image
+    is_chosen: bool
 
 
 class History(ABC):
@@ -15,13 +25,9 @@ class History(ABC):
         """A value for each frame."""
 
     @abstractmethod
-    def frame_maker(self, pixels: Pixels, step: int, threads: int) -> Callable[[int], Array]:
-        """A function from a frame's number to its labels, at every `step`-th row and column."""
+    def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
+        """A function from a frame's number to its labels within `view`."""
 
     @property
-    def has_candidates(self) -> bool:
-        return False
-
-    def candidates(self, pixels: Pixels, step: int) -> list[Candidate]:
-        """The results that this one was chosen from."""
+    def candidates(self) -> list[Candidate]:
         return []

@@ -1,7 +1,7 @@
 """What every segmentation offers, however its labels were made and wherever its image is held."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,12 +15,12 @@ from segment.data.pixels import Pixels
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
 from segment.labels.absorbing import merge_small
-from segment.labels.sums import Sums, sum_by_label
+from segment.labels.sums import Sums
 from segment.options import OutputOptions, gather, require_choice
 from segment.result.files import save_result
 from segment.result.history import History
 from segment.result.selection import Legend, Selector, select_pixels
-from segment.result.statistics import columns_of
+from segment.result.statistics import columns_of, sum_by_time
 from segment.view import render
 from segment.view.color_names import color_names
 from segment.view.content import FigureContent
@@ -34,7 +34,7 @@ class Segmentation:
 
     Attributes
     ----------
-    labels : (H, W) unsigned integers
+    labels : unsigned integers, of the image's shape without its channels
         Ids from 1 to `n_clusters`; 0 marks excluded pixels. A Dask array if the image is one.
     n_clusters : int
         The number of ids.
@@ -57,10 +57,11 @@ class Segmentation:
         self.threads = threads
         self._only_frame = [] if history else [labels]
         if min_size > 1:
-            self.labels = merge_small(
-                labels, min_size, image.whole("min_size").values, self._sums.means
+            means, values = self._sums.means, image.whole("min_size").values
+            self.labels = image.grid.at_each_time(
+                lambda labels, values: merge_small(labels, min_size, values, means), labels, values
             )
-            del self._sums
+            del self._sums, self._sums_by_time
 
     @property
     def n_frames(self) -> int:
@@ -83,11 +84,15 @@ class Segmentation:
         return map(self.frame_maker(self.image.grid.step_for(longest_side)), range(self.n_frames))
 
     def stats(self) -> dict[str, Array]:
-        """Columns of id, color, pixels, percent, x, y, the channels' means and name, by id."""
-        return columns_of(self._sums, self.image, self.legend)
+        """The columns of clusters.csv, with a row for each id, and for each time point if any.
+
+        They are id, color, pixels, percent, the centroid in pixels, t, the channels' means, area or
+        volume with its unit if the spacing is known, and name.
+        """
+        return columns_of(self._sums_by_time, self.image, self.legend)
 
     def render(self, kind: str = "random") -> Array:
-        """An H×W×3 uint8 picture of the labels.
+        """A uint8 picture of the labels, with a last axis of red, green and blue.
 
         Parameters
         ----------
@@ -100,19 +105,22 @@ class Segmentation:
         palette = self.palette if kind == "random" else self.mean_palette
         return render.fill(self.labels, palette, self.threads)
 
-    def photo(self, step: int = 1) -> Array:
+    def photo(self, step: int = 1, plane: Sequence[int] = ()) -> Array:
         """The image as it is shown: 8-bit RGB, and white where it is transparent.
 
         Parameters
         ----------
         step : int
             Take every `step`-th pixel of every `step`-th row.
+        plane : (z,), (t,) or (t, z), optional
+            Take just this plane of a stack.
         """
-        pixels = self.image.whole("a picture of the image")
-        photo = self._display.show(pixels.values[::step, ::step])
+        pixels, index = self.image.whole("a picture of the image"), (0,) * len(plane)
+        view = pixels.grid.view(step, plane)
+        photo = self.display.show(pixels.values[view][index])
         if pixels.alpha is None:
             return photo
-        return np.where(pixels.alpha[::step, ::step, None] > 0, photo, np.uint8(255))
+        return np.where(pixels.alpha[view][index][..., None] > 0, photo, np.uint8(255))
 
     def select(
         self,
@@ -125,7 +133,7 @@ class Segmentation:
 
         Parameters
         ----------
-        *items : int, (x, y), str or (red, green, blue)
+        *items : int, (x, y), (x, y, z), str or (red, green, blue)
             An id; the cluster at a point; every cluster with a name from `stats`, such as "green";
             or the one cluster nearest to any other colour, such as "#966e46".
         invert : bool
@@ -135,8 +143,7 @@ class Segmentation:
         fill_holes : bool
             Then add what the selection encloses.
         """
-        self.image.whole("select")
-        return select_pixels(self.labels, self.legend, items, invert, largest, fill_holes).mask
+        return select_pixels(self, items, invert, largest, fill_holes).mask
 
     def save(
         self,
@@ -204,18 +211,22 @@ class Segmentation:
         """How the labels came about. Every method has these keys, so one program can read all."""
         return {"n_iter": None, "converged": None, "inertia": None}
 
-    def frame_maker(self, step: int = 1) -> Callable[[int], Array]:
+    def frame_maker(self, step: int = 1, plane: Sequence[int] = ()) -> Callable[[int], Array]:
         """A function from a frame's number to its labels.
 
         Parameters
         ----------
         step : int
             Take every `step`-th pixel of every `step`-th row.
+        plane : (z,), (t,) or (t, z), optional
+            Take just this plane of a stack.
         """
-        pixels = self.image.whole("a frame")
-        if self.history:
-            return self.history.frame_maker(pixels, step, self.threads)
-        return lambda number: self._only_frame[number][::step, ::step]
+        pixels, index = self.image.whole("a frame"), (0,) * len(plane)
+        view = pixels.grid.view(step, plane)
+        if self.history is None:
+            return lambda number: self._only_frame[number][view][index]
+        frame = self.history.frame_maker(pixels, view, self.threads)
+        return lambda number: frame(number)[index]
 
     def figure_content(self, title: str = "") -> FigureContent:
         """What the window and the figure show.
@@ -225,14 +236,15 @@ class Segmentation:
         title : str
             The name to put over the image.
         """
-        step = self.image.grid.step_for(_PREVIEW_SIDE)
+        step, counts = self.image.grid.step_for(_PREVIEW_SIDE), self._sums.counts
         return FigureContent(
             title,
-            self.photo(step),
-            self.frame_maker(step),
+            self.image.whole("a figure").grid,
+            partial(self.photo, step),
+            partial(self.frame_maker, step),
             self.palette,
             self.mean_palette,
-            self.stats()["percent"],
+            100 * counts / counts.sum(),
             self.history.curve if self.history else None,
         )
 
@@ -242,28 +254,28 @@ class Segmentation:
         colors = self.mean_palette[1:]
         return Legend(color_names(colors), colors, self._sums.counts)
 
+    @cached_property
+    def display(self) -> Display:
+        """How the image's values are shown as colours."""
+        return Display.of(self.image.range, self._sums.means)
+
     def _mean_colors(self) -> Array:
-        return self._display.show(self._sums.means)
+        return self.display.show(self._sums.means)
 
     @cached_property
-    def _display(self) -> Display:
-        return Display.of(self.image.range, self._sums.means)
+    def _sums_by_time(self) -> list[Sums]:
+        return sum_by_time(self.image, self.labels, self.n_clusters, self.threads)
 
     @cached_property
     def _sums(self) -> Sums:
-        of_part = partial(_sums_of, self.n_clusters)
-        return Sums.total(self.image.collect(of_part, self.threads, self.labels))
+        return Sums.total(self._sums_by_time)
 
     def _repr_png_(self) -> bytes | None:
         if not isinstance(self.image, Pixels):
             return None
-        step = self.image.grid.step_for(_PREVIEW_SIDE // 2)
-        labels = render.fill(self.labels[::step, ::step], self.palette)
-        return png(np.hstack([self.photo(step), labels]))
+        step, plane = self.image.grid.step_for(_PREVIEW_SIDE // 2), self.image.grid.middle
+        labels = render.fill(self.labels[plane][::step, ::step], self.palette)
+        return png(np.hstack([self.photo(step, plane), labels]))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.image.grid} pixels in {self.n_clusters} ids>"
-
-
-def _sums_of(n_ids: int, pixels: Pixels, labels: Array, threads: int) -> Sums:
-    return sum_by_label(pixels.values, labels, pixels.grid, n_ids, threads)

@@ -1,28 +1,68 @@
 """The table of clusters: what `stats()` gives and clusters.csv holds."""
 
 import math
+from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from segment.arrays import Array
+from segment.data.grid import Grid
 from segment.data.opening import Image
-from segment.labels.sums import Sums
+from segment.data.pixels import Pixels
+from segment.labels.sums import Sums, sum_by_label
 from segment.result.selection import Legend
 from segment.view.colors import to_hex
 
 _CHANNEL_NAMES = {1: ["gray"], 3: ["red", "green", "blue"]}
 
 
-def columns_of(sums: Sums, image: Image, legend: Legend) -> dict[str, Array]:
+def sum_by_time(image: Image, labels: Array, n_ids: int, threads: int) -> list[Sums]:
+    """The sums of each time point. An image with no time has one."""
+    by_time = defaultdict(list)
+    for part in image.collect(partial(_sums_of_part, n_ids), threads, labels):
+        for time, sums in part.items():
+            by_time[time].append(sums)
+    return [Sums.total(by_time[time]) for time in sorted(by_time)]
+
+
+def _sums_of_part(n_ids: int, pixels: Pixels, labels: Array, threads: int) -> dict[int, Sums]:
+    grid = pixels.grid
+    if "t" not in grid.axes:
+        return {0: sum_by_label(pixels.values, labels, grid, n_ids, threads)}
+    moments = enumerate(zip(pixels.values, labels, strict=True), int(grid.origin[0]))
+    return {time: sum_by_label(*moment, grid, n_ids, threads) for time, moment in moments}
+
+
+def columns_of(by_time: list[Sums], image: Image, legend: Legend) -> dict[str, Array]:
+    tables = [_columns_at(time, sums, image, legend) for time, sums in enumerate(by_time)]
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def _columns_at(time: int, sums: Sums, image: Image, legend: Legend) -> dict[str, Array]:
+    grid, n_ids = image.grid, len(legend.names)
     return {
-        "id": np.arange(1, len(legend.names) + 1),
+        "id": np.arange(1, n_ids + 1),
         "color": np.array(to_hex(legend.colors)),
         "pixels": sums.counts,
         "percent": 100 * sums.counts / max(sums.counts.sum(), 1),
-        **dict(zip(image.grid.coordinates, sums.centroids.T, strict=True)),
+        **dict(zip(grid.coordinates, sums.centroids.T, strict=True)),
+        **({"t": np.full(n_ids, time)} if "t" in grid.axes else {}),
         **dict(zip(channel_names(image), sums.means.T, strict=True)),
+        **real_sizes(sums.counts, grid),
         "name": legend.names,
+    }
+
+
+def real_sizes(counts: Any, grid: Grid) -> dict[str, Array]:
+    """The area or volume of so many pixels, and its unit of length, if the spacing is known."""
+    if grid.unit is None:
+        return {}
+    sizes = np.multiply(counts, grid.pixel_size)
+    return {
+        "volume" if "z" in grid.axes else "area": sizes,
+        "unit": np.full(sizes.shape, grid.unit),
     }
 
 

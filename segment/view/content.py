@@ -4,6 +4,10 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from segment.arrays import Array
+from segment.data.grid import Grid
+
+Plane = tuple[int, ...]
+"""An index along t and z, as far as an image has them."""
 
 
 class Curve(NamedTuple):
@@ -12,18 +16,11 @@ class Curve(NamedTuple):
     values: Array  # One for each frame
 
 
-class Candidate(NamedTuple):
-    """One of the results that a result was chosen from."""
-
-    caption: str
-    picture: Array  # RGB
-    is_chosen: bool
-
-
 class FigureContent(NamedTuple):
     title: str
-    photo: Array  # RGB, of the same size as the frames
-    frame: Callable[[int], Array]
+    grid: Grid
+    photo: Callable[[Plane], Array]  # RGB, of the same size as the frames
+    frames: Callable[[Plane], Callable[[int], Array]]
     palette: Array
     mean_palette: Array
     percents: Array  # Of each id from 1, in the result

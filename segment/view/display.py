@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, strips
 from segment.data.ranges import BYTES, ValueRange
 from segment.view.colors import LUMA
 
@@ -12,7 +12,6 @@ _MOST_DIRECTIONS = 12
 _N_PROJECTIONS = 200
 _MOST_COMPARED = 64
 _MARGIN = 25  # Levels left at both ends, for the pixels that lie beyond the landmarks
-_STRIP_VALUES = 1 << 20
 
 
 class Display(NamedTuple):
@@ -37,9 +36,9 @@ class Display(NamedTuple):
         if values.dtype == np.uint8 and self.range == BYTES and self.projection is None:
             return values if values.shape[-1] == 3 else as_rgb(values)
         rows = values.reshape(-1, values.shape[-1])
-        picture, step = np.empty((len(rows), 3), np.uint8), 1 + _STRIP_VALUES // rows.shape[1]
-        for first in range(0, len(rows), step):
-            picture[first : first + step] = self._levels(rows[first : first + step])
+        picture = np.empty((len(rows), 3), np.uint8)
+        for part in strips(*rows.shape):
+            picture[part] = self._levels(rows[part])
         return picture.reshape(*values.shape[:-1], 3)
 
     def values_of(self, colors: Array, n_channels: int) -> Floats:

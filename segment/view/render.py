@@ -36,7 +36,10 @@ def fill(labels: Any, palette: Array, threads: int = 1) -> Array:
 
 def overlay(photo: Array, labels: Array, palette: Array, threads: int) -> Array:
     """The photo with each cluster tinted and outlined in its colour."""
-    image = np.empty_like(photo)
+    if labels.ndim > 2:
+        planes = zip(photo, labels, strict=True)
+        return np.stack([overlay(*plane, palette, threads) for plane in planes])
+    image = np.empty(photo.shape, np.uint8)
     line = 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
     arguments = frozen(photo), frozen(labels), frozen(palette), line, image
     run_parts(_overlay, -(-len(labels) // _ROWS_PER_PART), threads, *arguments)

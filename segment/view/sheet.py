@@ -1,31 +1,45 @@
-"""The contact sheet of the results that one was chosen from."""
+"""Sheets of pictures with captions."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segment.arrays import Array
-from segment.view.content import Candidate
 
-_COLUMNS = 4
-_SIDE, _GAP, _CAPTION = 360, 16, 30
+_SIDE, _NARROWEST, _GAP, _CAPTION = 360, 240, 16, 30
 _INK, _CHOSEN = "#333333", "#d1410c"
 
 
-def contact_sheet(photo: Array, candidates: list[Candidate]) -> Array:
-    cells = [("original", _INK, photo)] + [
-        (f"{caption}    chosen", _CHOSEN, picture) if is_chosen else (caption, _INK, picture)
-        for caption, picture, is_chosen in candidates
+class Panel(NamedTuple):
+    caption: str
+    picture: Array  # RGB
+    is_chosen: bool = False
+    pixel: tuple[float, float] = (1, 1)  # The height and width of each of its pixels
+
+
+def contact_sheet(panels: Sequence[Panel], n_columns: int = 4) -> Array:
+    """All the panels at one scale, in rows."""
+    extents = np.array([np.multiply(panel.picture.shape[:2], panel.pixel) for panel in panels])
+    sizes = np.maximum((extents * (_SIDE / extents.max())).round().astype(int), 1)
+    rows, columns = np.divmod(np.arange(len(panels)), n_columns)
+    heights = [sizes[rows == row, 0].max() + _CAPTION + _GAP for row in range(rows.max() + 1)]
+    widths = [
+        max(sizes[columns == column, 1].max(), _NARROWEST) + _GAP
+        for column in range(columns.max() + 1)
     ]
-    zoom = _SIDE / max(photo.shape[:2])
-    size = max(1, round(photo.shape[1] * zoom)), max(1, round(photo.shape[0] * zoom))
-    across, down = max(size[0], 240) + _GAP, size[1] + _CAPTION + _GAP
-    n_columns, n_rows = min(_COLUMNS, len(cells)), -(-len(cells) // _COLUMNS)
-    sheet = Image.new("RGB", (n_columns * across + _GAP, n_rows * down + _GAP), "white")
+    tops, lefts = np.cumsum([_GAP, *heights]).tolist(), np.cumsum([_GAP, *widths]).tolist()
+
+    sheet = Image.new("RGB", (lefts[-1], tops[-1]), "white")
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
-    for index, (caption, ink, picture) in enumerate(cells):
-        left, top = _GAP + index % _COLUMNS * across, _GAP + index // _COLUMNS * down + _CAPTION
-        draw.text((left, top - 8), caption, ink, font, anchor="ld")
-        if ink == _CHOSEN:
-            draw.rectangle((left - 4, top - 4, left + size[0] + 3, top + size[1] + 3), ink)
-        sheet.paste(Image.fromarray(picture).resize(size, Image.Resampling.NEAREST), (left, top))
+    for panel, (height, width), row, column in zip(panels, sizes, rows, columns, strict=True):
+        left, top = lefts[column], tops[row] + _CAPTION
+        if panel.is_chosen:
+            draw.text((left, top - 8), f"{panel.caption}    chosen", _CHOSEN, font, anchor="ld")
+            draw.rectangle((left - 4, top - 4, left + width + 3, top + height + 3), _CHOSEN)
+        else:
+            draw.text((left, top - 8), panel.caption, _INK, font, anchor="ld")
+        picture = Image.fromarray(panel.picture).resize((width, height), Image.Resampling.NEAREST)
+        sheet.paste(picture, (left, top))
     return np.asarray(sheet)

@@ -9,13 +9,14 @@ from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.data.pixels import Pixels
 from segment.errors import InputError
+from segment.features.lab import LAB_SPAN
 from segment.keywords import suggesting
 from segment.methods.regions.cues import find_cues
 from segment.methods.regions.graph import Graph, build_graph
 from segment.methods.regions.merging import Hierarchy, merge_all
 from segment.methods.regions.miniature import shrink
 from segment.methods.regions.result import Regions
-from segment.methods.regions.superpixels import find_superpixels
+from segment.methods.regions.superpixels import find_superpixels, superpixels_of_photo
 from segment.methods.regions.weights import THRESHOLD, WEIGHTS
 from segment.notices import counted, notify
 from segment.options import (
@@ -45,6 +46,8 @@ def segment_regions(
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,
+    spacing: float | Sequence[float] | None = None,
+    unit: str | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
@@ -55,7 +58,7 @@ def segment_regions(
     Parameters
     ----------
     image : array, Pillow image or path
-        H×W or H×W×C. It is never modified.
+        With or without channels. It is never modified.
     n_regions : int, optional
         By default the number suits the photo.
     min_size : int
@@ -72,10 +75,14 @@ def segment_regions(
         holds, or a model's own.
     nodata : float, optional
         Exclude the pixels with this value.
+    spacing : float or sequence of float, optional
+        The size of a pixel, or its length along each axis in array order. By default the file's.
+    unit : str, optional
+        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
-        Refuse a file of more pixels than this.
+        Refuse a file of more pixels or voxels than this.
     rng : int, numpy.random.Generator or None
         The seed of the random colours.
     threads : int, optional
@@ -107,17 +114,19 @@ def superpixels(
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,
+    spacing: float | Sequence[float] | None = None,
+    unit: str | None = None,
     alpha: bool | None = None,
     max_pixels: int = DEFAULT_MAX_PIXELS,
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Regions:
-    """Cut an image into small connected patches that follow its edges.
+    """Cut an image or a volume into small connected patches that follow its edges.
 
     Parameters
     ----------
     image : array, Pillow image or path
-        H×W or H×W×C. It is never modified.
+        With or without channels. It is never modified.
     n : int
         About how many to make.
     min_size : int
@@ -134,10 +143,14 @@ def superpixels(
         holds, or a model's own.
     nodata : float, optional
         Exclude the pixels with this value.
+    spacing : float or sequence of float, optional
+        The size of a pixel, or its length along each axis in array order. By default the file's.
+    unit : str, optional
+        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
     alpha : bool, optional
         Whether the last of 2 or 4 channels is transparency.
     max_pixels : int
-        Refuse a file of more pixels than this.
+        Refuse a file of more pixels or voxels than this.
     rng : int, numpy.random.Generator or None
         The seed of the random colours.
     threads : int, optional
@@ -158,7 +171,11 @@ def superpixels(
 
 def split_image(image: Image, options: RegionOptions) -> Regions:
     pixels = image.whole("finding regions")
-    leaves, count, graph = superpixel_graph(pixels, options)
+    graph = None
+    if pixels.grid.is_stack:
+        leaves, count = _supervoxels(pixels, options)
+    else:
+        leaves, count, graph = superpixel_graph(pixels, options)
     if graph is None:
         hierarchy = Hierarchy(count, np.empty((0, 2), np.int32), np.empty(0))
     else:
@@ -174,6 +191,21 @@ def split_image(image: Image, options: RegionOptions) -> Regions:
     return result
 
 
+def _supervoxels(pixels: Pixels, options: RegionOptions) -> tuple[Array, int]:
+    """On the volume's own values, whose range counts as much as Lab's lightness."""
+    if "t" in pixels.grid.axes:
+        raise InputError("regions are found in one image, so pass a single time point")
+    if not options.superpixels:
+        raise InputError("a volume is not merged into regions; use --superpixels, or plain segment")
+    values, threads = pixels.values, thread_count(options.threads)
+    if bounds := pixels.survey.hot_beyond:
+        values = values.clip(*bounds).astype(values.dtype)
+    per_lab = pixels.range.span / LAB_SPAN
+    return find_superpixels(
+        values, pixels.grid, pixels.included, options.superpixels, threads, per_lab
+    )
+
+
 def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int, Graph | None]:
     """The superpixels, their number, and their graph if they are to be merged."""
     threads = thread_count(options.threads)
@@ -185,7 +217,7 @@ def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int
     small = shrink(
         photo, pixels.included, max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count), threads
     )
-    leaves, count = find_superpixels(
+    leaves, count = superpixels_of_photo(
         photo, pixels.included, small, min(count, MAX_CLUSTERS), threads
     )
     if options.superpixels or count > 2 * MAX_CLUSTERS:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from segment.arrays import Array
+from segment.data.grid import View
 from segment.data.pixels import Pixels
 from segment.labels.absorbing import merge_small
 from segment.labels.sums import mean_by_label
@@ -36,8 +37,8 @@ class Merging(History):
     def curve(self) -> Curve:
         return Curve("level", "regions", self.levels)
 
-    def frame_maker(self, pixels: Pixels, step: int, threads: int) -> Callable[[int], Array]:
-        leaves = self.leaves[::step, ::step]
+    def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
+        leaves = self.leaves[view]
         ids = self.ids.astype(np.min_scalar_type(self.levels[0]))
         return lambda number: ids[self.hierarchy.owners(self.levels[number])][leaves]
 

@@ -1,4 +1,4 @@
-"""Superpixels: k-means on Lab and position from a grid of centres, as in SLIC (Achanta, 2012)."""
+"""Superpixels: k-means on colour and position from a grid of seeds, as in SLIC (Achanta, 2012)."""
 
 from collections import deque
 
@@ -16,28 +16,39 @@ from segment.labels.sums import mean_by_label
 from segment.methods.regions.miniature import Miniature, enlarge
 from segment.options import MAX_CLUSTERS
 
-COMPACTNESS = 18.0  # The Lab distance that counts as much as one grid spacing
+COMPACTNESS = 18.0  # The Lab distance that counts as much as the distance between two seeds
 N_UPDATES = 5
 
 
 def find_superpixels(
+    colors: Array, grid: Grid, included: Mask | None, count: int, threads: int, per_lab: float = 1
+) -> tuple[Array, int]:
+    """About `count` connected superpixels or supervoxels: ids from 1, and their number.
+
+    `per_lab` of the colours' units count as much as one of Lab's.
+    """
+    n_channels, coordinates = colors.shape[-1], grid.coordinates
+    seeds, interval = _seeds(grid, included, count)
+    lengths = np.array(grid.spacing[::-1])
+    divisor = np.append([COMPACTNESS * per_lab] * n_channels, interval / lengths)
+
+    tiling = Tiling(grid, by_position(grid, included), threads)
+    stored = tiling.cut(colors, range(n_channels))
+    samples = Samples(tiling.blocks(stored, coordinates, 0 * divisor, divisor), threads)
+    raw = np.hstack([colors.reshape(-1, n_channels)[seeds], grid.locate(seeds, coordinates)])
+    assignment = Assignment(samples, len(seeds))
+    steps = lloyd(assignment, samples.to_features(raw), max_iter=N_UPDATES, tol=0, relocate=False)
+    (last,) = deque(steps, maxlen=1)
+    labels = tiling.paint(assignment.labels, np.arange(1, len(seeds) + 1, dtype=np.uint16))
+    return keep_largest(labels, count, colors, (last.means * divisor)[:, :n_channels])
+
+
+def superpixels_of_photo(
     photo: Array, included: Mask | None, small: Miniature, count: int, threads: int
 ) -> tuple[Array, int]:
-    """About `count` connected superpixels at the photo's size: ids from 1, and their number."""
-    colors = np.dstack(tuple(small.lab))
-    x, y, spacing = _seeds(colors.shape[:2], small.included, count)
-
-    grid = Grid.of(colors.shape[:-1])
-    tiling = Tiling(grid, by_position(grid, small.included), threads)
-    divisor = np.array([COMPACTNESS] * 3 + [spacing] * 2)
-    blocks = tiling.blocks(tiling.cut(colors, range(3)), "xy", np.zeros(5), divisor)
-    samples = Samples(blocks, threads)
-    start = samples.to_features(np.column_stack([colors[y, x], x, y]))
-    assignment = Assignment(samples, len(start))
-    (last,) = deque(lloyd(assignment, start, max_iter=N_UPDATES, tol=0, relocate=False), maxlen=1)
-    labels = tiling.paint(assignment.labels, np.arange(1, len(start) + 1, dtype=np.int32))
-
-    labels, n_found = keep_largest(labels, count, colors, last.means[:, :3] * COMPACTNESS)
+    """Found in the miniature, and then redrawn at the photo's size."""
+    colors, grid = np.dstack(tuple(small.lab)), Grid.of(small.lab.shape[1:])
+    labels, n_found = find_superpixels(colors, grid, small.included, count, threads)
     if small.step == 1:
         return labels, n_found
     means = mean_by_label(small.rgb, labels, n_found, 1)
@@ -45,23 +56,29 @@ def find_superpixels(
     return keep_largest(labels, n_found, photo, means)
 
 
-def _seeds(shape: tuple[int, ...], included: Mask | None, count: int) -> tuple[Array, Array, float]:
-    """Up to about `count` included points in staggered rows, and the distance between them."""
-    height, width = shape
-    area = height * width if included is None else int(np.count_nonzero(included))
-    count = min(count, area)
-    n_points = round(count * height * width / area)
-    n_rows = min(
-        max(round((n_points * height / width) ** 0.5), -(-n_points // width)), height, n_points
-    )
+def _seeds(grid: Grid, included: Mask | None, count: int) -> tuple[Array, float]:
+    """Up to about `count` included pixels in staggered rows, and the distance between them."""
+    depth, height, width = grid.planes
+    size = grid.size if included is None else int(np.count_nonzero(included))
+    count = min(count, size)
+    n_points = round(count * grid.size / size)
+    sides = np.multiply(grid.shape, grid.spacing)
+    n_layers = round(sides[0] * (n_points / sides.prod()) ** (1 / 3)) if grid.is_stack else 1
+    n_layers = min(max(n_layers, -(-n_points // (height * width))), depth, n_points)
+    per_layer = n_points // n_layers
+    n_rows = round((per_layer * sides[-2] / sides[-1]) ** 0.5)
+    n_rows = min(max(n_rows, -(-per_layer // width)), height, per_layer)
+
     # One line that winds through all the rows holds exactly as many points as are wanted.
-    row, along = np.divmod((np.arange(n_points) + 0.5) * (n_rows / n_points), 1)
-    x, y = (along * width).astype(int), ((row + 0.5) * (height / n_rows)).astype(int)
+    line, along = np.divmod((np.arange(n_points) + 0.5) * (n_layers * n_rows / n_points), 1)
+    layer, row = np.divmod(line, n_rows)
+    places = (layer + 0.5) * (depth / n_layers), (row + 0.5) * (height / n_rows), along * width
+    seeds = np.asarray(np.ravel_multi_index(tuple(np.array(places, int)), grid.planes))
     if included is not None:
-        x, y = x[included[y, x]], y[included[y, x]]
-        if (
-            not 0.8 * count <= len(x) <= min(1.2 * count, MAX_CLUSTERS)
-        ):  # The mask is too thin for a grid.
-            places = np.flatnonzero(included)[(2 * np.arange(count) + 1) * area // (2 * count)]
-            y, x = np.divmod(places, width)
-    return x, y, (area / count) ** 0.5
+        seeds = seeds[included.ravel()[seeds]]
+        if not 0.8 * count <= len(seeds) <= min(1.2 * count, MAX_CLUSTERS):  # Too thin for a grid
+            seeds = np.flatnonzero(included)[(2 * np.arange(count) + 1) * size // (2 * count)]
+    area = size * grid.pixel_size / count
+    if n_layers == 1 and grid.is_stack:  # A thin stack's seeds only spread sideways.
+        return seeds, (area / sides[0]) ** 0.5
+    return seeds, area ** (1 / len(sides))
