@@ -296,6 +296,7 @@ class TableOptions:
         None, "--header/--no-header", bool, "Whether the first row names the columns, if unclear."
     )
     decimal: str | None = option(None, "--decimal", (".", ","), "The decimal mark, if unclear.")
+    sheet: str | None = option(None, "--sheet", str, "A workbook's sheet, by name or number.")
 
 
 @dataclass(frozen=True)

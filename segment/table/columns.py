@@ -1,8 +1,10 @@
 """From a table file to the numbers to cluster: which columns count, and which rows are whole."""
 
 import re
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,14 +12,15 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.errors import InputError, OptionError
+from segment.notices import notify
 from segment.options import TableOptions
 from segment.table.layout import is_date_header, is_id_header
-from segment.table.numbers import is_missing, is_number, read_number
+from segment.table.numbers import common_unit, is_missing, is_number, read_number, without_unit
 from segment.table.sheet import Sheet, Source
 
 _RECORD_NUMBERS = 50
 _JUDGED_CELLS = 2000
-_NO_CLASS = "", "NA", "N/A", "?", "NaN"
+_NO_CLASS = "", "NA", "N/A", "n/a", "#N/A", "?", "NaN", "nan", "NULL"
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +35,14 @@ class Table:
 
 def read_table(path: Path, options: TableOptions) -> Table:
     references = " ".join([*options.columns, *options.ignore, options.classes or ""])
-    is_named = True if re.search(r"[^\d\s,-]", references) else None  # Names imply a header.
-    source = Source(path, is_named if options.header is None else options.header, options.decimal)
+    if options.header is None and re.search(r"[^\d\s,-]", references):
+        options = replace(options, header=True)  # Names imply a header.
+    source = Source(path, options)
     headers = source.layout.names or [""] * source.layout.width
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
     wanted, ignored = (
-        _find("columns", options.columns, names),
-        _find("ignore", options.ignore, names),
+        set(_find("columns", options.columns, names)),
+        set(_find("ignore", options.ignore, names)),
     )
     classes = _find("classes", [options.classes] if options.classes else [], names)
     if len(classes) > 1:
@@ -90,6 +94,8 @@ def _unfit(column: "_Column", index: int, headers: list[str] | None) -> str:
         return "text"
     if not column.is_present.any():
         return "empty"
+    if not header and 4 * column.is_present.sum() <= len(column.cells):
+        return "nearly empty"
     if index == 0 and not header and column.counts_rows(1 if headers else _RECORD_NUMBERS):
         if headers:
             return "an index"
@@ -109,9 +115,21 @@ class _Column:
         """Each cell's value with a decimal point and with a comma, or NaN; and if it is filled."""
         if self.cells.dtype != object:
             return self.cells, self.cells, ~np.isnan(self.cells)
-        known = {cell: (*read_number(cell), not is_missing(cell)) for cell in set(self.cells)}
+        known = {
+            cell: (*read_number(without_unit(cell, self._unit)), not is_missing(cell))
+            for cell in set(self.cells)
+        }
         point, comma, is_present = np.array([known[cell] for cell in self.cells], float).T
         return point, comma, is_present > 0
+
+    @cached_property
+    def _judged(self) -> list[str]:
+        present = [cell for cell in self.cells if not is_missing(cell)]
+        return present[:: 1 + len(present) // _JUDGED_CELLS]
+
+    @cached_property
+    def _unit(self) -> str:
+        return common_unit(self._judged)
 
     @property
     def is_present(self) -> Mask:
@@ -122,9 +140,7 @@ class _Column:
         """Whether most cells are words. A few words among numbers are mistakes instead."""
         if self.cells.dtype != object:
             return False
-        present = [cell for cell in self.cells if not is_missing(cell)]
-        judged = present[:: 1 + len(present) // _JUDGED_CELLS]
-        return 2 * sum(map(is_number, judged)) < len(judged)
+        return not self._unit and 2 * sum(map(is_number, self._judged)) < len(self._judged)
 
     @property
     def decimal(self) -> str | None:
@@ -149,7 +165,8 @@ class _Column:
 
         point, comma, is_present = self._readings
         values = comma if decimal == "," else point
-        refuse(is_present & ~np.isfinite(values), "is not a number; correct it, or use --ignore")
+        kind = f"number in {self._unit}" if self.cells.dtype == object and self._unit else "number"
+        refuse(is_present & ~np.isfinite(values), f"is not a {kind}; correct it, or use --ignore")
         if decimal is None:  # 1.234 is then taken as it stands, but 1,234 has no usual reading.
             refuse(abs(comma) < abs(point), "is ambiguous; pass --decimal , or --decimal .")
         return values
@@ -162,7 +179,7 @@ def _find(option: str, items: Sequence[str], names: list[str]) -> list[int]:
         for part in [item] if item in names else map(str.strip, item.split(",")):
             same = [index for index, name in enumerate(names) if name == part]
             same = same or [
-                index for index, name in enumerate(names) if name.casefold() == part.casefold()
+                index for index, name in enumerate(names) if _folded(name) == _folded(part)
             ]
             span = re.fullmatch(r"(\d+)(?:-(\d+))?", part)
             if len(same) > 1:
@@ -184,10 +201,22 @@ def _find(option: str, items: Sequence[str], names: list[str]) -> list[int]:
 def _class_names(cells: Array) -> Array:
     if cells.dtype != object:
         cells = np.array(["" if np.isnan(cell) else f"{cell:.15g}" for cell in cells], object)
-    names = np.where(np.isin(cells, _NO_CLASS), "", cells)
-    if not names.any():
+    spellings = defaultdict(list)
+    for cell, _ in Counter(cells).most_common():
+        if cell not in _NO_CLASS:
+            spellings[_folded(cell)].append(cell)
+    if not spellings:
         raise InputError("the column of classes is empty")
-    return names
+    if mixed := [same for same in spellings.values() if len(same) > 1]:
+        others = f", and likewise for {len(mixed) - 1:,} more" * (len(mixed) > 1)
+        notify(f"took {' and '.join(map(repr, mixed[0]))} as one class{others}")
+    commonest = {cell: same[0] for same in spellings.values() for cell in same}
+    return np.array([commonest.get(cell, "") for cell in cells], object)
+
+
+def _folded(name: str) -> str:
+    """What is left of a name without its case, its spacing and the encoding of its accents."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("\0", " ").split())
 
 
 def class_order(name: str) -> tuple[float, str]:

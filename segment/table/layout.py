@@ -3,27 +3,34 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
-from itertools import filterfalse
+from collections.abc import Iterable, Sequence
+from itertools import filterfalse, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
 from segment.errors import InputError
 from segment.notices import notify
-from segment.table.numbers import is_missing, is_number, read_number
+from segment.table.numbers import (
+    UNIT,
+    common_unit,
+    is_missing,
+    is_number,
+    read_number,
+    without_unit,
+)
 
 Rows = list[list[str]]
 
+HEAD_ROWS = 200
+_JUDGED_CELLS = 4000
 _ID_HEADER = re.compile(
     r"(?i:(row[ _]?)?(index|idx|id)|row([ _]?(no|number|names?))?|n[or]\.|#|unnamed: 0)"
     r"|(?i:.*[ _.-]id|id[ _.-].*)|.*[a-z](Id|ID)"
 )
 _DATE_HEADER = re.compile(r"(.*[ _])?(date|datetime|timestamp)", re.IGNORECASE)
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|[$€£%°]|°[CF]|USD|EUR|GBP|units?|years|days|min|h|in|ft|lb|ppm"
-    r"|[kcmµunM]?([mgslLVAWJNK]|Hz|Pa|mol)[²³23]?(/\w+)?"
-)
+_BRACKETED = re.compile(r"[(\[].*[)\]]")
+_COMMA_OUTSIDE_NUMBER = re.compile(r"\D,|,\D")
 
 
 class Layout(NamedTuple):
@@ -54,26 +61,41 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
     """The separator that splits the body into the most numbers; " " is any blank space."""
 
     def merit(separator: str) -> float:
-        body = _body(split_rows(lines, separator))
+        try:
+            body = _body(split_rows(lines, separator))
+        except InputError:  # With the wrong separator, a long line is one overlong cell.
+            return 0
         if not body or sum(len(row) > 1 for row in body) <= len(body) / 2:
             return 0
-        cells = [cell for row in body[:40] for cell in row[:100] if cell]
-        return sum(map(is_number, cells)) / len(cells)
+        return _share_of_numbers(body)
 
     # These three are rare inside cells. Commas and spaces are not, so they have to compete.
     for separator in ";\t|":
         if merit(separator):
             return separator
     commas_are_decimal = decimal == "," and not any('"' in line for line in lines)
-    best = " " if commas_are_decimal else max(", ", key=merit)
-    return best if merit(best) else "\t"
+    body = [line for (line,) in _body([[line.strip()] for line in lines])]
+    commas = 0 if commas_are_decimal else merit(",")
+    if commas and all(map(_COMMA_OUTSIDE_NUMBER.search, body)):
+        return ","
+    # The space in '1.5 cm' separates nothing.
+    spaces = 0 if UNIT.fullmatch(common_unit(body)) else merit(" ")
+    return " " if spaces > commas else "," if commas else "\t"
 
 
-def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Layout:
-    head = _Head(rows)
+def holds_numbers(rows: Rows) -> bool:
+    return _share_of_numbers(_body(rows)) > 0
+
+
+def find_layout(
+    rows: Rows, lines: Sequence[int], has_header: bool | None, separator: str = ""
+) -> Layout:
+    head = _Head(rows, lines)
     first, width = head.first_clean_row, head.width
     # A title fills few of the columns.
-    above = [row for row in head.filled if row < first and sum(map(bool, rows[row])) > width / 2]
+    above = [
+        row for row in head.filled if row < first and sum(map(bool, rows[row])) > head.n_used / 2
+    ]
     if width == 2 and not above and has_header is not False and first and len(rows[first - 1]) == 1:
         if separator == "," and not any("." in cell for row in rows[first:] for cell in row):
             raise InputError("one name heads rows with a comma; pass --decimal , or --no-header")
@@ -84,7 +106,7 @@ def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Lay
         return Layout(None, min([first, *(row for row in above if row not in worded)]), width)
     if worded:
         header = worded[-1]
-        is_under_names = header - 1 in worded and all(head.rows[header - 1][1:width])
+        is_under_names = header - 1 in worded and head.is_full(header - 1)
         # Words right under a full row of names are units or bad cells, unless those are a title's.
         if is_under_names and (separator != " " or _are_units(rows[header])):
             header -= 1
@@ -99,17 +121,25 @@ def find_layout(rows: Rows, has_header: bool | None, separator: str = "") -> Lay
 class _Head:
     """The first rows of a table, judged by the columns that hold numbers further down."""
 
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, rows: Rows, lines: Sequence[int]) -> None:
         if not (body := _body(rows)):
             raise InputError("the table is empty")
         self.width = Counter(map(len, body)).most_common(1)[0][0]
-        self.rows = [row + [""] * (self.width - len(row)) for row in rows]
+        self.lines = lines
         self.filled = [number for number, row in enumerate(rows) if any(row)]
-        columns = zip(*_body(self.rows), strict=False)
-        self._numeric = [number for number, cells in enumerate(columns) if _is_numeric(cells)]
+        columns = list(zip_longest(*body, fillvalue=""))[: self.width]
+        # A stray cell beside the table adds columns that are not the table's.
+        self._used = [n for n, cells in enumerate(columns) if 4 * sum(map(bool, cells)) > len(body)]
+        self.n_used = len(self._used)
+        self.rows = [row + [""] * (self.width - len(row)) for row in rows]
+        self._units = [common_unit(_judged(cells)) for cells in columns]
+        self._numeric = [n for n, cells in enumerate(columns) if _is_numeric(cells, self._units[n])]
         if not self._numeric:
             raise InputError("no column holds numbers")
         self.first_clean_row = next(filter(self._has_only_numbers, self.filled), self.filled[-1])
+
+    def is_full(self, row: int) -> bool:
+        return all(self.rows[row][column] for column in self._used if column)
 
     def has_only_words(self, row: int) -> bool:
         numbers, words = self._split(row)
@@ -125,11 +155,11 @@ class _Head:
         if words := self._split(row)[1]:
             column = self.rows[row].index(words[0]) + 1
             raise InputError(
-                f"line {row + 1} has {words[0]!r} among numbers, in column {column}; "
+                f"line {self.lines[row]} has {words[0]!r} among numbers, in column {column}; "
                 "pass --header if the line names the columns, or correct the cell"
             )
         if is_header := _counts_columns([self._cells(number) for number in (row, *later)]):
-            notify(f"took line {row + 1} as the header; pass --no-header if it is data")
+            notify(f"took line {self.lines[row]} as the header; pass --no-header if it is data")
         return is_header
 
     def _has_only_numbers(self, row: int) -> bool:
@@ -141,7 +171,7 @@ class _Head:
         return list(filter(is_number, cells)), list(filterfalse(is_number, cells))
 
     def _cells(self, row: int) -> list[str]:
-        return [self.rows[row][column] for column in self._numeric]
+        return [without_unit(self.rows[row][n], self._units[n]) for n in self._numeric]
 
 
 def _body(rows: Rows) -> Rows:
@@ -150,22 +180,41 @@ def _body(rows: Rows) -> Rows:
     return filled[min(len(filled) // 2, 30) :]
 
 
-def _is_numeric(cells: Iterable[str]) -> bool:
-    present = [cell for cell in cells if not is_missing(cell)][:20]
-    return bool(present) and 2 * sum(map(is_number, present)) >= len(present)
+def _share_of_numbers(body: Rows) -> float:
+    rows = body[: 2 + _JUDGED_CELLS // max(map(len, body))][:40]
+    columns = [[cell for cell in cells if cell] for cells in zip_longest(*rows, fillvalue="")]
+    n_numbers = sum(_count_numbers(cells, common_unit(cells)) for cells in columns)
+    return n_numbers / sum(map(len, columns))
+
+
+def _count_numbers(cells: list[str], unit: str) -> int:
+    return sum(is_number(without_unit(cell, unit)) for cell in cells)
+
+
+def _judged(cells: Iterable[str]) -> list[str]:
+    return list(islice(filterfalse(is_missing, cells), 20))
+
+
+def _is_numeric(cells: Iterable[str], unit: str) -> bool:
+    present = _judged(cells)
+    return bool(present) and 2 * _count_numbers(present, unit) >= len(present)
 
 
 def _are_units(row: list[str]) -> bool:
     cells = [cell for cell in row if not is_missing(cell)]
-    return bool(cells) and all(map(_UNIT.fullmatch, cells))
+    return bool(cells) and all(UNIT.fullmatch(cell) or _BRACKETED.fullmatch(cell) for cell in cells)
 
 
 def _counts_columns(rows: Rows) -> bool:
     """Whether the first row runs 0, 1, 2 or 2020, 2021, 2022 over data that is nothing like it."""
     values = np.array([[read_number(cell).point for cell in row[:50]] for row in rows[:50]], float)
     values = values[:, 1:] if np.isnan(values[0, 0]) else values  # The blank over an index
-    first, rest = values[0], values[1:][~np.isnan(values[1:])]
-    if len(first) < 2 or not rest.size or not all(re.fullmatch(r"\d*", cell) for cell in rows[0]):
+    first, rest = values[0], values[1:][np.isfinite(values[1:])]
+    if (
+        len(first) < 2
+        or not rest.size
+        or not all(re.fullmatch(r"\d{0,15}", cell) for cell in rows[0])
+    ):
         return False
     steps = np.diff(first)
     if not (steps[0] > 0 and (steps == steps[0]).all()):

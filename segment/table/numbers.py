@@ -1,12 +1,20 @@
-"""Numbers as people type them: with decimal commas, grouped digits, currency and per cent signs."""
+"""Numbers as people type them: with decimal commas, grouped digits, currency signs and units."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 MISSING = frozenset(
     {"", "-", "–", "—", "--", ".", "?", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none"}
 )
 
+UNIT = re.compile(
+    r"[$€£%°]|°[CF]|USD|EUR|GBP|units?|years|days|min|h|in|ft|lb|oz|px|ppm"
+    r"|[kcmµμunM]?([mgslLVAWJNK]|Hz|Pa|mol)[²³23]?(/\w+)?"
+)
+# Any word may be a unit after a space. Without one, 4th and 12b are more likely names.
+_WITH_UNIT = re.compile(rf"(.*?\d)(?:\s*({UNIT.pattern})|\s+((?:[^\W\d]|[°℃℉‰])[^\s,;|]*))")
 _GROUPERS = " \u00a0\u202f\u2009'\u2019"
 _TO_ASCII = {0xFF00 + n: 0x20 + n for n in range(1, 95)} | {ord("−"): ord("-")}  # Full-width forms
 _CURRENCY = "[$€£¥₹]"
@@ -27,6 +35,10 @@ def _pattern(decimal: str, grouper: str) -> re.Pattern[str]:
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
+class StoredNumber(str):
+    """The spelling of a number that a workbook holds as one, so no decimal mark is in doubt."""
+
+
 class Readings(NamedTuple):
     """A cell's value if the decimal mark is a point, and if it is a comma; None if it has none."""
 
@@ -43,6 +55,8 @@ def is_missing(cell: str) -> bool:
 
 
 def read_number(cell: str) -> Readings:
+    if isinstance(cell, StoredNumber):
+        return Readings(float(cell), float(cell))
     parts = _DECORATED.fullmatch(cell.strip().lstrip("'").translate(_TO_ASCII))
     assert parts is not None  # Every part is optional.
     opening, sign, late_sign, digits, unit, closing = parts.groups()
@@ -63,3 +77,24 @@ def read_number(cell: str) -> Readings:
 
 def is_number(cell: str) -> bool:
     return read_number(cell).is_number
+
+
+def split_unit(cell: str) -> tuple[str, str]:
+    """'1.5 cm' as '1.5' and 'cm'. Any other cell stays whole, with no unit."""
+    parts = _WITH_UNIT.fullmatch(cell) if len(cell) < 50 else None
+    if not parts or is_number(cell) or not is_number(parts[1]):
+        return cell, ""
+    return parts[1], cell[parts.end(1) :].strip()
+
+
+def common_unit(cells: Iterable[str]) -> str:
+    """The unit that most of a column's cells end in, if any.
+
+    A cell alone cannot tell: '400 nm' over plain numbers is a name.
+    """
+    units = Counter(split_unit(cell)[1] for cell in cells if not is_missing(cell))
+    return next((unit for unit, count in units.items() if 2 * count > units.total()), "")
+
+
+def without_unit(cell: str, unit: str) -> str:
+    return split_unit(cell)[0] if unit and split_unit(cell)[1] == unit else cell

@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,18 +10,16 @@ from typing import Any, NamedTuple
 import charset_normalizer
 import numpy as np
 import pandas
-from python_calamine import CalamineError, CalamineWorkbook
 
 from segment.arrays import Array
-from segment.errors import InputError
+from segment.errors import InputError, OptionError
 from segment.notices import notify
-from segment.table.layout import Layout, find_layout, find_separator, split_rows
+from segment.options import TableOptions
+from segment.table.layout import HEAD_ROWS, Layout, find_layout, find_separator, split_rows
 from segment.table.numbers import MISSING, is_number
+from segment.table.workbook import MAX_BYTES, WORKBOOK_MAGIC, read_worksheet
 
-MAX_BYTES = 2 << 30
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_HEAD_ROWS = 200
-_WORKBOOK_MAGIC = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -33,7 +32,7 @@ class Sheet(NamedTuple):
 class Source:
     """A table file whose layout is known, and whose cells can be read."""
 
-    def __init__(self, path: Path, has_header: bool | None, decimal: str | None) -> None:
+    def __init__(self, path: Path, options: TableOptions) -> None:
         try:
             if path.stat().st_size > MAX_BYTES:
                 raise InputError(
@@ -42,37 +41,45 @@ class Source:
             data = path.read_bytes()
         except OSError as error:
             raise InputError(error.strerror or str(error)) from error
-        self._rows, self._text, self._separator, self._decimal = [], "", "", decimal
-        if data.startswith(_WORKBOOK_MAGIC):
-            self._rows = _workbook_rows(data)
-            head = [[str(cell).strip() for cell in row] for row in self._rows[:_HEAD_ROWS]]
+        self._text, self._separator, self._decimal = "", "", options.decimal
+        self._worksheet = None
+        lines: Sequence[int] = range(1, HEAD_ROWS + 1)
+        if data.startswith(WORKBOOK_MAGIC):
+            self._worksheet = read_worksheet(data, options.sheet)
+            head, lines = self._worksheet.head(), self._worksheet.lines
+        elif options.sheet is not None:
+            raise OptionError("sheet", "is for workbooks, and this is a text file")
         else:
             self._text = _decoded(data)
-            lines = list(islice(io.StringIO(self._text), _HEAD_ROWS))
-            self._separator = find_separator(lines, decimal)
-            head = split_rows(lines, self._separator)
-        self.layout: Layout = find_layout(head, has_header, self._separator)
+            texts = list(islice(io.StringIO(self._text), HEAD_ROWS))
+            self._separator = find_separator(texts, options.decimal)
+            head = split_rows(texts, self._separator)
+        self.layout: Layout = find_layout(head, lines, options.header, self._separator)
         self._widest = max(map(len, head))
 
     def read(self, as_text: int | None) -> Sheet:
         """The rows that are not blank. Column `as_text` keeps its spelling, numbers or not."""
         names, first_row, width = self.layout
-        frame = self._parse(as_text) if self._text else pandas.DataFrame(self._rows[first_row:])
-        columns = [_cells(frame[name]) for name in frame]
+        if self._worksheet:
+            columns = self._worksheet.columns(first_row)
+            lines = np.array(self._worksheet.lines[first_row:])
+        else:
+            columns = [_cells(cells) for _, cells in self._parse(as_text).items()]
+            lines = np.arange(len(columns[0])) + first_row + 1
         filled = np.array(
             [cells != "" if cells.dtype == object else ~np.isnan(cells) for cells in columns]
         )
         width = max(width, len(names or ()))
         if filled[width:].any():
-            line = first_row + filled[width:].any(axis=0).argmax() + 1
+            line = lines[filled[width:].any(axis=0).argmax()]
             raise InputError(
                 f"line {line} has more than {width} cells; quote any that holds the separator"
             )
         rows = np.flatnonzero(filled.any(axis=0))
-        rows = rows[: len(rows) - _count_footers(columns, filled, rows, first_row)]
+        rows = rows[: len(rows) - _count_footers(columns, filled, rows, lines)]
         if not len(rows):
             raise InputError("the table has no rows")
-        return Sheet(names, [cells[rows] for cells in columns[:width]], rows + first_row + 1)
+        return Sheet(names, [cells[rows] for cells in columns[:width]], lines[rows])
 
     def _parse(self, as_text: int | None) -> Any:
         decimal, columns = self._plain_decimal(), range(self._widest + 1)
@@ -119,33 +126,13 @@ def _decoded(data: bytes) -> str:
     return str(text).replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def _workbook_rows(data: bytes) -> list[list[Any]]:
-    """The first sheet that holds numbers."""
-    try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for name in book.sheet_names:
-            rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-            if sum(any(is_number(str(cell)) for cell in row) for row in rows[:_HEAD_ROWS]) > 1:
-                if len(book.sheet_names) > 1:
-                    notify(f"the workbook has several sheets; only {name!r} is used")
-                return [list(map(_workbook_cell, row)) for row in rows]
-    except CalamineError as error:
-        raise InputError(f"the workbook cannot be read ({error}); save it again") from error
-    raise InputError("no sheet holds rows of numbers")
-
-
-def _workbook_cell(cell: object) -> object:
-    """Whole numbers without the '.0' that they never had on screen."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
-
-
 def _cells(series: Any) -> Array:
     if series.dtype.kind in "iuf":
         return np.asarray(series, np.float64)
     return np.asarray(series.astype(object).fillna("").map(str).str.strip(), object)
 
 
-def _count_footers(columns: list[Array], filled: Array, rows: Array, first_row: int) -> int:
+def _count_footers(columns: list[Array], filled: Array, rows: Array, lines: Array) -> int:
     """How many of the last rows are totals, or notes set apart below the table."""
     count = 0
     for place in range(len(rows) - 1, max(len(rows) - 8, 0), -1):
@@ -156,10 +143,10 @@ def _count_footers(columns: list[Array], filled: Array, rows: Array, first_row: 
         if _TOTAL.fullmatch(label) and not any(
             label in cells[:row] for cells in columns if cells.dtype == object
         ):
-            notify(f"left out line {first_row + row + 1}, which holds totals")
+            notify(f"left out line {lines[row]}, which holds totals")
             count = len(rows) - place
         elif filled[:, row].sum() > 1:
             break
-        elif rows[place - 1] < row - 1 or label.startswith(("#", "```")):
+        elif lines[rows[place - 1]] < lines[row] - 1 or label.startswith(("#", "```")):
             count = len(rows) - place
     return count
