@@ -108,7 +108,8 @@ def _close_gaps(data: bytes) -> tuple[bytes, Sequence[int]]:
 
 
 def _unreadable(error: Exception) -> InputError:
-    return InputError(f"the workbook cannot be read ({error}); save it again, or as CSV")
+    cause = " ".join(str(error).split())  # It may quote lines of the file.
+    return InputError(f"the workbook cannot be read ({cause}); save it again, or as CSV")
 
 
 def _column(cells: tuple[Any, ...]) -> Array:
