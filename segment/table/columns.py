@@ -209,7 +209,7 @@ def _class_names(cells: Array) -> Array:
         raise InputError("the column of classes is empty")
     if mixed := [same for same in spellings.values() if len(same) > 1]:
         others = f", and likewise for {len(mixed) - 1:,} more" * (len(mixed) > 1)
-        notify(f"took {' and '.join(map(repr, mixed[0]))} as one class{others}")
+        notify(f"took {' and '.join(map(repr, mixed[0][:2]))} as one class{others}")
     commonest = {cell: same[0] for same in spellings.values() for cell in same}
     return np.array([commonest.get(cell, "") for cell in cells], object)
 
