@@ -213,6 +213,10 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         "lab" clusters in CIELAB, and makes the letters "labxy".
     position_weight : float, optional
         How much position counts, 0.25 by default. Without `features`, giving it adds position.
+    smooth : float
+        Let neighbours vote, to remove noise. 1 suits most images.
+    flatten : bool
+        Even out the lighting first.
     standardize : bool
         Divide each channel by its standard deviation.
     init : str or (k, d) array
@@ -245,6 +249,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         features: str | Sequence[bool] | None = None,
         color_space: str = "rgb",
         position_weight: float | None = None,
+        smooth: float = 0.0,
+        flatten: bool = False,
         standardize: bool = False,
         init: str | ArrayLike = "k-means++",
         n_init: int = 3,
@@ -263,6 +269,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.features = features
         self.color_space = color_space
         self.position_weight = position_weight
+        self.smooth = smooth
+        self.flatten = flatten
         self.standardize = standardize
         self.init = init
         self.n_init = n_init
@@ -288,7 +296,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         """
         require_choice("output", self.output, ("labels", "mean"))
         options = gather(ImageOptions, self.get_params() | {"rng": _seed(self.random_state)})
-        self.model_, _, self._means, _ = fit_many(X, options)
+        self.model_, _, self._means = fit_many(X, options)
         self.cluster_centers_ = self.model_.centers
         return self
 

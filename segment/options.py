@@ -21,6 +21,7 @@ ChannelAxis: TypeAlias = int | Literal["auto"] | None
 Options = TypeVar("Options")
 
 MAX_CLUSTERS = 65_535
+MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS = 10, 255
 MAX_BANDS = 65_535
 MAX_THREADS = 256
 DEFAULT_CLUSTERS = 8
@@ -244,6 +245,10 @@ class ImageOptions(PixelOptions, ClusterOptions):
         float,
         "How much position counts; adds it unless --features is given.  [default: 0.25]",
     )
+    smooth: float = option(
+        0.0, "--smooth", float, "Let neighbours vote, to remove noise. 1 suits most images."
+    )
+    flatten: bool = option(False, "--flatten", bool, "Even out the lighting first.")
     colors: str | Sequence[Any] | None = option(
         None, "--colors", str, "Starting colours, such as '#966e46,white'; fixed by --max-iter 0."
     )
@@ -254,6 +259,8 @@ class ImageOptions(PixelOptions, ClusterOptions):
         require_choice("color_space", self.color_space, COLOR_SPACES)
         if self.position_weight is not None:
             _require_amount("position_weight", self.position_weight)
+        if not (isinstance(self.smooth, Real) and 0 <= self.smooth <= MAX_SMOOTH):
+            raise OptionError("smooth", f"must be from 0 to {MAX_SMOOTH}, not {self.smooth!r}")
         if self.colors is not None and not (
             isinstance(self.init, str) and self.init == "k-means++"
         ):
@@ -309,6 +316,9 @@ class OutputOptions:
     overlay: bool = option(False, "--overlay", bool, "Write overlay.png: tints and outlines.")
     masks: bool = option(False, "--masks", bool, "Write one mask for each id as masks/1.png, ...")
     ids: bool = option(False, "--ids", bool, "Write ids.png, whose grey levels are the ids.")
+    probabilities: bool = option(
+        False, "--probabilities", bool, "Write probabilities.tif: how likely each id is."
+    )
     select: Sequence[Any] = option(
         (),
         "--select",

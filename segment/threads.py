@@ -4,8 +4,11 @@ import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from typing import TypeVar
 
 from segment.options import MAX_THREADS
+
+Item = TypeVar("Item")
 
 
 def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
@@ -30,3 +33,14 @@ def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One pool for each process, because a forked child inherits none of the threads."""
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="segment")
+
+
+def for_each(function: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
+    """Call `function` on every item, on up to `threads` threads."""
+    left = iter(items)
+
+    def work() -> None:
+        for item in left:
+            function(item)
+
+    in_parallel([work] * max(1, min(threads, len(items))))

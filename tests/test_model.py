@@ -12,7 +12,7 @@ import pytest
 from pictures import BLUE, RED, save, stripes
 
 from segment import SegmentError, SegmentWarning, fit_images, load_model, segment_image
-from segment.features import pool
+from segment.features import sampling
 
 VERSION_1 = Path(__file__).parent / "data/model-v1.json"
 
@@ -37,7 +37,7 @@ def test_with_position_each_image_spans_the_same_range(photo):
 
 
 def test_a_sample_is_bounded_seeded_uniform_and_announced(monkeypatch):
-    monkeypatch.setattr(pool, "_SAMPLE_PIXELS", 4000)
+    monkeypatch.setattr(sampling, "_SAMPLE_PIXELS", 4000)
     images = [np.full((100, 100), 1000, np.uint16)] * 9 + [np.full((100, 300), 3000, np.uint16)]
     with pytest.warns(SegmentWarning, match="sample of 4,000 of the 120,000 pixels"):
         one, many, other = (

@@ -20,7 +20,7 @@ from segment import (
     segment_regions,
 )
 from segment.data.extent import Extent
-from segment.features import pool
+from segment.features import sampling
 
 THIRDS = stripes(0, 1, 2, width=30, height=60)
 
@@ -337,7 +337,7 @@ def test_a_grey_jpeg_in_a_folder_of_colour_ones(run, photo):
 
 
 def test_a_large_dask_array_is_fitted_on_a_sample_of_the_whole(monkeypatch):
-    monkeypatch.setattr(pool, "_SAMPLE_PIXELS", 2000)
+    monkeypatch.setattr(sampling, "_SAMPLE_PIXELS", 2000)
     image = noisy([(5, 900), (700, 30), (2000, 2000)], THIRDS, 9, np.float32)
     with pytest.warns(SegmentWarning, match="sample of 2,000"):
         lazy = segment_image(da.from_array(image, 25), 3)

@@ -19,7 +19,7 @@ from segment import (
     segment_regions,
     superpixels,
 )
-from segment.features import pool
+from segment.features import sampling
 from segment.labels.absorbing import merge_small
 from segment.labels.patches import largest_patch, with_holes_filled
 
@@ -205,7 +205,7 @@ def test_many_volumes_share_their_positions():
 
 @pytest.mark.filterwarnings("ignore:fitted on a random sample")
 def test_a_sample_of_large_chunks_is_uniform_and_leaves_no_seams(monkeypatch):
-    monkeypatch.setattr(pool, "_SAMPLE_PIXELS", 1500)
+    monkeypatch.setattr(sampling, "_SAMPLE_PIXELS", 1500)
     chunked = da.from_array(VOLUME, (7, 40, 30))
     options = {"channel_axis": None, "features": "xyz", "position_weight": 50}
     middles = [segment_image(chunked, 1, rng=seed, **options).centers[0] for seed in range(16)]

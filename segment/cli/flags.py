@@ -62,7 +62,16 @@ def _choice_of(words: tuple[str, ...]) -> dict[str, Any]:
 
 def _place_in_help(field: Field[Any]) -> int:
     """What most runs set comes first, and what few do comes last."""
-    first = ("n_clusters", "n_regions", "superpixels", "features", "color_space", "position_weight")
+    first = (
+        "n_clusters",
+        "n_regions",
+        "superpixels",
+        "features",
+        "color_space",
+        "position_weight",
+        "smooth",
+        "flatten",
+    )
     last = (
         "channel_axis",
         "bands",

@@ -10,7 +10,7 @@ from segment.cli import flags
 from segment.cli.console import Console
 from segment.cli.run import Invocation
 from segment.errors import OptionError
-from segment.options import ClusterOptions, ImageOptions, OutputOptions, RegionOptions, gather
+from segment.options import ImageOptions, OutputOptions, PixelOptions, RegionOptions, gather
 from segment.version import __version__
 
 
@@ -49,8 +49,7 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
       segment compile                            compile ahead of the first run
     """
     if model:
-        fitted = *vars(ClusterOptions()), "features", "color_space", "position_weight", "colors"
-        for name in fitted:
+        for name in [name for name in vars(ImageOptions()) if name not in vars(PixelOptions())]:
             source = context.get_parameter_source(name)
             if name != "threads" and source == click.core.ParameterSource.COMMANDLINE:
                 raise OptionError(name, "is fixed by the model; leave it out, or fit again")
@@ -58,7 +57,7 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
 
 
 @click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
-@flags.flags_for(RegionOptions, OutputOptions)
+@flags.flags_for(RegionOptions, OutputOptions, without=["probabilities"])
 @_run_flags
 @click.pass_obj
 def regions(console: Console, /, **values: Any) -> int:

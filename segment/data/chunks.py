@@ -1,15 +1,16 @@
 """An image in a Dask array, which is only ever in memory a chunk at a time."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from segment.arrays import Array, Mask
-from segment.data.grid import Grid
+from segment.data.grid import Grid, View
 from segment.data.loading import array_geometry, has_alpha, raster_of, read_mask
 from segment.data.masks import set_pixels
 from segment.data.meaning import Meaning
@@ -29,15 +30,21 @@ class _Reader(NamedTuple):
     """What a worker needs to make sense of a chunk."""
 
     grid: Grid
-    starts: list[Array]  # Of the chunks along each axis
+    starts: list[list[int]]  # Of the chunks along each axis, and then its end
     has_alpha: bool
     meaning: Meaning
+    halo: tuple[int, ...]
     is_grey_as_color: bool = False
 
     def read(self, block: Array, mask: Mask | None, index: tuple[int, ...]) -> Pixels:
-        places = zip(self.starts, index, block.shape[:-1], strict=False)
-        grid = self.grid.sliced(tuple(slice(at[n], at[n] + size) for at, n, size in places))
-        pixels = self.meaning.pixels(raster_of(block, self.has_alpha), grid, mask, 1)
+        core = tuple(slice(at[n], at[n + 1]) for at, n in zip(self.starts, index, strict=False))
+        outer, inner = self.grid.around(core, self.halo)
+        pixels = self.pixels(block, mask, outer)
+        return replace(pixels, core=inner) if any(self.halo) else pixels
+
+    def pixels(self, block: Array, mask: Mask | None, view: View) -> Pixels:
+        raster = raster_of(block, self.has_alpha)
+        pixels = self.meaning.pixels(raster, self.grid.sliced(view), mask, 1)
         return pixels.in_color() if self.is_grey_as_color else pixels
 
     def filled_bands(self, block: Array) -> Mask:
@@ -60,8 +67,8 @@ class Chunks:
         self._mask = None if options.mask is None else self._chunked_mask(options).rechunk(chunks)
         with_alpha = has_alpha(array, options)
         parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)
-        starts = [np.cumsum((0, *sizes)) for sizes in chunks]
-        self._reader = _Reader(self.grid, starts, with_alpha, Meaning.of(options, *parts))
+        meaning, self._chunks = Meaning.of(options, *parts), chunks
+        self._reader = _Reader(self.grid, _starts(chunks), with_alpha, meaning, (0,) * len(chunks))
 
     def __len__(self) -> int:
         return int(self._array.npartitions)
@@ -97,12 +104,28 @@ class Chunks:
         meaning = self._reader.meaning.with_bands(np.any(dask.compute(*tasks), axis=0))
         return self._read_by(self._reader._replace(meaning=meaning))
 
-    def computed(self) -> Pixels:
-        """For an image that is known to be small."""
+    def with_halo(self, reach: Callable[[Grid], Sequence[int]]) -> Self:
+        """Chunks that also hold all the pixels within `reach` of them along each axis."""
+        from dask.array.overlap import ensure_minimum_chunksize, overlap
+
+        halo = tuple(map(min, reach(self.grid), self.grid.shape))
+        if not any(halo):
+            return self
+        chunks = tuple(map(ensure_minimum_chunksize, halo, self._array.chunks))
+        other = self._read_by(self._reader._replace(starts=_starts(chunks), halo=halo))
+        other._array = overlap(self._array.rechunk((*chunks, -1)), (*halo, 0), "none")
+        if self._mask is not None:
+            other._mask = overlap(self._mask.rechunk(chunks), halo, "none")
+        return other
+
+    def computed(self, most: int) -> Pixels:
+        """The whole image, or a part in its middle of at most so many pixels."""
         import dask
 
-        values, mask = dask.compute(self._array, self._mask)
-        return self._reader.read(values, mask, (0,) * len(self.grid.shape))
+        view = self.grid.middle_part(most)
+        mask = None if self._mask is None else self._mask[view]
+        values, mask = dask.compute(self._array[view], mask)
+        return self._reader.pixels(values, mask, view)
 
     def whole(self, wanted_by: str) -> NoReturn:
         raise SegmentError(
@@ -115,16 +138,18 @@ class Chunks:
         import dask.array as da
 
         n_axes = len(self.grid.shape)
-        return da.map_blocks(
+        cores = (tuple(np.diff(starts).tolist()) for starts in self._reader.starts)
+        mapped = da.map_blocks(
             _apply,
             self._array,
             None if self._mask is None else self._mask[..., None],
             reader=self._reader,
             function=function,
             drop_axis=[] if like.ndim else n_axes,
-            chunks=(*self._array.chunks[:-1], *((length,) for length in like.shape)),
+            chunks=(*cores, *((length,) for length in like.shape)),
             meta=np.empty((0,) * (n_axes + like.ndim), like.dtype),
         )
+        return mapped.rechunk((*self._chunks, *like.shape))
 
     def collect(self, function: Callable[..., Value], threads: int, *arrays: Any) -> list[Value]:
         """`function(chunk, *parts, 1)` for each chunk and its parts of `arrays`, in one pass."""
@@ -168,7 +193,12 @@ def _apply(
     function: Callable[[Pixels, int], Array],
     block_id: tuple[int, ...] = (),
 ) -> Array:
-    return function(reader.read(block, None if mask is None else mask[..., 0], block_id), 1)
+    pixels = reader.read(block, None if mask is None else mask[..., 0], block_id)
+    return function(pixels, 1)[pixels.core or ()]
+
+
+def _starts(chunks: Sequence[Sequence[int]]) -> list[list[int]]:
+    return [np.cumsum((0, *sizes)).tolist() for sizes in chunks]
 
 
 def _survey_of(pixels: Pixels, threads: int) -> Survey:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -11,6 +12,8 @@ from segment.arrays import Array
 
 View: TypeAlias = tuple[slice, ...]
 """A part of a grid: a slice for each of its axes."""
+
+_NEAR_SLICES = 3  # In pixels
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Grid:
     origin: tuple[float, ...]  # The index, in the whole image, of this grid's first pixel
     longest_side: float  # Of the whole image, in the units of `spacing`
     unit: str | None = None  # None if the spacing is unknown, and "" if only its unit is
+    is_deep: bool = False  # Whether the whole has slices that are near enough to be neighbours
 
     @classmethod
     def of(
@@ -38,7 +42,8 @@ class Grid:
         lengths = (1.0,) * n_times + tuple(spacing or (1.0,) * (len(axes) - n_times))
         longest = max(map(math.prod, zip(shape[n_times:], lengths[n_times:], strict=True)))
         unit = (unit or "") if spacing else None
-        return cls(tuple(shape), axes, lengths, (0,) * len(axes), longest, unit)
+        is_deep = "z" in axes and shape[-3] > 1 and lengths[-3] <= _NEAR_SLICES * max(lengths[-2:])
+        return cls(tuple(shape), axes, lengths, (0,) * len(axes), longest, unit, is_deep)
 
     @property
     def size(self) -> int:
@@ -100,6 +105,37 @@ class Grid:
                 (a + part.start) / part.step for a, part in zip(self.origin, parts, strict=True)
             ),
         )
+
+    def around(self, view: View, reach: Sequence[int]) -> tuple[View, View]:
+        """All that lies within `reach` of a part, and where the part lies in that."""
+        outer, inner = [], []
+        for length, part, extra in zip(self.shape, view, reach, strict=True):
+            start, stop, step = part.indices(length)
+            first = max(start - extra, 0)
+            outer.append(slice(first, min(stop + extra, length)))
+            inner.append(slice(start - first, stop - first, step))
+        return tuple(outer), tuple(inner)
+
+    def tiles(self, sides: Sequence[int]) -> list[View]:
+        """Even parts that cover the grid, and are at most this long along each axis."""
+        cuts = []
+        for length, side in zip(self.shape, sides, strict=True):
+            count = -(-length // side)
+            cuts.append(
+                [slice(n * length // count, (n + 1) * length // count) for n in range(count)]
+            )
+        return list(product(*cuts))
+
+    def middle_part(self, most: int) -> View:
+        """A part of at most so many pixels, with as much of each plane as there is room for."""
+        side = math.isqrt(most)
+        lengths, room = [], most
+        for axis, length in reversed(list(zip(self.axes, self.shape, strict=True))):
+            widest = max(side, room // self.shape[-2]) if axis == "x" else room
+            lengths.append(max(1, min(length, widest)))
+            room //= lengths[-1]
+        pairs = zip(self.shape, reversed(lengths), strict=True)
+        return tuple(slice((whole - part) // 2, (whole + part) // 2) for whole, part in pairs)
 
     def step_for(self, longest_side: int | None) -> int:
         """The smallest step at which a plane fits within `longest_side` pixels."""

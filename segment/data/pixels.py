@@ -1,6 +1,6 @@
 """An image in memory: its numbers, its grid, which pixels count, and their range."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
@@ -30,6 +30,7 @@ class Pixels:
     stated_range: Bounds | None = None
     geometry: Geometry = Geometry()
     threads: int = 1  # For the survey
+    core: View | None = None  # If the rest is a halo, which belongs to other chunks
     _byte_copies: dict[float, Array | None] = field(default_factory=dict, init=False)
 
     @property
@@ -64,8 +65,10 @@ class Pixels:
             self._byte_copies[white] = self._byte_copy(white)
         return self._byte_copies[white]
 
-    def within(self, bounds: Bounds) -> Self:
-        """The same image without the pixels that have a value beyond `bounds`."""
+    def without_hot(self) -> Self:
+        """The same image with its hot pixels excluded."""
+        if not (bounds := self.survey.hot_beyond):
+            return self
         (low, high), rows = np.array(bounds), self.rows
         included = np.ones(self.grid.shape, bool) if self.included is None else self.included.copy()
         for part in strips(*rows.shape):
@@ -83,9 +86,17 @@ class Pixels:
             self,
             values=np.ascontiguousarray(self.values[view]),
             grid=grid,
+            core=None,
             included=None if self.included is None else self.included[view].copy(),
             alpha=None if self.alpha is None else self.alpha[view],
         )
+
+    def with_halo(self, reach: Callable[[Grid], Sequence[int]]) -> Self:
+        """Parts that also hold all within `reach` of them, as the one part here does."""
+        return self
+
+    def without_halo(self) -> Self:
+        return self if self.core is None else self.sliced(self.core)
 
     def whole(self, wanted_by: str) -> Self:
         """All the pixels at once."""

@@ -1,14 +1,15 @@
 """The one place where pixels become features, whether they come in tiles or in a list."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol, Self
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, Mask
 from segment.cluster.samples.blocks import Blocks, points_of
-from segment.cluster.samples.packing import pack, row_blocks
+from segment.cluster.samples.packing import pack, row_blocks, unpack
 from segment.cluster.samples.samples import Samples
 from segment.data.grid import Grid
 from segment.data.opening import Image
@@ -18,6 +19,7 @@ from segment.errors import InputError
 from segment.features.color import Color
 from segment.features.picking import picked_features
 from segment.features.position import Position
+from segment.features.preparing import Preparation
 from segment.features.tiling import Tiling
 from segment.options import DEFAULT_POSITION_WEIGHT, ImageOptions
 
@@ -41,6 +43,7 @@ class FeatureSpace:
     color: Color
     position: Position
     deviations: tuple[float, ...]  # What standardizing divides each feature by
+    preparation: Preparation = Preparation()
 
     @classmethod
     def choose(
@@ -91,6 +94,10 @@ class FeatureSpace:
         color = self.color.adapted_to(image)
         return self if color is self.color else replace(self, color=color)
 
+    def prepared(self, pixels: Pixels, threads: int) -> Pixels:
+        """The pixels that the methods below take."""
+        return self.preparation.prepared(pixels, self.color.range, threads)
+
     def compact(self, pixels: Pixels) -> tuple[Array, Self]:
         """The values as bytes if that is all they are, which is faster; and the space for them."""
         _, low, white = self.color.range
@@ -118,6 +125,29 @@ class FeatureSpace:
             packed = pack(positions.astype(np.float64, copy=False), range(len(self.position)))
             stored = np.concatenate([stored, packed], axis=1)
         return row_blocks(stored, len(values), *self.units(grid), weights)
+
+    def features(
+        self, values: Array, positions: Sequence[Array], grid: Grid, included: Mask | None
+    ) -> Array:
+        """(features, *shape) float32 of (*shape, C) `values`, and 0 at excluded pixels.
+
+        `positions` has an array for each coordinate, which broadcasts to that shape.
+        """
+        shape, rows = values.shape[:-1], values.reshape(-1, values.shape[-1])
+        stored = unpack(self.color.blocks(partial(pack, rows), 1), len(rows))
+        columns = *stored.reshape(len(stored), *shape), *positions
+        features = np.empty((len(columns), *shape), np.float32)
+        for feature, raw, offset, divisor in zip(features, columns, *self.units(grid), strict=True):
+            real = np.promote_types(raw.dtype, np.float32).type
+            with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
+                feature[...] = (raw - real(offset)) * real(1 / divisor)
+        return features if included is None else np.where(included, features, np.float32(0))
+
+    def planes(self, pixels: Pixels) -> Array:
+        """The features of every pixel, as (features, *shape) float32."""
+        grid, indices = pixels.grid, np.indices(pixels.grid.shape, sparse=True)
+        positions = [indices[grid.axes.index(letter)] for letter in self.position.coordinates]
+        return self.features(pixels.values, positions, grid, pixels.included)
 
     def points(self, values: Array, positions: Array, grid: Grid) -> Floats:
         """The features of a few pixels, a row each."""

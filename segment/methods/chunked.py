@@ -7,10 +7,14 @@ import dask
 from segment.data.chunks import Chunks
 from segment.data.loading import NOTHING_LEFT
 from segment.errors import InputError
-from segment.features.pool import Pool, capacity, contribution_of
-from segment.model.fitting import Fitted, fit_layout, fit_pixels
+from segment.features.pool import Pool, contribution_of
+from segment.features.sampling import capacity
+from segment.model.fitting import Fitted
+from segment.model.training import fit_pixels, fit_pool
 from segment.notices import report_progress
 from segment.options import ImageOptions, thread_count
+
+_JUDGED_PIXELS = 1 << 24
 
 
 def fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
@@ -18,14 +22,17 @@ def fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
     is_small = image.grid.size <= capacity(image.n_channels)
     for is_retry in False, True:
         pool, image = Pool(options), image.without_blank_bands() if is_retry else image
-        if is_small and (pixels := image.computed()).count:
+        if is_small and (pixels := image.computed(image.grid.size)).count:
             return image, fit_pixels(pixels, options)[0]
         if not is_small and _filled(pool, image).n_pixels:
-            return image, fit_layout(*pool.lay_out(), options)
+            return image, fit_pool(pool)
     raise InputError(NOTHING_LEFT)
 
 
 def _filled(pool: Pool, image: Chunks) -> Pool:
+    if pool.request.options.flatten and (middle := image.computed(_JUDGED_PIXELS)).count:
+        pool.prepare_like(middle, image.range)
+    image = image.with_halo(pool.request.preparation.reach)
     chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
     contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
     # A few at a time, because all that they contribute might not fit in memory.

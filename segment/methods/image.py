@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
@@ -12,8 +11,8 @@ from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.keywords import suggesting
 from segment.model.clustering import Clustering
-from segment.model.fitting import fit_pixels
 from segment.model.labelling import label_image
+from segment.model.training import fit_pixels
 from segment.options import (
     DEFAULT_MAX_PIXELS,
     ChannelAxis,
@@ -32,6 +31,8 @@ def segment_image(
     features: str | Sequence[bool] | None = None,
     color_space: str = "rgb",
     position_weight: float | None = None,
+    smooth: float = 0.0,
+    flatten: bool = False,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
     colors: str | Sequence[Any] | None = None,
@@ -68,6 +69,11 @@ def segment_image(
         "lab" clusters in CIELAB, and makes the letters "labxy".
     position_weight : float, optional
         How much position counts, 0.25 by default. Without `features`, giving it adds position.
+    smooth : float
+        Let neighbours vote, by as much as the noise calls for. 1 suits most images, and 2 is
+        cleaner.
+    flatten : bool
+        Even out the lighting first. Statistics stay in the image's own values.
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array
@@ -132,13 +138,8 @@ def cluster_image(image: Image, options: ImageOptions) -> Clustering:
         from segment.methods.chunked import fit_chunks
 
         image, fitted = fit_chunks(image, options)
-        labels = label_image(fitted.model, image, threads)
+        labels = None
     else:
-        fitted, layout = fit_pixels(image, options)
-        del layout.samples  # As large as the image, and no longer needed
-        if image.survey.hot_beyond:
-            labels = label_image(fitted.model, image, threads)
-        else:
-            ids = fitted.history.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
-            labels = layout.paint(fitted.labels, ids)
+        fitted, labels = fit_pixels(image, options)
+    labels = label_image(fitted.model, image, threads) if labels is None else labels
     return Clustering(image, labels, fitted.model, threads, options.min_size, fitted.history)

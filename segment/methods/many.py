@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,10 @@ from segment.data.loading import ImageLike, is_path, load_pixels
 from segment.errors import InputError, OptionError, SegmentError
 from segment.features.pool import Contribution, Pool, Request, contribution_of
 from segment.keywords import suggesting
-from segment.model.fitting import Fitted, fit_layout
+from segment.model.fitting import Fitted
 from segment.model.model import Model
-from segment.notices import notify, report_progress
+from segment.model.training import fit_pool
+from segment.notices import Listener, listening, notify, report_progress
 from segment.options import (
     DEFAULT_MAX_PIXELS,
     ChannelAxis,
@@ -37,6 +38,8 @@ def fit_images(
     features: str | Sequence[bool] | None = None,
     color_space: str = "rgb",
     position_weight: float | None = None,
+    smooth: float = 0.0,
+    flatten: bool = False,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
     colors: str | Sequence[Any] | None = None,
@@ -76,6 +79,11 @@ def fit_images(
         "lab" clusters in CIELAB, and makes the letters "labxy".
     position_weight : float, optional
         How much position counts, 0.25 by default. Without `features`, giving it adds position.
+    smooth : float
+        Let neighbours vote, by as much as the noise calls for. 1 suits most images, and 2 is
+        cleaner.
+    flatten : bool
+        Even out the lighting first. Statistics stay in the image's own values.
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array
@@ -156,6 +164,10 @@ def fit_stream(
     def calls() -> Iterator[tuple[Any, ...]]:
         for number, image in enumerate(images):
             names.append(str(image) if is_path(image) else f"image {number}")
+            if options.flatten and not pool.request.value_range:
+                with suppress(InputError), listening(Listener(notice=lambda _: None)):
+                    first = load_pixels(image, options, 1)  # Its own task will report on it.
+                    pool.prepare_like(first, first.range)
             yield _snapshot(image), options, pool.request, number, pool.cutoff
 
     outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)
@@ -170,7 +182,7 @@ def fit_stream(
         except SegmentError as error:
             on_failure(name, error)
         report_progress("images", done, len(images) if isinstance(images, Sized) else 0)
-    return fit_layout(*pool.lay_out(), options)
+    return fit_pool(pool)
 
 
 def _fail(name: str, error: SegmentError) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +18,7 @@ from segment.data.opening import Image
 from segment.data.pixels import Pixels
 from segment.features.layouts import Tiles, lay_out
 from segment.features.space import FeatureSpace
-from segment.model.labelling import label_pixels
+from segment.model.labelling import label_view, probabilities_of
 from segment.result.history import Candidate, History
 from segment.result.segmentation import Segmentation
 from segment.view import render
@@ -49,6 +49,7 @@ class Iterations(History):
         return self.run.weights[self.ids.argsort()][: len(self.run.kept)]
 
     def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
+        pixels = self.space.prepared(pixels, threads)
         part = pixels.sliced(view)
         if not part.count:
             return lambda _: np.zeros(part.grid.shape, self.ids.dtype)
@@ -62,6 +63,16 @@ class Iterations(History):
             Candidate(f"k = {k}    score {scores[k]:.3f}", partial(_in_means, model), k == chosen)
             for k, model in self.others.items()
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class Refits(Iterations):
+    """The rounds in which neighbours voted and the centres followed, from k-means' centres on."""
+
+    models: list[Model]
+
+    def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
+        return lambda number: label_view(self.models[number], pixels, view, threads)
 
 
 class Clustering(Segmentation):
@@ -102,11 +113,26 @@ class Clustering(Segmentation):
 
     @cached_property
     def inertia(self) -> float:
-        """The summed squared distance from pixels to their centres, in feature units."""
+        """The summed squared distance from pixels to their nearest centres, in feature units."""
         if self._run:
             return self._run.inertia
-        of_part = partial(_inertia, self.model.space.adapted_to(self.image), self.centers)
-        return float(sum(self.image.collect(of_part, self.threads)))
+        space = self.model.space.adapted_to(self.image)
+        image = self.image.with_halo(space.preparation.reach)
+        return float(sum(image.collect(partial(_inertia, space, self.centers), self.threads)))
+
+    def probabilities(self) -> Array:
+        """How likely each id is at each pixel: float32, with a last axis of ids that sums to 1.
+
+        Clusters are taken as Gaussians, and with `smooth` the neighbours' votes count too. Excluded
+        pixels have 0 throughout. It is a Dask array if the image is one.
+        """
+        from segment.model.smoothing import Smoothing
+
+        model = self.model
+        if model.smoothing is None:
+            variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
+            model = replace(model, smoothing=Smoothing(0.0, max(variance, 1e-20)))
+        return probabilities_of(model, self.image, self.threads)
 
     def summary(self) -> dict[str, Any]:
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
@@ -130,12 +156,12 @@ def space_display(space: FeatureSpace, centers: Floats) -> Display:
     return Display.of(color.range, space.values_at(centers, unpicked))
 
 
-def _in_means(model: Model, pixels: Pixels) -> Array:
-    return render.fill(label_pixels(model, pixels, 1), render.with_background(model.colors))
+def _in_means(model: Model, pixels: Pixels, view: View) -> Array:
+    return render.fill(label_view(model, pixels, view, 1), render.with_background(model.colors))
 
 
 def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:
-    if not pixels.count:
+    if not pixels.without_halo().count:
         return 0.0
-    samples = lay_out(pixels, space, threads).samples
+    samples = lay_out(space.prepared(pixels, threads).without_halo(), space, threads).samples
     return summed_residuals(samples, centers, nearest_labels(samples, centers))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +12,15 @@ import numpy as np
 
 from segment.data.ranges import ValueRange
 from segment.errors import InputError, SegmentError
+from segment.features.preparing import Preparation
 from segment.features.space import FeatureSpace
 from segment.io.writing import text_writer, write_whole
-from segment.options import MAX_CLUSTERS, ImageOptions
+from segment.options import MAX_CLUSTERS, MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS, ImageOptions
 from segment.view.colors import parse_colors, to_hex
 
 if TYPE_CHECKING:
     from segment.model.model import Model
+    from segment.model.smoothing import Smoothing
 
 _FORMAT = "segment-model"
 _VERSION = 2
@@ -31,7 +33,13 @@ def to_json(model: Model) -> str:
     flags = [channel in color.channels for channel in range(color.n_channels)]
     flags += [letter in position.coordinates for letter in "xy"] + [True] * has_z
     # A model that needs nothing newer is written as version 1, which every release can read.
-    newer = {"bands": color.bands} if color.bands else {}
+    lighting, smoothing = model.space.preparation.lighting, model.smoothing
+    optional = {
+        "bands": color.bands,
+        "flatten": lighting and asdict(lighting),
+        "smooth": smoothing and smoothing._asdict(),
+    }
+    newer = {name: value for name, value in optional.items() if value}
     head = {
         "format": _FORMAT,
         "version": _VERSION if newer or has_z else 1,
@@ -123,13 +131,37 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     is_shaped = centers.shape == (len(clusters), len(deviations))
     _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
     return {
-        "space": replace(space, deviations=deviations),
+        "space": replace(space, deviations=deviations, preparation=_preparation(document)),
+        "smoothing": _smoothing(document, len(clusters)),
         "centers": centers,
         "has_fixed_colors": bool(document["fixed_colors"]),
         "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
         "colors": parse_colors([row["color"] for row in clusters]),
         "label_colors": parse_colors([row["label_color"] for row in clusters]),
     }
+
+
+def _preparation(document: dict[str, Any]) -> Preparation:
+    if "flatten" not in document:
+        return Preparation()
+    from segment.features.lighting import Lighting
+
+    fields: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in dict(document["flatten"]).items()
+    }
+    return Preparation(Lighting(**fields))
+
+
+def _smoothing(document: dict[str, Any], n_clusters: int) -> Smoothing | None:
+    if "smooth" not in document:
+        return None
+    from segment.model.smoothing import Smoothing
+
+    smoothing = Smoothing(*(float(document["smooth"][name]) for name in Smoothing._fields))
+    is_sound = 0 < smoothing.strength <= MAX_SMOOTH and 1e-30 <= smoothing.variance < math.inf
+    _require(is_sound and n_clusters <= MAX_SMOOTHED_CLUSTERS, "bad smoothing")
+    return smoothing
 
 
 def _require(condition: bool, problem: str) -> None:

@@ -10,11 +10,11 @@ from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
 from segment.data.pixels import Pixels
 from segment.errors import InputError, OptionError
-from segment.features.layouts import Layout, column_order, lay_out
+from segment.features.layouts import Layout, column_order
 from segment.features.space import SHARES, FeatureSpace
 from segment.model.clustering import Iterations, space_display
 from segment.model.model import Model
-from segment.options import ImageOptions, thread_count
+from segment.options import ImageOptions
 from segment.view.colors import LUMA, parse_colors
 from segment.view.display import Display, as_rgb
 from segment.view.palettes import label_colors
@@ -24,7 +24,6 @@ class Fitted(NamedTuple):
     model: Model
     history: Iterations
     means: Floats  # Of each id, in the values of the images
-    labels: Array  # Of the samples; they index `history.ids`
 
 
 def fit_layout(
@@ -32,8 +31,11 @@ def fit_layout(
     space: FeatureSpace,
     options: ImageOptions,
     pixels: Pixels | None = None,
-) -> Fitted:
-    """`pixels` are those of the layout, if it is one whole image; some starts count them."""
+) -> tuple[Fitted, Array]:
+    """The fit, and the samples' labels, which index its `history.ids`.
+
+    `pixels` are those of the layout, if it is one whole image; some starts count them.
+    """
     if options.standardize:
         space = space.standardized(layout.samples)
         layout.samples = layout.samples.rescaled(np.array(space.deviations))
@@ -47,7 +49,9 @@ def fit_layout(
 
     def model_of(run: Run, means: Floats) -> tuple[Model, Array]:
         """The model, and the run's cluster behind each of its ids."""
-        clusters = _dark_to_light(run, means) if isinstance(options.init, str) else run.kept
+        clusters = run.kept
+        if isinstance(options.init, str):
+            clusters = clusters[dark_to_light(run.centers[clusters], means[clusters])]
         shown = space_display(space, run.centers[clusters]).show(means[clusters])
         if colors is not None:
             is_unmoved = (run.weights == 0) | is_fixed
@@ -65,25 +69,13 @@ def fit_layout(
     means = _means(run, labels, layout, space)
     model, clusters = model_of(run, means)
     ids = _ids_of_clusters(clusters, len(run.centers))
-    return Fitted(model, Iterations(space, run, ids, palette, others), means[clusters], labels)
+    return Fitted(model, Iterations(space, run, ids, palette, others), means[clusters]), labels
 
 
-def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Layout]:
-    """Hot pixels have no say in the fit."""
-    space = FeatureSpace.choose(
-        options, pixels.n_channels, pixels.range, pixels.bands, pixels.grid.coordinates
-    )
-    if bounds := pixels.survey.hot_beyond:
-        pixels = pixels.within(bounds)
-    layout = lay_out(pixels, space, thread_count(options.threads))
-    return fit_layout(layout, space, options, pixels), layout
-
-
-def _dark_to_light(run: Run, means: Floats) -> Array:
-    """The kept clusters in the order of their luma, and then of their centres."""
-    keys = *run.centers[run.kept].T[::-1], as_rgb(means[run.kept]) @ LUMA
-    clusters: Array = run.kept[np.lexsort(keys)]
-    return clusters
+def dark_to_light(centers: Floats, means: Floats) -> Array:
+    """The order of clusters by the luma of their means, and then by their centres."""
+    order: Array = np.lexsort((*centers.T[::-1], as_rgb(means) @ LUMA))
+    return order
 
 
 def _ids_of_clusters(clusters_of_ids: Array, n_clusters: int) -> Array:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from segment.arrays import Array, consecutive_ids
+from segment.data.grid import Grid, View
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
 from segment.features.layouts import Tiles
@@ -20,10 +22,9 @@ if TYPE_CHECKING:
 
 def label_image(model: Model, image: Image, threads: int) -> Array:
     """The labels of an image in memory, or the Dask array of those of a chunked one."""
-    space = model.space.adapted_to(image)
-    adapted = model if space is model.space else replace(model, space=space)
-    an_id = np.array(0, np.min_scalar_type(len(model.centers)))
-    labels: Array = image.map(partial(label_pixels, adapted), threads, an_id)
+    model, an_id = _adapted(model, image), np.array(0, np.min_scalar_type(len(model.centers)))
+    image = image.with_halo(partial(reach_of, model))
+    labels: Array = image.map(partial(label_pixels, model), threads, an_id)
     return labels
 
 
@@ -32,7 +33,43 @@ def label_pixels(model: Model, pixels: Pixels, threads: int) -> Array:
     ids = consecutive_ids(len(model.centers))
     if pixels.count == 0:
         return np.zeros(pixels.grid.shape, ids.dtype)
+    pixels = model.space.prepared(pixels, threads)
+    if model.smoothing:
+        return model.smoothing.labels(pixels, model.space, model.centers, threads)
     if can_sweep(model.space, len(ids)):
         return sweep(pixels, model.space, model.centers, model.tie_order, threads)
     tiles = Tiles(pixels, model.space, threads)
     return tiles.label(model.centers[model.tie_order], ids[model.tie_order])
+
+
+def label_view(model: Model, pixels: Pixels, view: View, threads: int) -> Array:
+    """`label_pixels(...)[view]`, from no more pixels than that depends on."""
+    if not any(reach := reach_of(model, pixels.grid)):
+        return label_pixels(model, pixels.sliced(view), threads)
+    outer, inner = pixels.grid.around(view, reach)
+    return label_pixels(model, pixels.sliced(outer), threads)[inner]
+
+
+def probabilities_of(model: Model, image: Image, threads: int) -> Array:
+    """Each pixel's belief in each id, under a model that has a `smoothing`."""
+    model, beliefs = _adapted(model, image), np.empty(len(model.centers), np.float32)
+    image = image.with_halo(partial(reach_of, model))
+    probabilities: Array = image.map(partial(_probabilities, model), threads, beliefs)
+    return probabilities
+
+
+def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
+    """How far along each axis a pixel's label depends on other pixels."""
+    reach = model.space.preparation.reach(grid)
+    return tuple(map(add, reach, model.smoothing.reach(grid))) if model.smoothing else reach
+
+
+def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
+    assert model.smoothing
+    pixels = model.space.prepared(pixels, threads) if pixels.count else pixels
+    return model.smoothing.probabilities(pixels, model.space, model.centers, threads)
+
+
+def _adapted(model: Model, image: Image) -> Model:
+    space = model.space.adapted_to(image)
+    return model if space is model.space else replace(model, space=space)

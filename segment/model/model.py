@@ -1,9 +1,12 @@
 """A model: clusters of pixels that can be applied to any image."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from segment.arrays import Array, Floats
 from segment.data.loading import ImageLike
@@ -14,6 +17,9 @@ from segment.model.clustering import Clustering
 from segment.model.file import read_model, write_model
 from segment.model.labelling import label_image
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, gather, thread_count
+
+if TYPE_CHECKING:
+    from segment.model.smoothing import Smoothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +40,7 @@ class Model:
     colors: Array = field(repr=False)
     label_colors: Array = field(repr=False)
     has_fixed_colors: bool = field(repr=False)  # Draw `colors` in place of an image's own means
+    smoothing: Smoothing | None = None
 
     @suggesting
     def apply(
@@ -52,7 +59,7 @@ class Model:
         max_pixels: int = DEFAULT_MAX_PIXELS,
         threads: int | None = None,
     ) -> Clustering:
-        """Give each pixel the id of its nearest centre.
+        """Give each pixel the id of its nearest centre, with any flattening and votes of the fit.
 
         Parameters
         ----------

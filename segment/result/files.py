@@ -74,6 +74,9 @@ def _label_files(result: Segmentation, pixels: Pixels, outputs: OutputOptions) -
         alpha = [] if pixels.included is None else [pixels.included * np.uint8(255)]
         yield "labels.png", _bytes(lambda: label_png(labels, palette))
         yield "mean.png", _png(lambda: np.dstack([result.render("mean"), *alpha]))
+    if outputs.probabilities:
+        name = "probabilities" + stack_suffix(pixels.geometry)
+        yield name, lambda file: write_stack(file, result.probabilities(), pixels.geometry)
     for number in range(1, result.n_clusters + 1) if outputs.masks else ():
         yield _mask_file(f"masks/{number}", partial(np.equal, labels, number), pixels)
 

@@ -14,7 +14,7 @@ class Candidate(NamedTuple):
     """One of the results that a result was chosen from."""
 
     caption: str
-    picture: Callable[[Pixels], Array]  # RGB for any part of the image
+    picture: Callable[[Pixels, View], Array]  # RGB for any part of the image
     is_chosen: bool
 
 

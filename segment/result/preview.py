@@ -36,9 +36,9 @@ def stack_preview(result: Segmentation, pixels: Pixels, is_upside_down: bool) ->
 
 def candidates_sheet(result: Segmentation, pixels: Pixels, candidates: list[Candidate]) -> Array:
     step, plane = pixels.grid.step_for(_CANDIDATE_SIDE), pixels.grid.middle
-    photo, part = result.photo(step, plane), pixels.sliced(pixels.grid.view(step, plane))
+    photo, view = result.photo(step, plane), pixels.grid.view(step, plane)
     others = [
-        Panel(caption, picture(part).reshape(photo.shape), is_chosen)
+        Panel(caption, picture(pixels, view).reshape(photo.shape), is_chosen)
         for caption, picture, is_chosen in candidates
     ]
     return contact_sheet([Panel("original", photo), *others])

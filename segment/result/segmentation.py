@@ -12,6 +12,7 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
+from segment.errors import OptionError
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
 from segment.labels.absorbing import merge_small
@@ -122,6 +123,10 @@ class Segmentation:
             return photo
         return np.where(pixels.alpha[view][index][..., None] > 0, photo, np.uint8(255))
 
+    def probabilities(self) -> Array:
+        """How likely each id is at each pixel, for the methods that can tell."""
+        raise OptionError("probabilities", "come from clusters, and regions have none")
+
     def select(
         self,
         *items: Selector,
@@ -155,6 +160,7 @@ class Segmentation:
         overlay: bool = False,
         masks: bool = False,
         ids: bool = False,
+        probabilities: bool = False,
         select: Selector | list[Selector] = (),
         invert: bool = False,
         largest: bool = False,
@@ -178,6 +184,8 @@ class Segmentation:
             Write one mask for each id as masks/1.png, ...
         ids : bool
             Write ids.png, whose grey levels are the ids.
+        probabilities : bool
+            Write probabilities.tif, with a channel for each id.
         select : an item for `select`, or a list of them
             Write those clusters as selection.png and cutout.png.
         invert, largest, fill_holes : bool

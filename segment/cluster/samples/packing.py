@@ -26,7 +26,7 @@ def pack(rows: Array, columns: Sequence[int], threads: int = 1) -> Array:
 
 def unpack(values: Array, n_rows: int) -> Array:
     """The (columns, n) numbers that were packed into (blocks, columns, 64)."""
-    return values.swapaxes(0, 1).reshape(values.shape[1], -1)[:, :n_rows]
+    return values.swapaxes(0, 1).reshape(values.shape[1], len(values) * WIDTH)[:, :n_rows]
 
 
 def row_blocks(

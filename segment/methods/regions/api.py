@@ -227,8 +227,7 @@ def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int
 
 def _some_values(pixels: Pixels) -> Array:
     """Rows from all over the image, with no hot pixel among them."""
-    if bounds := pixels.survey.hot_beyond:
-        pixels = pixels.within(bounds)
+    pixels = pixels.without_hot()
     step = pixels.count // _N_LANDMARKS | 1
     if pixels.included is None:
         return pixels.rows[::step]

@@ -1,0 +1,52 @@
+"""Fitting a model to one image in memory or to a pool, by the route that the options call for."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from segment.arrays import Array, seed_of
+from segment.data.pixels import Pixels
+from segment.features.layouts import lay_out
+from segment.features.preparing import Preparation
+from segment.features.space import FeatureSpace
+from segment.model.fitting import Fitted, fit_layout
+from segment.options import ImageOptions, thread_count
+
+if TYPE_CHECKING:
+    from segment.features.pool import Pool
+
+
+def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | None]:
+    """The fit, and the image's labels if it gave them on the way. Hot pixels have no say."""
+    threads, coordinates = thread_count(options.threads), pixels.grid.coordinates
+    space = FeatureSpace.choose(options, pixels.n_channels, pixels.range, pixels.bands, coordinates)
+    sound = pixels.without_hot()
+    if options.flatten:
+        space = replace(space, preparation=Preparation.choose(sound, options, threads))
+    prepared = space.prepared(sound, threads)
+    if options.smooth:
+        from segment.features.sampling import windows_of
+        from segment.model.refining import fit_windows
+
+        rng = np.random.default_rng(seed_of(options.rng))
+        windows = windows_of(prepared, space.position.coordinates, rng)
+        return fit_windows(windows, prepared.count, space, options, prepared), None
+    layout = lay_out(prepared, space, threads)
+    fitted, labels = fit_layout(layout, space, options, prepared)
+    if sound is not pixels:
+        return fitted, None
+    del layout.samples  # As large as the image, and no longer needed
+    ids = fitted.history.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
+    return fitted, layout.paint(labels, ids)
+
+
+def fit_pool(pool: Pool) -> Fitted:
+    options, space = pool.request.options, pool.space()
+    if not options.smooth:
+        return fit_layout(pool.lay_out(space), space, options)[0]
+    from segment.model.refining import fit_windows
+
+    return fit_windows(pool.sample(), pool.n_pixels, space, options)
