@@ -113,18 +113,6 @@ def test_tiff_bands_however_they_are_stored(tmp_path, image, options):
     assert segment_image(tmp_path / "a.tif", 2).stats()["band6"].tolist() == [2, 12]
 
 
-def test_the_first_slice_of_a_stack_keeps_all_its_channels(tmp_path):
-    channels = np.moveaxis(BANDS, 2, 0)
-    tifffile.imwrite(
-        tmp_path / "a.tif",
-        np.stack([channels, channels + 50]),
-        imagej=True,
-        metadata={"axes": "ZCYX"},
-    )
-    with pytest.warns(SegmentWarning, match="only the first"):
-        assert segment_image(tmp_path / "a.tif", 2).stats()["band6"].tolist() == [2, 12]
-
-
 @pytest.mark.parametrize(
     ("image", "options", "expected"),
     [
@@ -191,7 +179,7 @@ def test_a_grey_profile_is_honoured_and_a_damaged_one_is_named(tmp_path):
         ]
 
 
-@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif"])
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp"])
 def test_only_the_first_frame_is_used(tmp_path, suffix):
     more = {"save_all": True, "append_images": [Image.fromarray(stripes(BLUE))], "lossless": True}
     with pytest.warns(SegmentWarning, match="only the first"):
@@ -281,8 +269,10 @@ def test_every_real_file_segments(run, data):
 
 
 @pytest.mark.filterwarnings("ignore:made")
-def test_eight_bit_pngsuite_decodes_as_pillow_does(data):
+def test_eight_bit_pngsuite_is_pillows_pixels_with_their_gamma(data):
     paths = sorted((data / "formats/pngsuite").glob("bas?[023]?0?.png"))
     assert len(paths) == 18
     for path in paths:
-        assert np.array_equal(segment_image(path, 2).photo(), read(path, "RGB")), path.name
+        light = read(path, "RGB") / 255  # They all have a gamma of 1.
+        shown = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
+        assert np.abs(segment_image(path, 2).photo() - 255 * shown).max() < 1.5, path.name

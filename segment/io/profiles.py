@@ -14,13 +14,37 @@ _SIGNATURES = {"gray": b"GRAY", "rgb": b"RGB ", "cmyk": b"CMYK", "lab": b"Lab "}
 _PIXELS_PER_THREAD = 1 << 21
 
 
-def to_srgb(values: Array, space: str, profile: bytes | None, threads: int) -> Array:
-    """Convert H×W×C `values` in "gray", "rgb", "cmyk" or "lab". They may be overwritten."""
+def as_seen(
+    values: Array, space: str, profile: bytes | None, threads: int, top: int | None = None
+) -> tuple[Array, float | None]:
+    """`values` in sRGB, and their white if they are colours of over 8 bits.
+
+    `space` is "gray", "rgb", "cmyk" or "lab", and `top` is full scale if that is less than the
+    type holds. `values` may be overwritten.
+    """
+    if top and top < 255:
+        if space == "gray" and top > 1:  # A few classes or levels, which bytes would show as black
+            return values.astype(np.uint16), None
+        values, top = spread(values, top, np.uint8), None
     if space == "lab":
         profile = imagecodecs.cms_profile("lab4")
     # A profile for another space is a leftover from an earlier conversion; viewers ignore it too.
-    fits = profile and profile[16:20] == _SIGNATURES[space]
-    if profile and fits and values.dtype in (np.uint8, np.uint16, np.float32):
+    profile = profile if profile and profile[16:20] == _SIGNATURES[space] else None
+    if top and top < 65535 and values.dtype == np.uint16 and (profile or space == "cmyk"):
+        values, top = spread(values, top, np.uint16), None
+    values = _to_srgb(values, space, profile, threads)
+    is_deep_color = space != "gray" and values.itemsize > 1 and values.dtype.kind in "uf"
+    return values, float(top or full_scale(values.dtype)) if is_deep_color else None
+
+
+def spread(values: Array, top: int, dtype: type[np.uint8 | np.uint16]) -> Array:
+    """Scale levels from 0 to `top` to the whole of a type."""
+    levels = np.rint(np.linspace(0, np.iinfo(dtype).max, top + 1)).astype(dtype)
+    return np.asarray(levels[np.minimum(values, top)])
+
+
+def _to_srgb(values: Array, space: str, profile: bytes | None, threads: int) -> Array:
+    if profile and values.dtype.char in "BHefd":
         try:
             return _apply(values, space, profile, threads)
         except RuntimeError:
@@ -37,24 +61,34 @@ def to_srgb(values: Array, space: str, profile: bytes | None, threads: int) -> A
 def _apply(values: Array, space: str, profile: bytes, threads: int) -> Array:
     if space in ("gray", "rgb") and _is_srgb(space, profile):
         return values
+    lines = values.reshape(-1, *values.shape[-2:])
+    lines = lines.astype(np.float32, copy=False) if lines.dtype.kind == "f" else lines
     depth = 1 if space == "gray" else 3
-    in_place = values.shape[2] == depth and values.flags.writeable
-    converted = values if in_place else np.empty((*values.shape[:2], depth), values.dtype)
-    rows = max(1, _PIXELS_PER_THREAD // values.shape[1])
+    in_place = lines.shape[2] == depth and lines.flags.writeable
+    converted = lines if in_place else np.empty((*lines.shape[:2], depth), lines.dtype)
+    rows = max(1, _PIXELS_PER_THREAD // lines.shape[1])
+    table = None
+    if space == "gray" and lines.dtype.kind == "u":
+        levels = np.arange(int(full_scale(lines.dtype)) + 1, dtype=lines.dtype)
+        table = _transform(levels.reshape(16, -1, 1), space, profile).ravel()
 
     def convert(top: int) -> None:
-        converted[top : top + rows] = _transform(values[top : top + rows], space, profile)
+        part = lines[top : top + rows]
+        converted[top : top + rows] = (
+            _transform(part, space, profile) if table is None else table[part]
+        )
 
     with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(convert, range(0, len(values), rows)))
-    return converted
+        list(pool.map(convert, range(0, len(lines), rows)))
+    return converted.reshape(*values.shape[:-1], depth)
 
 
 def _transform(values: Array, space: str, profile: bytes) -> Array:
     source = np.ascontiguousarray(values[..., 0] if space == "gray" else values)
     srgb = imagecodecs.cms_profile("srgb")
-    # The library's shortcut for Lab is a coarse grid, which tints even black and white.
-    flags = imagecodecs.CMS.FLAGS.NOOPTIMIZE if space == "lab" else None
+    # For these the library's shortcut is a coarse grid, which misses shadows and tints greys.
+    is_exact = space in ("lab", "gray") or (space == "rgb" and values.itemsize > 1)
+    flags = imagecodecs.CMS.FLAGS.NOOPTIMIZE if is_exact else None
     rgb = imagecodecs.cms_transform(
         source, profile, srgb, colorspace=space, outcolorspace="rgb", flags=flags
     )

@@ -1,5 +1,6 @@
 """What every image reader gives back, and the checks that they share."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from segment.options import ChannelAxis
 
 GeoTags = tuple[tuple[int, int, int, Any], ...]
 """TIFF tags that place an image on the Earth, each as (code, type, count, value)."""
+
+TRUNCATED = "the file is truncated; copy or export it again"
+RAW_PHOTO = "it is a camera's raw file; develop it, and export a TIFF or JPEG"
 
 _MOST_UNNAMED_CHANNELS = 16
 _BANDS_PER_PIXEL = 8  # An image with more bands counts as that many more pixels.
@@ -33,14 +37,17 @@ class Geometry(NamedTuple):
     spacing: tuple[float, ...] | None = None  # For each of the axes but t
     unit: str | None = None  # Of the spacing
     geotags: GeoTags = ()
+    has_world_file: bool = False  # Which says the same as the geotags
+    interval: float | None = None  # Seconds from one time point to the next
+    nifti: bytes | None = None  # A NIfTI header that holds nothing but the input's geometry
 
 
 class Raster(NamedTuple):
     """An upright image at its full depth, in sRGB if it has colours."""
 
-    values: Array  # (H, W, C)
-    alpha: Array | None = None  # (H, W)
-    missing: Mask | None = None  # (H, W), true where the file's own mask says that there is no data
+    values: Array  # (*shape, C), where the shape has the geometry's axes
+    alpha: Array | None = None  # Of the shape
+    missing: Mask | None = None  # Of the shape, true where the file's own mask says no data
     nodata: float | None = None
     white: float | None = None  # If the file says that it is a colour picture of over 8 bits
     geometry: Geometry = Geometry()
@@ -80,11 +87,14 @@ def looks_like_alpha(band: Any) -> bool:
     return 4 * n_opaque >= n_visible and 2 * (n_visible - n_opaque) < band.size
 
 
-def check_size(width: int, height: int, max_pixels: int, bands: int = 1) -> None:
-    if width * height * -(-bands // _BANDS_PER_PIXEL) > max_pixels:
+def check_size(shape: tuple[int, ...], max_pixels: int, bands: int = 1) -> None:
+    if min(*shape, bands) < 1:
+        raise InputError("the image has no pixels")
+    if math.prod(shape) * -(-bands // _BANDS_PER_PIXEL) > max_pixels:
+        sides = "×".join(f"{side:,}" for side in reversed(shape))
         depth = f" in {bands:,} bands" if bands > _BANDS_PER_PIXEL else ""
         raise InputError(
-            f"{width:,}×{height:,} pixels{depth} is over the limit of {max_pixels:,} pixels; "
+            f"{sides} pixels{depth} is over the limit of {max_pixels:,} pixels; "
             "raise it with --max-pixels (max_pixels)"
         )
 
@@ -93,14 +103,14 @@ def note_other_frames() -> None:
     notify("the file holds several frames; only the first is used")
 
 
-def upright(values: Array, orientation: object) -> Array:
-    """A view of stored pixels as an EXIF orientation says to show them."""
+def upright(values: Array, orientation: object, y: int = 0) -> Array:
+    """A view of stored pixels as an EXIF orientation says to show them. Axis `y` is before x."""
     if orientation in (5, 6, 7, 8):
-        values = values.swapaxes(0, 1)
+        values = values.swapaxes(y, y + 1)
     if orientation in (2, 3, 6, 7):
-        values = values[:, ::-1]
+        values = np.flip(values, y + 1)
     if orientation in (3, 4, 7, 8):
-        values = values[::-1]
+        values = np.flip(values, y)
     return values
 
 

@@ -1,34 +1,38 @@
-"""Reading TIFF, at any depth and with any number of bands."""
+"""Reading TIFF, at any depth and with any number of bands, slices and time points."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tifffile
-from PIL import Image
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from segment.arrays import Array, Mask
-from segment.errors import InputError
-from segment.io.profiles import to_srgb
+from segment.io.maps import NODATA_CODE, geotags_of, map_geometry
+from segment.io.profiles import as_seen
 from segment.io.raster import (
     Geometry,
     Raster,
+    Reading,
     check_size,
     full_scale,
-    note_other_frames,
+    looks_like_alpha,
     split_alpha,
     upright,
 )
+from segment.io.tiff_axes import roles_of, steps_of
+from segment.io.tiff_pages import decode, main_series
+from segment.io.units import calibrated
+from segment.notices import notify
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
-_GEO_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844
-_NODATA_TAG = 42113
 _COLOR_SPACES = {
     (PHOTOMETRIC.MINISBLACK, 1): "gray",
     (PHOTOMETRIC.MINISWHITE, 1): "gray",
+    (PHOTOMETRIC.PALETTE, 1): "gray",
     (PHOTOMETRIC.RGB, 3): "rgb",
     (PHOTOMETRIC.PALETTE, 3): "rgb",
     (PHOTOMETRIC.YCBCR, 3): "rgb",
@@ -36,116 +40,148 @@ _COLOR_SPACES = {
     (PHOTOMETRIC.CIELAB, 3): "lab",
     (PHOTOMETRIC.ICCLAB, 3): "lab",
 }
+_LOSSY_COMPRESSIONS = 6, 7, 33007, 34892  # Kinds of JPEG
+_WEBP_COMPRESSIONS = 34927, 50001
 
 
-def read_tiff(
-    path: Path, max_pixels: int, keep_alpha: bool, threads: int, as_stored: bool
-) -> Raster:
+def read_tiff(path: Path, reading: Reading) -> Raster:
     with tifffile.TiffFile(path) as file:
-        page = file.pages.first
-        values = _first_image(file, max_pixels, threads)
-        missing = _missing(file, values)
-        values, alpha = _without_alpha(page, values) if keep_alpha else (values, None)
-        values = values if as_stored else _as_intensities(page, values)
-        if space := _COLOR_SPACES.get((page.photometric, values.shape[2])):  # type: ignore[arg-type]
-            values = to_srgb(values, space, page.iccprofile, threads)
+        series = main_series(file, reading.max_pixels)
+        page, roles = series.keyframe, roles_of(series, reading.channel_axis)
+        axes = "".join(axis for axis in "tzyx" if axis in roles)
+        order = [i for role in "tzyxc-" for i, own in enumerate(roles) if own == role]
+        shape = tuple(series.shape[axis] for axis in order[: len(axes)])
+        check_size(shape, reading.max_pixels, series.size // max(math.prod(shape), 1))
+        values = decode(file, series, reading.max_pixels, reading.threads)
+        values = values.transpose(order).reshape(*shape, -1)
+
         orientation = page.tags.valueof("Orientation", 1)
-        tags = [page.tags[code] for code in _GEO_TAGS if code in page.tags and orientation == 1]
-        return Raster(
-            upright(values, orientation),
-            None if alpha is None else upright(alpha, orientation),
-            None if missing is None else upright(missing, orientation),
-            _nodata(page),
-            geometry=Geometry(
-                geotags=tuple((tag.code, tag.dtype, tag.count, tag.value) for tag in tags)
-            ),
+        geometry = _geometry(file, page, axes, orientation, reading)
+        raster = Raster(
+            values,
+            None,
+            _masked(file, shape),
+            _nodata(page, values),
+            None,
+            geometry,
+            _is_lossy(page),
         )
+        # Tags on colour and alpha are about the samples of a pixel, and not about other channels.
+        channels = [name for name, role in zip(series.axes, roles, strict=True) if role == "c"]
+        if values.shape[-1] == page.samplesperpixel and (values.shape[-1] == 1 or "S" in channels):
+            raster = _with_alpha(raster, page, reading.alpha)
+            if not reading.as_stored:
+                raster = _as_shown(raster, page, reading.threads)
+
+    y = len(axes) - 2
+    return raster._replace(
+        values=upright(raster.values, orientation, y),
+        alpha=None if raster.alpha is None else upright(raster.alpha, orientation, y),
+        missing=None if raster.missing is None else upright(raster.missing, orientation, y),
+    )
 
 
-def _first_image(file: Any, max_pixels: int, threads: int) -> Array:
-    """H×W×C. Bands may be samples of a page, or pages that the file calls channels."""
-    series, page = file.series[0], file.pages.first
-    axes, shape = series.axes, series.shape
-    if axes == "QYX" and shape[2] <= 32 and shape[2] < min(shape[:2]):
-        axes = "YXS"  # An H×W×C array saved without saying so, which tifffile writes row by row.
-    sizes = dict(zip(axes, shape, strict=True))
-    bands = sizes.get("C", 1) * sizes.get("S", 1)
-    check_size(sizes.get("X", 1), sizes.get("Y", 1), max_pixels, bands)
-    if any(
-        start + length > file.filehandle.size
-        for start, length in zip(page.dataoffsets, page.databytecounts, strict=False)
-    ):
-        raise InputError("the file is truncated; copy or export it again")
-
-    is_stack = any(size > 1 for axis, size in sizes.items() if axis not in "YXCS")
-    others = (other.keyframe for other in file.series[1:])
-    if is_stack or any(not (other.is_reduced or other.is_mask) for other in others):
-        note_other_frames()
-    if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in (6, 7):
-        with Image.open(file.filehandle.path) as image:
-            image.getexif().pop(0x0112, None)
-            return np.asarray(image.convert("RGB"))
-    if not is_stack:
-        values = series.asarray(maxworkers=threads)
-    else:
-        paged = axes[: len(axes) - len(page.shape)]
-        numbers = np.arange(len(series)).reshape(shape[: len(paged)])
-        first = numbers[tuple(slice(None) if axis == "C" else 0 for axis in paged)]
-        values = np.stack([series[number].asarray() for number in first.ravel().tolist()])
-        axes = "C" + page.axes
-    order = [axes.index(axis) for axis in "YXCS" if axis in axes]
-    values = values[tuple(slice(None) if axis in "YXCS" else slice(1) for axis in axes)]
-    values = np.moveaxis(values, order, range(len(order)))
-    return np.asarray(values.reshape(sizes.get("Y", 1), sizes.get("X", 1), bands))
+def _geometry(file: Any, page: Any, axes: str, orientation: object, reading: Reading) -> Geometry:
+    steps, geometry = steps_of(file, page), Geometry()
+    if orientation == 1:
+        geometry = map_geometry(geotags_of(page), Path(file.filehandle.path))
+    elif orientation in (5, 6, 7, 8) and "x" in steps:
+        steps["x"], steps["y"] = steps["y"], steps["x"]
+    if geometry.spacing and not steps.get("x", (0,))[0]:
+        steps |= {
+            axis: (size, geometry.unit) for axis, size in zip("yx", geometry.spacing, strict=True)
+        }
+    return calibrated(
+        geometry._replace(axes=axes, spacing=None, unit=None), steps, reading.as_stored
+    )
 
 
-def _nodata(page: Any) -> float | None:
-    text = page.tags.valueof(_NODATA_TAG)
-    return float(text.replace(",", ".")) if text and text.strip() else None
+def _is_lossy(page: Any) -> bool:
+    if page.compression in _WEBP_COMPRESSIONS:
+        page.parent.filehandle.seek(max(page.dataoffsets))
+        return b"VP8L" not in page.parent.filehandle.read(16)
+    return page.compression in _LOSSY_COMPRESSIONS
 
 
-def _missing(file: Any, values: Array) -> Mask | None:
+def _nodata(page: Any, values: Array) -> float | None:
+    text = str(page.tags.valueof(NODATA_CODE, "")).strip().lower().replace(",", ".")
+    if "#" in text:  # As programs for Windows once printed them: 1.#QNAN, -1.#IND, -1.#INF
+        return math.copysign(math.inf, -text.count("-") or 1) if "#inf" in text else math.nan
+    try:
+        nodata = float(text) if text else None
+    except ValueError:
+        notify(f"the nodata value {text[:20]!r} is no number, so it is ignored")
+        return None
+    if nodata and values.dtype.kind == "f":  # The type's limit is often written with few digits.
+        limit = math.copysign(float(np.finfo(values.dtype).max), nodata)
+        if math.isclose(nodata, limit, rel_tol=1e-5) and (values == limit).any():
+            return limit
+    return nodata
+
+
+def _masked(file: Any, shape: tuple[int, ...]) -> Mask | None:
     """Where the file's own mask is 0."""
-    missing = None
-    for other in file.series[1:]:
-        if other.keyframe.is_mask and other.shape == values.shape[:2]:
-            masked = other.asarray() == 0
-            missing = masked if missing is None else missing | masked
-    return missing
+    masks = (series for series in file.series[1:] if series.keyframe.is_mask)
+    mask = next((series for series in masks if series.shape == shape), None)
+    return None if mask is None else decode(file, mask, math.prod(shape), 1) == 0
 
 
-def _alpha_bands(page: Any) -> list[int]:
+def _with_alpha(raster: Raster, page: Any, is_alpha: bool | None) -> Raster:
     extras = enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples))
-    return [band for band, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED][:1]
-
-
-def _without_alpha(page: Any, values: Array) -> tuple[Array, Array | None]:
-    if not (bands := _alpha_bands(page)):
-        return values, None
-    values, alpha = split_alpha(values, bands[0])
+    band = next((band for band, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED), 0)
+    if band < 1 or is_alpha is False:
+        return raster
+    # GDAL calls any fourth band of bytes alpha, though it is often near-infrared.
+    if raster.geometry.geotags and not (is_alpha or looks_like_alpha(raster.values[..., band])):
+        return raster
+    values, alpha = split_alpha(raster.values, band)
     if EXTRASAMPLE.ASSOCALPHA in page.extrasamples:
         full = full_scale(values.dtype)
-        straight = values * (full / np.where(alpha > 0, alpha, full))[..., None]
-        values = (np.minimum(straight + 0.5, full) if full > 1 else straight).astype(values.dtype)
-    return values, alpha
+        with np.errstate(all="ignore"):
+            straight = values * (full / np.where(alpha > 0, alpha, full))[..., None]
+            straight = np.minimum(straight + 0.5, full) if full > 1 else straight
+            values = straight.astype(values.dtype)
+    return raster._replace(values=values, alpha=alpha)
 
 
-def _as_intensities(page: Any, values: Array) -> Array:
-    """Undo the ways of storing in which a larger number does not mean more light."""
-    if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
-        colors = page.colormap.T
-        colors = colors >> 8 if colors.max() > 255 else colors
-        return np.asarray(colors.astype(np.uint8).take(values[..., 0], axis=0))
-    if page.photometric == PHOTOMETRIC.CIELAB:
-        unsigned = values.astype(f"u{values.itemsize}")
-        unsigned[..., 1:3] ^= 1 << (8 * values.itemsize - 1)
-        return unsigned
-    if values.dtype.kind not in "ub":
-        return values
-    brightest = 2 ** int(np.max(page.bitspersample)) - 1
-    if brightest < 255:
-        values, brightest = (values.astype(np.uint16) * 255 // brightest).astype(np.uint8), 255
-    is_inverted = (
-        page.photometric == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in page.tags
+def _as_shown(raster: Raster, page: Any, threads: int) -> Raster:
+    """Apply what the file says about its colours."""
+    stored, nodata = raster.values, raster.nodata
+    is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
+    if nodata is not None and (page.iccprofile or not is_plain):  # The numbers will change.
+        with np.errstate(over="ignore"):
+            is_nodata = (stored == nodata).all(axis=-1)
+        missing = is_nodata if raster.missing is None else is_nodata | raster.missing
+        raster = raster._replace(missing=missing, nodata=None)
+
+    values, top = _intensities(page, stored)
+    if not (space := _COLOR_SPACES.get((page.photometric, values.shape[-1]))):
+        return raster._replace(values=values)
+    values, white = as_seen(values, space, page.iccprofile, threads, top)
+    # Instruments and maps also call three bands RGB.
+    is_picture = page.iccprofile or page.photometric != PHOTOMETRIC.RGB
+    return raster._replace(
+        values=values, white=white if is_picture and not raster.geometry.geotags else None
     )
-    return brightest - values if is_inverted else values
+
+
+def _intensities(page: Any, values: Array) -> tuple[Array, int | None]:
+    """Values in which a larger number is more light, and the largest that can be stored."""
+    kind = values.dtype.kind
+    # tifffile has already widened samples of unequal depth.
+    bits = page.bitspersample if isinstance(page.bitspersample, int) else 8
+    top = 2**bits - 1 if kind in "ub" else None
+    values = values.view(np.uint8) if kind == "b" else values
+    if page.photometric == PHOTOMETRIC.CIELAB:
+        values = values.astype(f"u{values.itemsize}")
+        values[..., 1:3] ^= 1 << (8 * values.itemsize - 1)
+    elif page.parent.is_imagej or page.parent.is_ome:
+        pass  # Their lookup tables only draw what was measured.
+    elif page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None and bits <= 8:
+        colors = page.colormap.T
+        colors = (colors >> 8 if colors.max() > 255 else colors).astype(np.uint8)
+        colors = colors[:, :1] if (colors == colors[:, :1]).all() else colors
+        return colors[values[..., 0]], None
+    elif page.photometric == PHOTOMETRIC.MINISWHITE and "PhotometricInterpretation" in page.tags:
+        np.subtract(top or (1 if kind == "f" else -1), values, out=values)
+    return values, top

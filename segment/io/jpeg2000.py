@@ -1,0 +1,64 @@
+"""JPEG 2000, in which many satellite images and orthophotos come."""
+
+import io
+import struct
+from pathlib import Path
+
+import imagecodecs
+import numpy as np
+import tifffile
+
+from segment.errors import InputError
+from segment.io.maps import geotags_of, map_geometry
+from segment.io.profiles import as_seen
+from segment.io.raster import (
+    TRUNCATED,
+    GeoTags,
+    Raster,
+    Reading,
+    check_size,
+    looks_like_alpha,
+    split_alpha,
+)
+
+_CODESTREAM = b"\xff\x4f\xff\x51"
+_GEOTIFF_BOX = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
+_LEAST_TILE_BYTES = 14
+
+
+def read_jpeg2000(path: Path, reading: Reading) -> Raster:
+    data = path.read_bytes()
+    start = 0 if data.startswith(_CODESTREAM) else data.find(b"jp2c" + _CODESTREAM) + 4
+    start = start if data.startswith(_CODESTREAM, start) else data.find(_CODESTREAM)
+    if start < 0 or data.find(b"\xff\xd9", start) < 0:
+        raise InputError(TRUNCATED)
+    right, bottom, left, top, tile_width, tile_height, _, _, bands, depth = struct.unpack_from(
+        ">8IHB", data, start + 8
+    )
+    height, width = bottom - top, right - left
+    check_size((height, width), reading.max_pixels, bands)
+    if (height // tile_height) * (width // tile_width) * _LEAST_TILE_BYTES > len(data):
+        raise InputError(TRUNCATED)  # The decoder would reserve memory for every tile.
+    values = np.atleast_3d(
+        imagecodecs.jpeg2k_decode(data, planar=False, numthreads=reading.threads)
+    )
+
+    alpha, white = None, None
+    # Writers call any fourth band alpha, so the file's word counts for nothing.
+    if values.shape[2] in (2, 4) and reading.alpha is None and looks_like_alpha(values[..., -1]):
+        values, alpha = split_alpha(values)
+    geometry = map_geometry(_geotags(data), path)
+    if values.shape[2] == 3 and depth < 16 and not (geometry.geotags or reading.as_stored):
+        values, white = as_seen(values, "rgb", None, reading.threads, 2 ** (depth + 1) - 1)
+    style = data.find(b"\xff\x52", start + 4 + int.from_bytes(data[start + 4 : start + 6]))
+    is_lossy = data[style + 13] == 0  # The irreversible wavelet
+    return Raster(values, alpha, white=white, geometry=geometry, is_lossy=is_lossy)
+
+
+def _geotags(data: bytes) -> GeoTags:
+    """GeoJP2 keeps them in a GeoTIFF of one pixel."""
+    if (start := data.find(_GEOTIFF_BOX)) < 0:
+        return ()
+    end = start - 4 + int.from_bytes(data[start - 4 : start])
+    with tifffile.TiffFile(io.BytesIO(data[start + len(_GEOTIFF_BOX) : end])) as file:
+        return geotags_of(file.pages.first)

@@ -1,0 +1,171 @@
+"""Picture files: by Pillow, but for the depths and tags that it would lose."""
+
+import io
+import re
+import struct
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import imagecodecs
+import numpy as np
+from PIL import Image
+
+from segment.arrays import Array
+from segment.errors import InputError
+from segment.io.pillow import ORIENTATION, from_pillow, lifted, open_picture, picture
+from segment.io.profiles import spread
+from segment.io.raster import TRUNCATED, Raster, Reading, check_size, note_other_frames, upright
+
+_HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_PNM_HEADER = rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s"
+
+
+def read_photo(path: Path, head: bytes, reading: Reading) -> tuple[Raster, bool]:
+    """Read the first frame of a file that starts with `head`, and say if it had to be turned."""
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
+        return _heif(path, reading), False
+    if head.startswith(b"\x89PNG"):
+        return _png(path.read_bytes(), reading)
+    if head.startswith(b"\xff\xd8") and (position := _unusual_jpeg_precision(path)):
+        return _deep_jpeg(path.read_bytes(), position, reading)
+    if head.startswith(b"P") and (header := re.match(_PNM_HEADER, head)) and header[4] != b"255":
+        return _pnm(path, header, reading), False
+    with open_picture(path, reading) as image:
+        if image.format == "AVIF":
+            raster = _avif(image, path.read_bytes(), reading)
+        else:
+            raster = from_pillow(image, reading)
+        if image.format == "WEBP":
+            with path.open("rb") as file:
+                raster = raster._replace(is_lossy=_is_lossy_webp(file))
+        return raster, _orientation(image) != 1
+
+
+def _orientation(image: Image.Image) -> object:
+    return Image.Image.getexif(image).get(ORIENTATION, 1)  # PNG's own method decodes the pixels.
+
+
+def _finish(values: Array, image: Image.Image, reading: Reading, top: int | None = None) -> Raster:
+    values = upright(np.atleast_3d(values), _orientation(image))
+    has_alpha = values.shape[2] in (2, 4) and image.mode != "CMYK"
+    return picture(values, has_alpha, image.info, reading, top)
+
+
+def _png(data: bytes, reading: Reading) -> tuple[Raster, bool]:
+    from PIL import PngImagePlugin
+
+    chunks = _png_chunks(data)
+    with lifted(PngImagePlugin, "MAX_TEXT_CHUNK", PngImagePlugin.MAX_TEXT_MEMORY):
+        image = open_picture(io.BytesIO(data), reading)
+        if b"eXIf" in chunks:  # It may follow the pixels, where opening does not look.
+            image.info["exif"] = bytes(chunks[b"eXIf"])
+        if reading.as_stored and image.mode == "P":
+            return from_pillow(image, reading), _orientation(image) != 1
+    if len(chunks.get(b"cICP", b"")) == 4:
+        image.info |= {"cicp": tuple(chunks[b"cICP"]), "icc_profile": None}
+    values = np.atleast_3d(imagecodecs.png_decode(data))
+    if reading.as_stored and (bits := chunks[b"IHDR"][8]) < 8:
+        values[..., 0] >>= 8 - bits
+    return _finish(values, image, reading), _orientation(image) != 1
+
+
+def _png_chunks(data: bytes) -> dict[bytes, memoryview]:
+    """Damage must be found here: the decoder never frees the pixels of a file that it gives up."""
+    chunks: dict[bytes, memoryview] = {}
+    rest = memoryview(data)[8:]
+    while b"IEND" not in chunks:
+        end = 8 + int.from_bytes(rest[:4])
+        if end + 4 > len(rest):
+            raise InputError(TRUNCATED)
+        kind = bytes(rest[4:8])
+        is_whole = zlib.crc32(rest[4:end]) == int.from_bytes(rest[end : end + 4])
+        if not kind.isalpha() or (kind == b"IDAT" and not is_whole):
+            raise ValueError("a checksum is wrong")
+        chunks.setdefault(kind, rest[8:end])
+        rest = rest[end + 4 :]
+    return chunks
+
+
+def _avif(image: Image.Image, data: bytes, reading: Reading) -> Raster:
+    boxes = data.partition(b"mdat")[0]
+    if len(codes := boxes.partition(b"colrnclx")[2][:4]) == 4:
+        image.info["cicp"] = struct.unpack(">HH", codes)
+    configuration = data.partition(b"av1C")[2][:3]
+    if len(configuration) < 3 or not configuration[2] & 0x40:
+        return from_pillow(image, reading)
+    bits = 12 if configuration[2] & 0x20 else 10
+    values = _sixteen_bits(imagecodecs.avif_decode(data, index=0), bits, reading)
+    return _finish(values, image, reading)._replace(is_lossy=True)
+
+
+def _heif(path: Path, reading: Reading) -> Raster:
+    if not find_spec("pillow_heif"):
+        raise InputError("reading HEIC needs the heif extra: pip install pillow-heif")
+    import pillow_heif
+
+    # It decodes upright.
+    file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
+    check_size(file.size[::-1], reading.max_pixels)
+    if len(file) > 1:
+        note_other_frames()
+    values = np.atleast_3d(np.array(file))[:, : file.size[0]]
+    values = _sixteen_bits(values, file.info["bit_depth"], reading)
+    return picture(values, file.has_alpha, file.info, reading)._replace(is_lossy=True)
+
+
+def _sixteen_bits(values: Array, bits: int, reading: Reading) -> Array:
+    return values if bits <= 8 or reading.as_stored else spread(values, 2**bits - 1, np.uint16)
+
+
+def _unusual_jpeg_precision(path: Path) -> int | None:
+    """Where the file states its bits per sample, unless they are 8."""
+    with path.open("rb") as file:
+        position = 2
+        while file.seek(position) and len(start := file.read(5)) == 5 and start[0] == 0xFF:
+            if start[1] in _JPEG_FRAMES:
+                return None if start[4] == 8 else position + 4
+            position += 1 if start[1] == 0xFF else 2 + int.from_bytes(start[2:4])
+    return None
+
+
+def _deep_jpeg(data: bytes, position: int, reading: Reading) -> tuple[Raster, bool]:
+    if data.find(b"\xff\xd9", position) < 0:
+        raise InputError(TRUNCATED)
+    # Pillow reads the size and the tags, but only of what claims to have 8 bits.
+    image = open_picture(io.BytesIO(data[:position] + b"\x08" + data[position + 1 :]), reading)
+    raster = _finish(imagecodecs.jpeg8_decode(data), image, reading, 2 ** data[position] - 1)
+    is_lossless = data[position - 3] & 3 == 3
+    return raster._replace(is_lossy=not is_lossless), _orientation(image) != 1
+
+
+def _pnm(path: Path, header: re.Match[bytes], reading: Reading) -> Raster:
+    """Pillow would scale the values, and cut colours to 8 bits."""
+    kind, width, height, top = map(int, header.groups())
+    check_size((height, width), reading.max_pixels)
+    if not 0 < top < 65536:
+        raise ValueError(f"its maximum is {top}")
+    count = height * width * (3 if kind in (3, 6) else 1)
+    dtype = np.dtype(np.uint16 if top > 255 else np.uint8)
+    body = path.read_bytes()[header.end() :]
+    values: Any
+    if kind in (2, 3):
+        words = re.sub(rb"#[^\r\n]*", b"", body).split()
+        values = np.fromiter(map(int, words[:count]), dtype)
+    else:
+        values = np.frombuffer(
+            body, dtype.newbyteorder(">"), min(count, len(body) // dtype.itemsize)
+        )
+    if len(values) < count:
+        raise InputError(TRUNCATED)
+    return picture(values.astype(dtype).reshape(height, width, -1), False, {}, reading, top)
+
+
+def _is_lossy_webp(file: BinaryIO) -> bool:
+    file.seek(12)
+    while (start := file.read(8)) and start[:4] not in (b"VP8 ", b"VP8L"):
+        length = 16 if start[:4] == b"ANMF" else int.from_bytes(start[4:], "little")
+        file.seek(length + length % 2, io.SEEK_CUR)
+    return start[:4] == b"VP8 "

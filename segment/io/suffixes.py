@@ -1,0 +1,17 @@
+"""Which file names are images'. What a file holds is decided from its content."""
+
+from pathlib import PurePath
+
+_SUFFIXES = tuple(
+    ".avif .bmp .btf .gif .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo "
+    ".nii .nii.gz .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
+)
+
+
+def is_image_name(name: str) -> bool:
+    return name.lower().endswith(_SUFFIXES)
+
+
+def stem_of(name: str) -> str:
+    """The name without its suffix, which has two parts in brain.nii.gz."""
+    return PurePath(name[:-3] if name.lower().endswith(".nii.gz") else name).stem
