@@ -11,28 +11,35 @@ from segment.errors import InputError, SegmentError
 from segment.io.maps import map_geometry
 from segment.io.photos import read_photo
 from segment.io.pillow import from_pillow
-from segment.io.raster import RAW_PHOTO, Raster, Reading
+from segment.io.raster import RAW_PHOTO, TRUNCATED, Raster, Reading
+from segment.io.suffixes import is_image_name
 
 __all__ = ["from_pillow", "read_image"]
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
+_DICOM = "DICOM is not read; convert it to NIfTI, as dcm2niix does"
 _HEAD_BYTES = 4096
+_GZIP_MAGIC = b"\x1f\x8b"
 _TIFF_MAGIC = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
 _JPEG2000_MAGIC = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
 _RAW_MAGIC = b"II*\0\x10\0\0\0CR", b"\0\0\0\x18ftypcrx", b"IIRO", b"IIRS", b"IIU\0", b"FUJIFILM"
 
 
 def read_image(path: Path, reading: Reading) -> Raster:
-    """Read a file. Of an animation, that is the first frame."""
+    """Read a file, or a folder of slices. Of an animation, that is the first frame."""
     try:
+        if path.is_dir():
+            return _read_folder(path, reading)
         return _with_mask_file(_read_file(path, reading), path, reading)
     except (SegmentError, MemoryError, Warning):
         raise
     except UnidentifiedImageError:
         raise InputError(
-            "not a JPEG, PNG, WebP, AVIF, HEIC, GIF, BMP, PNM, JPEG 2000 or TIFF image"
+            "not a JPEG, PNG, WebP, AVIF, HEIC, GIF, BMP, PNM, JPEG 2000, TIFF or NIfTI image"
         ) from None
+    except EOFError:
+        raise InputError(TRUNCATED) from None
     except Exception as error:  # Decoders report a damaged file with every kind of exception.
         cause, detail = getattr(error, "strerror", None), " ".join(str(error).split())[:200]
         raise InputError(cause or f"the image is damaged ({detail}); export it again") from error
@@ -52,8 +59,28 @@ def _read_file(path: Path, reading: Reading) -> Raster:
         from segment.io.jpeg2000 import read_jpeg2000
 
         return read_jpeg2000(path, reading)
+    if _is_dicom(head):
+        raise InputError(_DICOM)
+    if head.startswith(_GZIP_MAGIC) or b"n+1\0" in head[344:348] or b"n+2\0" in head[4:8]:
+        from segment.io.nifti import read_nifti
+
+        return read_nifti(path, head.startswith(_GZIP_MAGIC), reading)
     raster, is_turned = read_photo(path, head, reading)
     return raster if is_turned else raster._replace(geometry=map_geometry((), path))
+
+
+def _read_folder(folder: Path, reading: Reading) -> Raster:
+    from segment.io.slices import read_slices
+
+    files = [path for path in folder.iterdir() if path.name[0] != "." and not path.is_dir()]
+    if images := [path for path in files if is_image_name(path.name)]:
+        return read_slices(images, reading, read_image)
+    is_dicom = any(path.is_file() and _is_dicom(_head(path)) for path in files)
+    raise InputError(_DICOM if is_dicom else "the folder has no images")
+
+
+def _is_dicom(head: bytes) -> bool:
+    return head[128:132] == b"DICM"
 
 
 def _head(path: Path) -> bytes:

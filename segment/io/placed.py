@@ -1,33 +1,129 @@
-"""Label files that other programs lay exactly over the input."""
+"""Label files and stacks that other programs lay exactly over the input."""
 
+import re
+from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
 
 from segment.arrays import Array
+from segment.io.maps import NODATA_CODE, world_numbers
 from segment.io.raster import Geometry
-from segment.io.writing import Writer
+from segment.io.writing import Writer, text_writer
+
+_MOST_CLASSIC_BYTES = 2**32 - 2**26  # Beyond this it takes BigTIFF, which ImageJ's format lacks.
+_IMAGEJ_SPACINGS = 1e-6, 1e6  # What TIFF's fractions hold with enough digits
 
 
 def placed_labels(labels: Array, geometry: Geometry, palette: Array) -> dict[str, Writer]:
     """A writer for each such file, by name; there are none for an ordinary photo."""
-    if not geometry.geotags:
+    if geometry.axes == "yx" and not (geometry.geotags or geometry.spacing or geometry.nifti):
         return {}
-    return {"labels.tif": partial(_write_geotiff, labels, geometry)}
-
-
-def _write_geotiff(labels: Array, geometry: Geometry, file: BinaryIO) -> None:
-    import tifffile
-
-    nodata = 42113, 2, 0, "0"
-    tags = [(*tag, True) for tag in (*geometry.geotags, nodata)]
-    tifffile.imwrite(file, labels, compression="zlib", metadata=None, extratags=tags)
+    write = partial(write_stack, values=labels, geometry=geometry, palette=palette)
+    files: dict[str, Writer] = {f"labels{stack_suffix(geometry)}": write}
+    if geometry.has_world_file and (numbers := world_numbers(geometry.geotags)):
+        # This suffix serves labels.png as well.
+        files["labels.wld"] = text_writer("".join(f"{number!r}\n" for number in numbers))
+    return files
 
 
 def stack_suffix(geometry: Geometry) -> str:
-    return ".tif"
+    return ".nii.gz" if geometry.nifti else ".tif"
 
 
-def write_stack(file: BinaryIO, values: Array, geometry: Geometry) -> None:
+def write_stack(
+    file: BinaryIO, values: Array, geometry: Geometry, palette: Array | None = None
+) -> None:
+    """`values` has the geometry's axes, and may have a last one of channels.
+
+    A boolean mask is written as 0 and 255. With a `palette`, the values are ids and 0 is no data.
+    """
+    if values.dtype == bool:
+        values = values.view(np.uint8) * np.uint8(255)
+    if palette is not None:
+        values = values.astype(np.min_scalar_type(len(palette) - 1), copy=False)
+    values = values[..., None] if values.ndim == len(geometry.axes) else values
+    if geometry.nifti:
+        from segment.io.nifti import write_nifti
+
+        write_nifti(file, values, geometry, palette is not None)
+    else:
+        _write_tiff(file, values, geometry, palette)
+
+
+def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Array | None) -> None:
     import tifffile
 
-    tifffile.imwrite(file, values)
+    *outer, height, width, channels = values.shape
+    axes = geometry.axes[:-2].upper() + "CYX"
+    is_big = values.nbytes > _MOST_CLASSIC_BYTES
+    low, high = _IMAGEJ_SPACINGS
+    has_usual_spacing = all(low < size < high for size in geometry.spacing or ())
+    tags = list(geometry.geotags)
+    options: dict[str, Any] = {"shape": (*outer, channels, height, width)}
+    if geometry.geotags and not outer:
+        options["metadata"] = None
+        if channels > 1:
+            options |= {"shape": (channels, height, width), "planarconfig": "separate"}
+    elif values.dtype.char in "BHf" and has_usual_spacing and not is_big:
+        # Without an axis of samples, tifffile would take a width of 1 for it.
+        options |= {"shape": (*options["shape"], 1), **_imagej(f"{axes}S", geometry)}
+    else:
+        options |= _ome(axes, geometry)
+    if palette is not None:
+        tags += [(NODATA_CODE, 2, 0, "0")] if geometry.geotags else []
+        if values.itemsize <= 2:
+            options |= _colors(palette, values.dtype, options)
+    tifffile.imwrite(
+        file,
+        _planes(values) if "planarconfig" not in options else np.moveaxis(values, -1, 0),
+        dtype=values.dtype,
+        bigtiff=is_big,
+        compression="zlib",
+        compressionargs={"level": 1},
+        extratags=[(*tag, True) for tag in tags],
+        **{"photometric": "minisblack", "ome": False, **options},
+    )
+
+
+def _planes(values: Array) -> Iterator[Array]:
+    for index in np.ndindex(values.shape[:-3]):
+        yield from np.moveaxis(values[index], -1, 0)
+
+
+def _imagej(axes: str, geometry: Geometry) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"axes": axes}
+    options = {"imagej": True, "metadata": metadata}
+    if geometry.spacing:
+        *depth, height, width = geometry.spacing
+        options["resolution"] = 1 / width, 1 / height
+        metadata |= {"spacing": depth[0]} if depth else {}
+        unit = "micron" if geometry.unit == "µm" else geometry.unit or "pixel"
+        metadata["unit"] = re.sub(r"[^ -~]", lambda match: f"\\u{ord(match[0]):04X}", unit)
+    if geometry.interval:
+        metadata["finterval"] = geometry.interval
+    return options
+
+
+def _ome(axes: str, geometry: Geometry) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"axes": axes}
+    for axis, size in zip("XYZ", reversed(geometry.spacing or ()), strict=False):
+        metadata[f"PhysicalSize{axis}"] = size
+        metadata[f"PhysicalSize{axis}Unit"] = geometry.unit or "pixel"
+    if geometry.interval:
+        metadata["TimeIncrement"] = geometry.interval
+    return {"ome": True, "metadata": metadata}
+
+
+def _colors(palette: Array, dtype: np.dtype[Any], options: dict[str, Any]) -> dict[str, Any]:
+    table = np.zeros((3, 256**dtype.itemsize), np.uint16)
+    table[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
+    if dtype.itemsize == 1 or "imagej" not in options:
+        return {"photometric": "palette", "colormap": table}
+    # ImageJ has 256 colours at any depth, which it spreads from its min to its max.
+    last = len(palette) - 1
+    return {
+        "colormap": table[:, np.linspace(0, last, 256).round().astype(int)],
+        "metadata": options["metadata"] | {"min": 0, "max": last},
+    }

@@ -1,0 +1,100 @@
+"""Reading and writing NIfTI, a plane at a time so that a volume is never held twice."""
+
+import gzip
+import math
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from nibabel import Nifti1Header, Nifti2Header
+
+from segment.arrays import Array
+from segment.errors import InputError
+from segment.io.raster import TRUNCATED, Geometry, Raster, Reading, check_size
+from segment.io.units import Measure, calibrated
+
+_HEADERS: dict[int, Any] = {348: Nifti1Header, 540: Nifti2Header}  # By their length
+_GEOMETRY_FIELDS = (
+    "dim pixdim xyzt_units toffset qform_code sform_code srow_x srow_y srow_z "
+    "quatern_b quatern_c quatern_d qoffset_x qoffset_y qoffset_z"
+).split()
+_LENGTHS, _TIMES = {1: "m", 2: "mm", 3: "µm"}, {8: "s", 16: "ms", 24: "µs"}
+
+
+def read_nifti(path: Path, is_compressed: bool, reading: Reading) -> Raster:
+    with gzip.open(path) if is_compressed else path.open("rb") as file:
+        header = _header(file.read(max(_HEADERS)))
+        nx, ny, nz, nt, *more = sides = (*header.get_data_shape(), 1, 1, 1)
+        sizes = {"t": nt, "z": nz, "y": ny, "x": nx}
+        axes = "".join(axis for axis in sizes if sizes[axis] != 1 or axis in "yx")
+        shape = tuple(sizes[axis] for axis in axes)
+        stored = header.get_data_dtype()
+        samples = len(stored.names or "1")  # Colours are records of three or four bytes.
+        stored = np.dtype(np.uint8) if stored.names else stored
+        check_size(shape if min(sides) > 0 else (0,), reading.max_pixels, math.prod(more) * samples)
+
+        slope, offset = header.get_slope_inter()
+        is_scaled = samples == 1 and (slope, offset) not in ((None, None), (1, 0))
+        dtype = np.result_type(stored, np.float32) if is_scaled else stored.newbyteorder("=")
+        values = np.empty((nt * nz, ny, nx, math.prod(more), samples), dtype)
+        file.seek(max(header.get_data_offset(), header.single_vox_offset))
+        for channel in np.moveaxis(values, 3, 0):
+            for plane in channel:
+                data = file.read(plane.size * stored.itemsize)
+                if len(data) < plane.size * stored.itemsize:
+                    raise InputError(TRUNCATED)
+                numbers = np.frombuffer(data, stored).reshape(plane.shape)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    plane[...] = numbers * np.float64(slope) + offset if is_scaled else numbers
+        file.read(1)  # At its end, gzip checks the checksum.
+    geometry = Geometry(axes, nifti=_only_geometry(header).binaryblock)
+    geometry = calibrated(geometry, _steps(header), reading.as_stored)
+    return Raster(values.reshape(*shape, -1), geometry=geometry)
+
+
+def write_nifti(file: BinaryIO, values: Array, geometry: Geometry, is_labels: bool) -> None:
+    """`values` has a last axis of channels, which NIfTI holds in its fifth."""
+    header = _header(geometry.nifti or b"")
+    if values.shape[-1] > 1:
+        pixdim = header["pixdim"].copy()
+        header.set_data_shape((*(*header.get_data_shape(), 1, 1, 1)[:4], values.shape[-1]))
+        header["pixdim"][:5] = pixdim[:5]
+    header.set_intent("label" if is_labels else "vector" if values.shape[-1] > 1 else "none")
+    header.set_data_dtype(values.dtype)
+    header.set_slope_inter(1, 0)
+    with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+        header.write_to(stream)
+        for channel in np.moveaxis(values, -1, 0):
+            for index in np.ndindex(channel.shape[:-2]):
+                stream.write(channel[index].tobytes())
+
+
+def _header(start: bytes) -> Any:
+    """Without its extensions, and without nibabel's repairs, which it prints."""
+    for length, kind in _HEADERS.items():
+        if start[:4] in (length.to_bytes(4, "little"), length.to_bytes(4, "big")):
+            if len(start) < length:
+                raise InputError(TRUNCATED)
+            header = kind(start[:length], check=False)
+            if header["magic"].item() == kind.single_magic:
+                return header
+    raise InputError("not a .nii or .nii.gz file; unpack it, or convert it to one")
+
+
+def _only_geometry(header: Any) -> Any:
+    """The other fields may describe the patient."""
+    clean = type(header)()
+    for field in _GEOMETRY_FIELDS:
+        clean[field] = header[field]
+    clean["dim"][0], clean["dim"][5:] = min(header["dim"][0], 4), 1
+    return clean
+
+
+def _steps(header: Any) -> dict[str, Measure]:
+    code = int(header["xyzt_units"])
+    # The spaces that an affine can name are all in millimetres.
+    is_placed = header["qform_code"] > 0 or header["sform_code"] > 0
+    length = _LENGTHS.get(code & 0o7, "mm" if is_placed else None)
+    units = length, length, length, _TIMES.get(code & 0o70)
+    sizes = (abs(float(str(size))) for size in header["pixdim"][1:5])  # 0.7, not 0.699999988
+    return dict(zip("xyzt", zip(sizes, units, strict=True), strict=True))
