@@ -1,14 +1,15 @@
 """From samples and options to the best run: starts, restarts and the choice of k."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
 from segment.cluster.assign.assignment import Assignment
 from segment.cluster.assign.residuals import summed_residuals
-from segment.cluster.criterion import CRITERION, completed_likelihood
+from segment.cluster.criterion import CRITERION, Judge
 from segment.cluster.lloyd import Step, lloyd
 from segment.cluster.samples.samples import Samples
 from segment.cluster.starts.coreset import draw_coreset
@@ -79,13 +80,11 @@ def _best_count(
 ) -> Run:
     """Each candidate is just what asking for its k would give."""
     options = replace(options, rng=seed_of(options.rng))
-    judged = draw_coreset(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng))
+    judge = Judge(draw_coreset(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng)))
     candidates: dict[int, tuple[float, Run]] = {}
     for k in AUTO_CLUSTERS:
         run = _best_start(samples, replace(options, n_clusters=k), order, None)[0]
-        candidates.setdefault(
-            len(run.kept), (completed_likelihood(judged, run.centers[run.kept]), run)
-        )
+        candidates.setdefault(len(run.kept), (judge.score(run.centers[run.kept]), run))
         if len(run.kept) < k:
             break
     chosen = max(candidates, key=lambda k: candidates[k][0])
@@ -98,16 +97,18 @@ def _best_count(
 def _best_start(
     samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
 ) -> tuple[Run, Array | None]:
+    is_random = isinstance(options.init, str) and options.init not in REPEATABLE
+    n_starts = options.n_init if is_random else 1
     starts = _starts(samples, options, order)
     rules = options.max_iter, options.tol, options.empty != "keep"
     most_steps, progress = options.max_iter + 1, listener().progress
     best = labels = None
-    for index, start in enumerate(starts):
+    for index, start in zip(range(n_starts), starts, strict=False):
         labels = assignment = None  # Only one set of labels is held at a time: they can be large.
         assignment = Assignment(samples, len(start))
         steps: list[Step] = []
         for step in lloyd(assignment, start, *rules):
-            progress(f"k={len(start)}", index * most_steps + len(steps), len(starts) * most_steps)
+            progress(f"k={len(start)}", index * most_steps + len(steps), n_starts * most_steps)
             steps.append(step)
         run = _summarise(assignment, steps, may_drop=isinstance(options.init, str))
         if observe:
@@ -118,15 +119,13 @@ def _best_start(
     return best, labels
 
 
-def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> list[Floats]:
+def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> Iterator[Floats]:
+    """Each is drawn only when it is wanted."""
     if not isinstance(options.init, str):
-        return [_given_centers(samples, options)]
+        return iter([_given_centers(samples, options)])
     k = int(options.n_clusters or DEFAULT_CLUSTERS)
     starter = Starter(samples, order, k, np.random.default_rng(options.rng))
-    return [
-        starter.start(options.init)
-        for _ in range(1 if options.init in REPEATABLE else options.n_init)
-    ]
+    return map(starter.start, repeat(options.init))
 
 
 def _summarise(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> Run:
