@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
 
+from segment.cores import core_count
 from segment.errors import OptionError
 
 if TYPE_CHECKING:
@@ -88,10 +88,7 @@ def thread_count(threads: int | None) -> int:
     """`threads`, or else the number of cores that this process may use."""
     if threads is not None:
         require_whole("threads", threads, 1)
-        return min(int(threads), MAX_THREADS)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return min(int(threads or core_count()), MAX_THREADS)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -23,12 +23,17 @@ def attempt(function: Callable[..., Value], *arguments: Any) -> Outcome[Value]:
     try:
         with listening(listener()._replace(notice=notices.append)):
             return Outcome(function(*arguments), notices)
-    except SegmentError as error:
-        return Outcome(error, notices)
-    except MemoryError:
-        return Outcome(
-            SegmentError("not enough memory; try fewer --jobs or a smaller image"), notices
-        )
+    except Exception as error:
+        return Outcome(as_failure(error), notices)
+
+
+def as_failure(error: Exception) -> SegmentError:
+    """Any exception as one line, in a type that can be sent between processes."""
+    if isinstance(error, SegmentError):
+        return error
+    if isinstance(error, MemoryError):
+        return SegmentError("not enough memory; try a smaller input, or fewer --jobs")
+    return SegmentError(str(error) if isinstance(error, OSError) else f"unexpected {error!r}")
 
 
 def run_in_order(

@@ -315,8 +315,7 @@ def test_an_unwritable_package_uses_the_users_cache_and_reads_its_own(copy, tmp_
     assert [script(**copy), script(**copy)] == [COLD, WARM]
     beside.unlink()
     (tmp_path / "user").rename(beside)
-    for lock in list(beside.rglob("*.lock")):
-        lock.unlink()
+    for lock in [code.with_suffix(".lock") for code in beside.rglob("*.bin")]:
         lock.symlink_to("no/such/folder")
         lock.parent.chmod(0o555)
     assert script(**copy) == WARM

@@ -8,7 +8,7 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "segment"
 LAYERS = [
-    "__init__ arrays errors keywords notices options tasks threads version",
+    "__init__ arrays cores errors keywords locks notices options tasks threads version",
     "jit",
     "cluster io",
     "data",

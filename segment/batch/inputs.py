@@ -1,6 +1,7 @@
 """Finding the images that a command names, and a result folder for each."""
 
 import os
+import stat
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
@@ -29,7 +30,7 @@ def find_images(paths: Sequence[Path]) -> tuple[list[Input], list[InputError]]:
     found: dict[str, Input] = {}
     problems: list[InputError] = []
     for path in paths:
-        if path.is_dir():
+        if is_folder(path):
             name = Path(os.path.normpath(path.absolute())).name
             images = list(images_below(path, problems))
             inputs = [Input(file, name / file.relative_to(path).with_suffix("")) for file in images]
@@ -64,7 +65,7 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
         for name in sorted(names):
             path = Path(parent, name)
             is_image = not name.startswith(".") and path.suffix.lower() in IMAGE_SUFFIXES
-            if is_image and path not in saved:
+            if is_image and path not in saved and not _is_special(path):
                 yield path
 
 
@@ -75,22 +76,40 @@ def result_folders(
     # Names are compared as a file system that ignores case would.
     taken = {str(parent).casefold() for item in inputs for parent in item.place.parents}
     read = chain((item.path for item in inputs), others)
-    holding_inputs = {parent for path in read for parent in path.resolve().parents}
+    holding_inputs = {parent for path in read for parent in _real(path).parents}
     for item in inputs:
         stem = f"{item.place}{ending}"
         kind = item.path.suffix.lower().replace(".", "-")
         for name in chain([stem, stem + kind], (f"{stem}-{number}" for number in count(2))):
             folder = ResultFolder(root / name, item.path)
-            is_wanted = name.casefold() in taken or folder.path.resolve() in holding_inputs
-            if not is_wanted and (folder.is_own() or _is_free(folder.path)):
+            is_wanted = name.casefold() in taken or _real(folder.path) in holding_inputs
+            # In this order, because another run on this input may fill the folder meanwhile.
+            if not is_wanted and (_is_free(folder.path) or folder.is_own()):
                 taken.add(name.casefold())
                 yield folder.path
                 break
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112, as `Path.is_dir` raises on what it may not look at
+
+
+def _is_special(path: Path) -> bool:
+    """Reading a pipe or a device could wait for ever."""
+    try:
+        return not stat.S_ISREG(path.stat().st_mode)
+    except OSError:  # Reading it will say what is wrong.
+        return False
+
+
+def _real(path: Path) -> Path:
+    """`Path.resolve` would raise on a link that loops."""
+    return Path(os.path.realpath(path))
 
 
 def _is_free(path: Path) -> bool:
     """A manifest would hide a folder's images from later runs, so those folders are left alone."""
     if not os.path.lexists(path):
         return True
-    is_plain = path.is_dir() and not (path / MANIFEST).exists()
+    is_plain = is_folder(path) and not os.path.lexists(path / MANIFEST)
     return is_plain and not any(file.suffix.lower() in IMAGE_SUFFIXES for file in path.rglob("*"))

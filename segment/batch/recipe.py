@@ -86,13 +86,16 @@ class Recipe:
             function = self.method.load()
         return function(reading.result(), options)
 
-    def save(self, result: Segmentation, folder: ResultFolder) -> dict[str, Any]:
-        from segment.result.files import save_result
-
-        return save_result(result, folder, self.outputs, self.settings())
-
     def process(self, source: Path, folder: Path) -> dict[str, Any]:
         """Fill `folder` from `source`, and give the report."""
-        results = ResultFolder(folder, source)
-        report = results.finished_report(self.settings()) if self.resume else None
-        return report or self.save(self.segment(source), results)
+        report = self.resume and ResultFolder(folder, source).finished_report(self.settings())
+        return report or self.fill(source, folder)[0]
+
+    def fill(self, source: Path, folder: Path) -> tuple[dict[str, Any], Segmentation]:
+        """Do the work in any case, and give the report and the result."""
+        # The input and the mask are stamped before they are read, as they may change during a fit.
+        results, settings = ResultFolder(folder, source), self.settings()
+        result = self.segment(source)
+        from segment.result.files import save_result
+
+        return save_result(result, results, self.outputs, settings), result

@@ -8,7 +8,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from segment.io.writing import csv_writer, remove_left_drafts, write_whole
+from segment.io.writing import csv_writer, write_whole
 
 Rows = list[dict[str, Any]]
 
@@ -66,7 +66,6 @@ class _Table:
         endings = chain([""], (f"-{number}" for number in count(2)))
         paths = (root / f"{self._kind.name}{ending}.csv" for ending in endings)
         path = next(filter(self._is_replaceable, paths))
-        remove_left_drafts(root, path.name)
         self._spool.seek(0)
         columns = sorted(self._columns, key=lambda column: column == "name")
         rows = (

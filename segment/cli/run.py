@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from segment.batch.inputs import find_images, result_folders
+from segment.batch.inputs import find_images, is_folder, result_folders
 from segment.batch.recipe import Recipe
 from segment.cli.console import Console, aligned, announce_compiling, printable, swatch
 from segment.errors import OptionError, SegmentError
-from segment.io.folder import ResultFolder
 from segment.notices import counted, listening
+from segment.tasks import as_failure, run_in_order
 
 _MOST_SWATCHES = 16
 
@@ -34,7 +34,7 @@ class Invocation:
 
             recipe = replace(recipe, model=load_model(model))
         inputs, problems = find_images(self.inputs)
-        is_single = len(inputs) == 1 and not any(map(Path.is_dir, self.inputs)) and not self.dask
+        is_single = len(inputs) == 1 and not any(map(is_folder, self.inputs)) and not self.dask
         if self.show and not is_single:
             raise OptionError("show", "takes one image file; use --figure for several")
         for problem in problems:
@@ -54,14 +54,13 @@ class Invocation:
         try:
             with listening(console.listener._replace(notice=name_and_notify)):
                 if self.show:
-                    result = recipe.segment(source)
-                    report = recipe.save(result, ResultFolder(folder, source))
+                    report, result = recipe.fill(source, folder)
                 else:
                     report = recipe.process(source, folder)
         except OptionError:
             raise
-        except SegmentError as error:
-            raise SegmentError(f"{source}: {error}") from error
+        except Exception as error:
+            raise SegmentError(f"{source}: {as_failure(error)}") from error
         console.close()
         console.result(_json(source, report) if self.as_json else _described(report))
         if report["excluded"]:
@@ -74,7 +73,6 @@ class Invocation:
     def _many(self, console: Console, recipe: Recipe, jobs: list[tuple[Path, Path]]) -> int:
         from segment.batch.summary import Summaries
         from segment.batch.workers import workers_for
-        from segment.tasks import run_in_order
 
         n_done = 0
         with (

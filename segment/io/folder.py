@@ -2,31 +2,39 @@
 
 import json
 import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 from segment.errors import SegmentError
 from segment.io.writing import (
     Writer,
     discard_draft,
     draft_of,
+    lock_of,
     remove_left_drafts,
+    replace_file,
+    sole_writer,
     text_writer,
     write_draft,
-    write_whole,
 )
 from segment.notices import report_progress
 
 MANIFEST = "segment-manifest.json"
+_READ_BYTES = 1 << 20
 
 
-class ResultFolder(NamedTuple):
-    path: Path
-    source: Path | None = None  # None for a result that a program saves
+class ResultFolder:
+    """Make it before reading `source`, so that a change from then on outdates the result."""
+
+    def __init__(self, path: Path, source: Path | None = None) -> None:
+        self.path = path
+        self.source = source  # None for a result that a program saves
+        self._stamp = stamp(source)
 
     def is_own(self) -> bool:
         return self._manifest().get("input") == self._source_name()
@@ -36,11 +44,15 @@ class ResultFolder(NamedTuple):
         return self._manifest().get("input") is not None
 
     def finished_report(self, options: Mapping[str, Any]) -> dict[str, Any] | None:
-        """An earlier run's report, if it had this input and these options, and is all there."""
+        """An earlier run's report, if it had this input and these options, and is as written."""
         manifest = self._manifest()
-        is_same = manifest.get("options") == options and manifest.get("stamp") == stamp(self.source)
-        is_whole = all((self.path / name).is_file() for name in self.listed())
-        return manifest.get("report") if is_same and is_whole else None
+        checksum = manifest.pop("checksum", None)
+        if manifest.get("options") != options or manifest.get("stamp") != self._stamp:
+            return None
+        with suppress(OSError):
+            if checksum == self._checksum(manifest, self.listed()):
+                return manifest.get("report")
+        return None
 
     def write(
         self,
@@ -50,32 +62,54 @@ class ResultFolder(NamedTuple):
         threads: int = 1,
     ) -> None:
         """Replace the last result. It stays as it was unless every new file could be written."""
-        is_new = not self.path.exists()
-        old = set() if is_new else self.listed()
-        for name in () if is_new else files.keys() - old:
-            if os.path.lexists(self.path / name):
-                raise SegmentError(f"{self.path / name} is not ours to replace; move it or use -o")
-        manifest = {"input": self._source_name(), "stamp": stamp(self.source), "options": options}
+        manifest = {"input": self._source_name(), "stamp": self._stamp, "options": options}
         try:
-            if not is_new:
-                for folder in self._folders(old | files.keys()):
-                    remove_left_drafts(folder)
-            self._write_drafts(files, threads)
-            # Listed before they exist, so that a killed run leaves nothing unaccounted for.
-            self._write_manifest({**manifest, "files": sorted(old | files.keys())})
-            for name in files:
-                draft_of(self.path / name).replace(self.path / name)
-            for name in old - files.keys():
-                (self.path / name).unlink(missing_ok=True)
-            self._write_manifest({**manifest, "files": sorted(files), "report": report})
+            with sole_writer(self.path / MANIFEST):
+                self._remove_left_drafts()
+                self._replace(files, manifest, report, threads)
         except OSError as error:
             raise SegmentError(f"cannot write in {self.path}: {error.strerror}") from error
         finally:
+            _remove_if_empty([self.path])
+
+    def _replace(
+        self,
+        files: Mapping[str, Writer],
+        manifest: dict[str, Any],
+        report: Mapping[str, Any],
+        threads: int,
+    ) -> None:
+        if self.source and self.is_commands() and not self.is_own():
+            raise SegmentError(f"another run took {self.path} for another input; run again")
+        old = self.listed()
+        for name in files.keys() - old:
+            if os.path.lexists(self.path / name):
+                raise SegmentError(f"{self.path / name} is not ours to replace; move it or use -o")
+        try:
+            self._write_drafts(files, threads)
+            # Listed before they exist, so that a killed run leaves nothing unaccounted for.
+            self._write_manifest({**manifest, "files": sorted(old | files.keys())})
+            # Stale names go first: through a link, or in other capitals, one may mean a new file.
+            for name in old - files.keys():
+                (self.path / name).unlink(missing_ok=True)
+            for name in files:
+                draft_of(self.path / name).replace(self.path / name)
+            manifest = {**manifest, "files": sorted(files), "report": report}
+            self._write_manifest({**manifest, "checksum": self._checksum(manifest, files)})
+        finally:
             for name in files:
                 discard_draft(self.path / name)
-            for folder in sorted(self._folders(old | files.keys()), reverse=True):
-                with suppress(OSError):  # Only an empty one can go.
-                    folder.rmdir()
+            _remove_if_empty({(self.path / name).parent for name in old | files.keys()})
+
+    def _remove_left_drafts(self) -> None:
+        """In subfolders too, whatever the killed run wrote, unless they are others' results."""
+        remove_left_drafts(self.path)
+        with os.scandir(self.path) as entries:
+            folders = [Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)]
+        for folder in folders:
+            signs = folder / MANIFEST, lock_of(folder / MANIFEST)
+            if not any(map(os.path.lexists, signs)) and remove_left_drafts(folder):
+                _remove_if_empty([folder])
 
     def _write_drafts(self, files: Mapping[str, Writer], threads: int) -> None:
         if threads == 1:
@@ -95,37 +129,53 @@ class ResultFolder(NamedTuple):
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def _folders(self, names: set[str]) -> set[Path]:
-        return {(self.path / name).parent for name in names}
-
     def listed(self) -> set[str]:
-        """A manifest can come from anywhere, so names that lead out of the folder do not count."""
-        names, root = self._manifest().get("files"), self.path.resolve()
+        """The listed files that exist. A manifest can come from anywhere, so none is outside."""
+        names = self._manifest().get("files")
+        if not isinstance(names, list):
+            return set()
+        root = os.path.realpath(self.path)
+        paths = (PurePosixPath(name) for name in names if isinstance(name, str))
         return {
-            name
-            for name in (names if isinstance(names, list) else [])
-            if isinstance(name, str)
-            and ".." not in PurePosixPath(name).parts
-            and (self.path / name).parent.resolve().is_relative_to(root)
+            str(path)
+            for path in paths
+            if not (path.is_absolute() or str(path) == MANIFEST)
+            and not any(part.startswith(".") for part in path.parts)
+            and os.path.isfile(file := self.path / path)  # noqa: PTH113, for names no file can have
+            and Path(os.path.realpath(file.parent)).is_relative_to(root)
         }
+
+    def _checksum(self, manifest: Mapping[str, Any], names: Iterable[str]) -> int:
+        checksum = zlib.crc32(json.dumps(manifest).encode())
+        for name in sorted(names):
+            with (self.path / name).open("rb") as file:
+                while data := file.read(_READ_BYTES):
+                    checksum = zlib.crc32(data, checksum)
+        return checksum
 
     def _source_name(self) -> str | None:
         """Relative, so that it tells nothing of the machine and survives moving both together."""
         if self.source is None:
             return None
-        try:
-            return Path(os.path.relpath(self.source.resolve(), self.path.resolve())).as_posix()
-        except ValueError:  # On another drive
-            return self.source.resolve().as_posix()
+        source = os.path.realpath(self.source)
+        with suppress(ValueError):  # On another drive
+            source = os.path.relpath(source, os.path.realpath(self.path))
+        return Path(source).as_posix()
 
     def _manifest(self) -> dict[str, Any]:
         try:
             return dict(json.loads((self.path / MANIFEST).read_bytes()))
-        except (OSError, ValueError, TypeError):
+        except (OSError, ValueError, TypeError, RecursionError):
             return {}
 
     def _write_manifest(self, manifest: Mapping[str, Any]) -> None:
-        write_whole(self.path / MANIFEST, text_writer(json.dumps(manifest) + "\n"))
+        replace_file(self.path / MANIFEST, text_writer(json.dumps(manifest) + "\n"))
+
+
+def _remove_if_empty(folders: Iterable[Path]) -> None:
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def stamp(path: Path | None) -> list[int]:

@@ -3,11 +3,13 @@
 import csv
 import io
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from segment.errors import SegmentError
+from segment.locks import file_lock
 
 Writer = Callable[[BinaryIO], object]
 
@@ -20,17 +22,36 @@ def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.{os.getpid()}{_DRAFT_SUFFIX}")
 
 
+def lock_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.segment-lock")
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Wait for any other run that writes `path`. Drafts of it are then a killed run's."""
+    with _explained(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with file_lock(lock_of(path)) as is_free:
+        if not is_free:
+            raise SegmentError(f"another run is still writing {path}; end it, or use -o")
+        yield
+
+
 def write_draft(path: Path, write: Writer) -> None:
-    try:
+    with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft_of(path).open("wb") as file:
             write(file)
-    except OSError as error:
-        cause = error.strerror or error
-        raise SegmentError(f"cannot write {path}: {cause}; choose another place with -o") from error
 
 
 def write_whole(path: Path, write: Writer) -> None:
+    with sole_writer(path):
+        remove_left_drafts(path.parent, f".{path.name}.")
+        replace_file(path, write)
+
+
+def replace_file(path: Path, write: Writer) -> None:
+    """For one who is the `sole_writer` already."""
     try:
         write_draft(path, write)
         draft_of(path).replace(path)
@@ -38,15 +59,26 @@ def write_whole(path: Path, write: Writer) -> None:
         discard_draft(path)
 
 
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise SegmentError(f"cannot write {path}: {cause}; choose another place with -o") from error
+
+
 def discard_draft(path: Path) -> None:
     if os.path.lexists(draft := draft_of(path)):
         draft.unlink()
 
 
-def remove_left_drafts(folder: Path, name: str = "*") -> None:
-    """Remove the drafts that a killed run left."""
-    for draft in folder.glob(f".{name}.*{_DRAFT_SUFFIX}"):
+def remove_left_drafts(folder: Path, prefix: str = ".") -> bool:
+    """Remove the drafts that a killed run left, and say whether there were any."""
+    drafts = [path for path in folder.glob(f"*{_DRAFT_SUFFIX}") if path.name.startswith(prefix)]
+    for draft in drafts:
         draft.unlink(missing_ok=True)
+    return bool(drafts)
 
 
 def text_writer(text: str) -> Writer:

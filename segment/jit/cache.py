@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
 from segment.jit.fingerprint import PACKAGE
-from segment.jit.locks import file_lock
+from segment.locks import file_lock
 
 _FOLDER = "segment-kernels"
 _CHECKSUM_BYTES = 32
@@ -40,7 +40,7 @@ def write(key: str, code: bytes) -> None:
             draft.unlink()
 
 
-def claimed(key: str) -> AbstractContextManager[None]:
+def claimed(key: str) -> AbstractContextManager[object]:
     """Wait until no other process is making the code for `key`, and keep them waiting."""
     place = _writable_place(key)
     return file_lock(place.with_suffix(".lock")) if place else nullcontext()

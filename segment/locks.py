@@ -1,0 +1,70 @@
+"""A lock between processes, or threads, that the system frees if its holder dies."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+_PATIENCE_SECONDS = 120  # The holder may have been suspended.
+_POLL_SECONDS = 0.01
+
+if sys.platform == "win32":
+    import msvcrt
+
+    _OPENING = os.O_WRONLY | os.O_CREAT
+
+    def _try_lock(descriptor: int) -> None:
+        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+
+    def _release(descriptor: int, path: Path) -> None:
+        os.close(descriptor)
+        with suppress(OSError):  # It stays if the next holder has opened it.
+            path.unlink()
+
+else:
+    import fcntl
+
+    _OPENING = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+
+    def _try_lock(descriptor: int) -> None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+    def _release(descriptor: int, path: Path) -> None:
+        with suppress(OSError):
+            path.unlink()
+        os.close(descriptor)
+
+
+@contextmanager
+def file_lock(path: Path) -> Iterator[bool]:
+    """Keep others out, if the file system can. Gives False if another holder never let go.
+
+    The file at `path` exists only meanwhile.
+    """
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    with ExitStack() as held:
+        while not (is_free := _take(path, held)) and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
+        yield is_free
+
+
+def _take(path: Path, held: ExitStack) -> bool:
+    try:
+        descriptor = os.open(path, _OPENING, 0o666)
+    except OSError:  # No one can lock here.
+        return True
+    try:
+        _try_lock(descriptor)
+        # The last holder may have removed the file since it was opened.
+        is_taken = os.path.samestat(os.fstat(descriptor), path.stat())
+    except (BlockingIOError, PermissionError, FileNotFoundError):
+        is_taken = False
+    except OSError:  # The file system has no locks.
+        is_taken = True
+    if is_taken:
+        held.callback(_release, descriptor, path)
+    else:
+        os.close(descriptor)
+    return is_taken
