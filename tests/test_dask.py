@@ -155,6 +155,25 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_dies(run, coffee, 
     assert contents("remote") == contents("local")
 
 
+@pytest.mark.parametrize("command", [["in"], ["fit", "in"]])
+def test_losing_every_worker_is_one_line(run, photo, cluster, monkeypatch, command):
+    address, victims = cluster
+    start_watching = workers._WatchedCluster.watch
+
+    def kill_and_watch(*arguments):
+        for victim in victims:
+            victim.kill()
+        start_watching(*arguments)
+
+    monkeypatch.setattr(workers, "_WORKERLESS_SECONDS", 0.3)
+    monkeypatch.setattr(workers._WatchedCluster, "watch", kill_and_watch)
+    for number in range(20):
+        save(f"in/{number}.png", photo)
+    finished = run(*command, "--dask", address)
+    assert finished.status == 1
+    assert "has no working workers" in finished.error
+
+
 def test_a_scheduler_that_is_gone_is_one_line(run, photo, monkeypatch):
     monkeypatch.setattr(workers, "_CONNECT_SECONDS", 0.3)
     with socket.socket() as unanswered:

@@ -1,14 +1,17 @@
 """The executor that --jobs or --dask asks for."""
 
+import _thread
 import ctypes
 import multiprocessing
 import os
 import platform
 import signal
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -17,8 +20,13 @@ from segment.notices import Listener, listen
 from segment.options import thread_count
 
 _TASKS_PER_WORKER = 4
+_MOST_WINDOWS_WORKERS = 61  # All that its process pools can wait for
+_GRACE_SECONDS = 3  # For a stopped worker to remove its drafts
 _CONNECT_SECONDS = 10
+_WORKERLESS_SECONDS = 30  # For a Dask worker to come back
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _KEPT_BYTES = -1, -3, 1 << 27
+
+_is_stopped, _is_busy = threading.Event(), threading.Event()  # Of this process, as a worker
 
 
 class Workers(NamedTuple):
@@ -42,29 +50,61 @@ def workers_for(
         return
     cores = thread_count(threads)
     jobs = max(1, min(jobs or cores, n_tasks))
-    shared = multiprocessing.Lock(), announce
-    pool = ProcessPoolExecutor(jobs, initializer=_start_worker, initargs=shared)
+    if sys.platform == "win32":
+        jobs = min(jobs, _MOST_WINDOWS_WORKERS)
+    stops = multiprocessing.Semaphore(0)
+    shared = stops, multiprocessing.Lock(), announce
+    pool = _StoppablePool(jobs, initializer=_start_worker, initargs=shared)
     try:
         yield Workers(pool, jobs * _TASKS_PER_WORKER, max(1, cores // jobs))
     except BrokenExecutor:
         raise SegmentError("a worker died, perhaps out of memory; try --resume --jobs 1") from None
     finally:
+        for _ in range(jobs):  # No one waits for what is still running, as after Ctrl-C.
+            stops.release()
         pool.shutdown(cancel_futures=True)
 
 
-def _start_worker(announcement: Any, announce: Callable[[], None]) -> None:
+class _StoppablePool(ProcessPoolExecutor):
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        return super().submit(_unless_stopped, function, *args, **kwargs)
+
+
+def _unless_stopped(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    try:
+        _is_busy.set()
+        return None if _is_stopped.is_set() else function(*args, **kwargs)
+    finally:
+        _is_busy.clear()
+
+
+def _start_worker(stops: Any, announcement: Any, announce: Callable[[], None]) -> None:
     def announce_once() -> None:
         if announcement.acquire(block=False):  # It is never released, so one worker speaks for all.
             announce()
 
-    # On Ctrl-C a worker finishes its image, so that its files are whole.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, _interrupt_task)
     listen(Listener(compiling=announce_once))
     # glibc then keeps freed tables for the next image, instead of faulting them in again.
     if platform.libc_ver()[0] == "glibc":
         for parameter in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
             ctypes.CDLL(None).mallopt(parameter, _KEPT_BYTES)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=_stop_when_told, args=[stops], daemon=True).start()
+
+
+def _interrupt_task(*_: object) -> None:
+    """Only the parent acts on Ctrl-C, and a worker between tasks has nothing to give up."""
+    if _is_stopped.is_set() and _is_busy.is_set():
+        raise KeyboardInterrupt
+
+
+def _stop_when_told(stops: Any) -> None:
+    stops.acquire()
+    _is_stopped.set()
+    _thread.interrupt_main()
+    time.sleep(_GRACE_SECONDS)  # A kernel or a decoder cannot be interrupted.
+    os._exit(1)
 
 
 def _exit_with_parent() -> None:
@@ -83,14 +123,41 @@ def _dask_workers(address: str, threads: int) -> Iterator[Workers]:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise SegmentError(f"no Dask scheduler answers at {address}; start it first") from error
-    with client:
+    with client, _WatchedCluster(client) as executor:
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-            in_flight = _TASKS_PER_WORKER * sum(client.nthreads().values())
-            # Without pure=False, Dask would merge this run's tasks with an earlier run's.
-            yield Workers(client.get_executor(pure=False), in_flight, threads)
+            in_flight = _TASKS_PER_WORKER * max(1, sum(client.nthreads().values()))
+            threading.Thread(target=executor.watch, daemon=True).start()
+            yield Workers(executor, in_flight, threads)
         except (KilledWorker, TimeoutError, CancelledError) as error:
-            problem = (
-                f"the Dask cluster has no working workers ({error!r}); start some and --resume"
-            )
-            raise SegmentError(problem) from error
+            problem = f"the Dask cluster at {address} has no working workers"
+            raise SegmentError(f"{problem}; start some, and run again") from error
+
+
+class _WatchedCluster(Executor):
+    """Cancels its tasks once every worker is lost: Dask would hold them for ever."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        # Without pure=False, Dask would merge this run's tasks with an earlier run's.
+        self._executor: Executor = client.get_executor(pure=False)
+        self._pending: set[Future[Any]] = set()
+        self._is_over = threading.Event()
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        self._pending.add(future := self._executor.submit(function, *args, **kwargs))
+        future.add_done_callback(self._pending.discard)
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._is_over.set()
+
+    def watch(self) -> None:
+        last_seen = time.monotonic()
+        while not self._is_over.wait(_WORKERLESS_SECONDS / 30):
+            with suppress(Exception):  # The scheduler may be lost too.
+                if self._client.nthreads():
+                    last_seen = time.monotonic()
+            if time.monotonic() - last_seen > _WORKERLESS_SECONDS:
+                for future in self._pending.copy():
+                    future.cancel()

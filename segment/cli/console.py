@@ -1,5 +1,6 @@
 """All that the commands print. Results go to standard output, and the rest to standard error."""
 
+import io
 import os
 import re
 import sys
@@ -19,6 +20,14 @@ _QUIET_SECONDS = 1.0
 def printable(text: object) -> str:
     """A name that cannot move the cursor or break the line."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], str(text))
+
+
+def print_any_name() -> None:
+    """Redirected output is UTF-8, and a terminal gets escapes for what it cannot show."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            encoding = stream.encoding if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def swatch(color: str) -> str:

@@ -44,7 +44,7 @@ def fit(
     import numpy as np
 
     from segment.arrays import consecutive_ids
-    from segment.batch.inputs import find_images
+    from segment.batch.inputs import IMAGE_SUFFIXES, find_images
     from segment.batch.workers import workers_for
     from segment.cli.run import cluster_table
     from segment.methods.many import fit_stream
@@ -55,6 +55,8 @@ def fit(
 
     options = gather(ImageOptions, values)
     check_replaceable(output)
+    if output.suffix.lower() in IMAGE_SUFFIXES:
+        raise click.UsageError("-o takes a model's name, such as model.json; fit writes no image.")
     found, problems = find_images(inputs)
     for problem in problems:
         console.error(problem)

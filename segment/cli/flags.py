@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import click
 
+from segment.batch.inputs import IMAGE_SUFFIXES
 from segment.options import ImageOptions, OutputOptions, RegionOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILE_SUFFIXES = IMAGE_SUFFIXES | {".csv", ".json", ".xlsx"}
 
 
 def _count_or_word(text: str) -> int | str:
@@ -94,6 +96,17 @@ def flag_of(keyword: str) -> str:
     return str(flags.get(keyword, f"--{keyword}"))
 
 
+def _output_folder(context: click.Context, flag: click.Parameter, text: str) -> Path:
+    path = Path(text)
+    if path.suffix.lower() in _FILE_SUFFIXES and not (text.endswith(("/", "\\")) or path.is_dir()):
+        raise click.UsageError(
+            "-o takes a folder, not a file: -o out writes several files into out/<name>/. "
+            f"For a folder of this name, give -o {text}/."
+        )
+    click.Path(file_okay=False).convert(text, flag, context)
+    return path
+
+
 inputs_argument = click.argument(
     "inputs",
     metavar="INPUT...",
@@ -104,7 +117,7 @@ inputs_argument = click.argument(
 output_flag = click.option(
     "-o",
     "--output",
-    type=click.Path(file_okay=False, path_type=Path),
+    callback=_output_folder,
     default="outputs",
     metavar="DIR",
     help="Where result folders go.  [default: outputs]",
