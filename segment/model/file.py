@@ -13,7 +13,7 @@ import numpy as np
 from segment.data.ranges import ValueRange
 from segment.errors import InputError, SegmentError
 from segment.features.preparing import Preparation
-from segment.features.space import FeatureSpace
+from segment.features.space import SHARES, FeatureSpace
 from segment.io.writing import text_writer, write_whole
 from segment.options import MAX_CLUSTERS, MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS, ImageOptions
 from segment.view.colors import parse_colors, to_hex
@@ -116,11 +116,16 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     _require(bands is None or len(bands) in (1, n_channels), "bands do not match channels")
     space = FeatureSpace.choose(options, n_channels, scale, bands, "xyz")
     deviations = tuple(map(float, document["spreads"]))
-    is_scaled = all(0 < number < math.inf for number in (*deviations, scale.span))
+    is_scaled = all(0 < number < 1e150 for number in (*deviations, scale.span))
     _require(
         is_scaled and math.isfinite(scale.low) and len(deviations) == len(space.deviations),
         "bad scaling",
     )
+    space = replace(space, deviations=deviations)
+    offsets, divisors = space.units(SHARES)
+    # Features have to stay small enough to square. Only floats can be as tiny as their divisors.
+    values = np.abs(offsets) + (1e-150 if scale.storage == "float" else 255)
+    _require(bool((values * 1e-150 < divisors).all()), "bad scaling")
 
     clusters = document["clusters"]
     _require(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
@@ -131,7 +136,7 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     is_shaped = centers.shape == (len(clusters), len(deviations))
     _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
     return {
-        "space": replace(space, deviations=deviations, preparation=_preparation(document)),
+        "space": replace(space, preparation=_preparation(document)),
         "smoothing": _smoothing(document, len(clusters)),
         "centers": centers,
         "has_fixed_colors": bool(document["fixed_colors"]),
