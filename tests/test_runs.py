@@ -96,6 +96,7 @@ def test_resume_redoes_an_input_that_changed_during_its_fit(run, monkeypatch, ch
         lambda: edit_manifest(lambda manifest: manifest.update(report={"a": 1})),
         lambda: edit_manifest(lambda manifest: manifest["report"]["clusters"][0].update(pixels=1)),
         lambda: edit_manifest(lambda manifest: manifest.pop("checksum")),  # As in older results
+        lambda: writing.lock_of(Path("outputs/a", MANIFEST)).touch(),
     ],
 )
 def test_resume_redoes_a_result_that_is_not_as_written(run, damage):

@@ -45,6 +45,8 @@ class ResultFolder:
 
     def finished_report(self, options: Mapping[str, Any]) -> dict[str, Any] | None:
         """An earlier run's report, if it had this input and these options, and is as written."""
+        if os.path.lexists(lock_of(self.path / MANIFEST)):  # Its run was killed, or is not over.
+            return None
         manifest = self._manifest()
         checksum = manifest.pop("checksum", None)
         if manifest.get("options") != options or manifest.get("stamp") != self._stamp:
