@@ -132,6 +132,12 @@ def test_writers_of_one_folder_take_turns(tmp_path):
     assert left.keys() == {"labels", f"masks/{int(left['labels'])}", "summary", MANIFEST}
 
 
+def test_a_result_spares_a_file_that_is_being_written_nearby(tmp_path):
+    for path in tmp_path / "model", tmp_path / "below/model":
+        writing.write_whole(path, lambda _: ResultFolder(tmp_path).write({}, {}, {}))
+    assert contents(tmp_path).keys() == {"model", "below/model", MANIFEST}
+
+
 def test_a_folder_that_another_run_holds_or_took_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "_PATIENCE_SECONDS", 0.05)
     first, second = (ResultFolder(tmp_path / "a", tmp_path / name) for name in ("a.png", "a.jpg"))

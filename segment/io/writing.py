@@ -14,12 +14,13 @@ from segment.locks import file_lock
 Writer = Callable[[BinaryIO], object]
 
 _DRAFT_SUFFIX = ".segment-draft"
+_LONE_SUFFIX = ".segment-lone-draft"  # Not of a result, so one that is saved nearby spares it
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r", "\n"
 
 
-def draft_of(path: Path) -> Path:
+def draft_of(path: Path, suffix: str = _DRAFT_SUFFIX) -> Path:
     """The hidden name that a file has while it is being written."""
-    return path.with_name(f".{path.name}.{os.getpid()}{_DRAFT_SUFFIX}")
+    return path.with_name(f".{path.name}.{os.getpid()}{suffix}")
 
 
 def lock_of(path: Path) -> Path:
@@ -37,26 +38,26 @@ def sole_writer(path: Path) -> Iterator[None]:
         yield
 
 
-def write_draft(path: Path, write: Writer) -> None:
+def write_draft(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None:
     with _explained(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        with draft_of(path).open("wb") as file:
+        with draft_of(path, suffix).open("wb") as file:
             write(file)
 
 
 def write_whole(path: Path, write: Writer) -> None:
     with sole_writer(path):
-        remove_left_drafts(path.parent, f".{path.name}.")
-        replace_file(path, write)
+        remove_left_drafts(path.parent, f".{path.name}.", _LONE_SUFFIX)
+        replace_file(path, write, _LONE_SUFFIX)
 
 
-def replace_file(path: Path, write: Writer) -> None:
+def replace_file(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None:
     """For one who is the `sole_writer` already."""
     try:
-        write_draft(path, write)
-        draft_of(path).replace(path)
+        write_draft(path, write, suffix)
+        draft_of(path, suffix).replace(path)
     finally:
-        discard_draft(path)
+        discard_draft(path, suffix)
 
 
 @contextmanager
@@ -68,14 +69,14 @@ def _explained(path: Path) -> Iterator[None]:
         raise SegmentError(f"cannot write {path}: {cause}; choose another place with -o") from error
 
 
-def discard_draft(path: Path) -> None:
-    if os.path.lexists(draft := draft_of(path)):
+def discard_draft(path: Path, suffix: str = _DRAFT_SUFFIX) -> None:
+    if os.path.lexists(draft := draft_of(path, suffix)):
         draft.unlink()
 
 
-def remove_left_drafts(folder: Path, prefix: str = ".") -> bool:
+def remove_left_drafts(folder: Path, prefix: str = ".", suffix: str = _DRAFT_SUFFIX) -> bool:
     """Remove the drafts that a killed run left, and say whether there were any."""
-    drafts = [path for path in folder.glob(f"*{_DRAFT_SUFFIX}") if path.name.startswith(prefix)]
+    drafts = [path for path in folder.glob(f"*{suffix}") if path.name.startswith(prefix)]
     for draft in drafts:
         draft.unlink(missing_ok=True)
     return bool(drafts)
