@@ -157,13 +157,16 @@ def test_a_manifest_cannot_reach_outside_its_folder(run, photo):
     ],
 )
 def test_a_failed_write_leaves_the_last_result_whole(run, photo, monkeypatch, failure, message):
-    def fail_halfway(make, file):
-        file.write(make()[:20])
-        raise failure
+    def failing_halfway(make):
+        def write(file):
+            file.write(make()[:20])
+            raise failure
+
+        return write
 
     run(save("a.png", photo))
     before = contents("outputs")
-    monkeypatch.setattr(files, "_write_picture", fail_halfway)
+    monkeypatch.setattr(files, "bytes_writer", failing_halfway)
     finished = run("a.png", "-k", 3, "--masks")
     assert finished.status != 0
     assert message in finished.error

@@ -9,11 +9,7 @@ from typing import NamedTuple
 
 from segment.errors import InputError
 from segment.io.folder import MANIFEST, ResultFolder
-
-IMAGE_SUFFIXES = frozenset(
-    ".avif .bmp .btf .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .mpo "
-    ".pbm .pgm .png .ppm .tif .tiff .webp".split()
-)
+from segment.io.suffixes import is_image_name, stem_of
 
 
 class Input(NamedTuple):
@@ -22,18 +18,30 @@ class Input(NamedTuple):
 
 
 def file_input(path: Path) -> Input:
-    return Input(path, Path(path.stem.strip(".") or "input"))
+    return Input(path, Path(stem_of(path.name).strip(".") or "input"))
 
 
-def find_images(paths: Sequence[Path]) -> tuple[list[Input], list[InputError]]:
-    """Each file as it is named and each folder's images, once; and what could not be searched."""
+def find_images(
+    paths: Sequence[Path], as_stacks: bool = False
+) -> tuple[list[Input], list[InputError]]:
+    """Each file as it is named and each folder's images, once; and what could not be searched.
+
+    With `as_stacks`, each folder that holds images is one input.
+    """
     found: dict[str, Input] = {}
     problems: list[InputError] = []
     for path in paths:
         if is_folder(path):
-            name = Path(os.path.normpath(path.absolute())).name
+            place = Path(Path(os.path.normpath(path.absolute())).name)
             images = list(images_below(path, problems))
-            inputs = [Input(file, name / file.relative_to(path).with_suffix("")) for file in images]
+            if as_stacks:
+                folders = dict.fromkeys(file.parent for file in images)
+                inputs = [Input(folder, place / folder.relative_to(path)) for folder in folders]
+            else:
+                inputs = [
+                    Input(file, place / file.parent.relative_to(path) / stem_of(file.name))
+                    for file in images
+                ]
             if not inputs:
                 problems.append(
                     InputError(f"{path}: no images here, apart from any result folders")
@@ -64,7 +72,7 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = Path(parent, name)
-            is_image = not name.startswith(".") and path.suffix.lower() in IMAGE_SUFFIXES
+            is_image = not name.startswith(".") and is_image_name(name)
             if is_image and path not in saved and not _is_special(path):
                 yield path
 
@@ -112,4 +120,4 @@ def _is_free(path: Path) -> bool:
     if not os.path.lexists(path):
         return True
     is_plain = is_folder(path) and not os.path.lexists(path / MANIFEST)
-    return is_plain and not any(file.suffix.lower() in IMAGE_SUFFIXES for file in path.rglob("*"))
+    return is_plain and not any(is_image_name(file.name) for file in path.rglob("*"))

@@ -21,6 +21,7 @@ from segment.options import ImageOptions, gather
     default="model.json",
     help="The model file to write.  [default: model.json]",
 )
+@flags.stack_flag
 @flags.jobs_flag
 @flags.dask_flag
 @flags.flags_for(ImageOptions, without=["min_size"])
@@ -30,6 +31,7 @@ def fit(
     /,
     inputs: tuple[Path, ...],
     output: Path,
+    stack: bool,
     jobs: int | None,
     dask: str | None,
     **values: Any,
@@ -44,9 +46,10 @@ def fit(
     import numpy as np
 
     from segment.arrays import consecutive_ids
-    from segment.batch.inputs import IMAGE_SUFFIXES, find_images
+    from segment.batch.inputs import find_images
     from segment.batch.workers import workers_for
     from segment.cli.run import cluster_table
+    from segment.io.suffixes import is_image_name
     from segment.methods.many import fit_stream
     from segment.model.file import check_replaceable
     from segment.result.statistics import rows_of
@@ -55,9 +58,9 @@ def fit(
 
     options = gather(ImageOptions, values)
     check_replaceable(output)
-    if output.suffix.lower() in IMAGE_SUFFIXES:
+    if is_image_name(output.name):
         raise click.UsageError("-o takes a model's name, such as model.json; fit writes no image.")
-    found, problems = find_images(inputs)
+    found, problems = find_images(inputs, stack)
     for problem in problems:
         console.error(problem)
     failed = []

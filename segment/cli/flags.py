@@ -7,14 +7,13 @@ from typing import Any, TypeVar
 
 import click
 
-from segment.batch.inputs import IMAGE_SUFFIXES
+from segment.io.suffixes import is_image_name
 from segment.options import ImageOptions, OutputOptions, RegionOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_FILE_SUFFIXES = IMAGE_SUFFIXES | {".csv", ".json", ".xlsx"}
 
 
 def _count_or_word(text: str) -> int | str:
@@ -35,7 +34,7 @@ _KINDS: dict[object, dict[str, Any]] = {
     "length": {"metavar": "S"},
     "list": {"metavar": "N,N-N"},
     "pair": {"metavar": "LOW,HIGH"},
-    "file": {"type": click.Path(exists=True, dir_okay=False, resolve_path=True)},
+    "file": {"type": click.Path(exists=True, resolve_path=True)},
     "items": {"multiple": True, "metavar": "ITEM"},
 }
 
@@ -98,7 +97,8 @@ def flag_of(keyword: str) -> str:
 
 def _output_folder(context: click.Context, flag: click.Parameter, text: str) -> Path:
     path = Path(text)
-    if path.suffix.lower() in _FILE_SUFFIXES and not (text.endswith(("/", "\\")) or path.is_dir()):
+    is_file_name = is_image_name(path.name) or path.suffix.lower() in (".csv", ".json", ".xlsx")
+    if is_file_name and not (text.endswith(("/", "\\")) or path.is_dir()):
         raise click.UsageError(
             "-o takes a folder, not a file: -o out writes several files into out/<name>/. "
             f"For a folder of this name, give -o {text}/."

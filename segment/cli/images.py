@@ -15,7 +15,7 @@ from segment.version import __version__
 
 
 def _run_flags(command: flags.Command) -> flags.Command:
-    for flag in flags.resume_flag, flags.dask_flag, flags.jobs_flag:
+    for flag in flags.resume_flag, flags.dask_flag, flags.jobs_flag, flags.stack_flag:
         command = flag(command)
     for flag in flags.output_flag, flags.json_flag, flags.show_flag:
         command = flag(command)

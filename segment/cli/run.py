@@ -2,11 +2,12 @@
 
 import json
 import sys
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from segment.batch.inputs import find_images, is_folder, result_folders
+from segment.batch.inputs import find_images, result_folders
 from segment.batch.recipe import Recipe
 from segment.cli.console import Console, aligned, announce_compiling, printable, swatch
 from segment.errors import OptionError, SegmentError
@@ -24,6 +25,7 @@ class Invocation:
     output: Path
     show: bool
     as_json: bool
+    stack: bool
     jobs: int | None
     dask: str | None
 
@@ -33,8 +35,8 @@ class Invocation:
             from segment.model.model import load_model
 
             recipe = replace(recipe, model=load_model(model))
-        inputs, problems = find_images(self.inputs)
-        is_single = len(inputs) == 1 and not any(map(is_folder, self.inputs)) and not self.dask
+        inputs, problems = find_images(self.inputs, self.stack)
+        is_single = len(inputs) == 1 and inputs[0].path in self.inputs and not self.dask
         if self.show and not is_single:
             raise OptionError("show", "takes one image file; use --figure for several")
         for problem in problems:
@@ -125,19 +127,36 @@ def cluster_table(clusters: list[dict[str, Any]]) -> str:
     return "\n".join(f"{line}  {name}" for line, name in zip(lines, names, strict=True))
 
 
+def _over_all_times(clusters: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A time series has rows for each time point, which clusters.csv keeps apart."""
+    counts = Counter[int]()
+    for row in clusters:
+        counts[row["id"]] += row["pixels"]
+    total = max(counts.total(), 1)
+    return [
+        row | {"pixels": counts[row["id"]], "percent": 100 * counts[row["id"]] / total}
+        for row in clusters[: len(counts)]
+    ]
+
+
 def _described(report: dict[str, Any]) -> str:
-    table = cluster_table(report["clusters"])
+    table = cluster_table(_over_all_times(report["clusters"]))
     return f"{table}\n\n{_selected(report)}" if "selected" in report else table
 
 
 def _selected(report: dict[str, Any]) -> str:
     ids, count, percent = (report["selected"][name] for name in ("ids", "pixels", "percent"))
     which = f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "no id"
-    return f"selected {which}: {counted(count, 'pixel')}, {percent:.2f}%"
+    line = f"selected {which}: {counted(count, 'pixel')}, {percent:.2f}%"
+    for name, power in ("area", "²"), ("volume", "³"):
+        if name in report["selected"]:
+            size, unit = report["selected"][name], report["selected"]["unit"]
+            line += printable(f", {size:,.6g} {unit}{power}" if unit else f", {name} {size:,.6g}")
+    return line
 
 
 def _one_line(source: Path, folder: Path, report: dict[str, Any]) -> str:
-    clusters = report["clusters"]
+    clusters = _over_all_times(report["clusters"])
     swatches = "".join(swatch(row["color"]) for row in clusters[:_MOST_SWATCHES])
     line = printable(f"{source}: {counted(len(clusters), 'id')} in {folder}")
     line += f"; {_selected(report)}" if "selected" in report else ""

@@ -41,6 +41,7 @@ def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
 def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
     """Read `image`, and refuse it if no pixel is left."""
     reading = Reading(options.max_pixels, options.alpha, options.channel_axis, threads)
+    reading = reading._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
     raster = _read(image, reading, options)
     if _is_callers(raster.values, image):
         raster = raster._replace(values=_copied(raster.values, threads))

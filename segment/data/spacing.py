@@ -5,12 +5,8 @@ from collections.abc import Sequence
 from segment.data.grid import Grid
 from segment.errors import InputError
 from segment.io.raster import Geometry
+from segment.io.units import ratio
 from segment.options import PixelOptions
-
-_METRES = {
-    **{"nm": 1e-9, "µm": 1e-6, "μm": 1e-6, "um": 1e-6, "mm": 1e-3, "cm": 1e-2, "m": 1.0, "km": 1e3},
-    **{"in": 0.0254, "ft": 0.3048},
-}
 
 
 def calibrated(
@@ -43,8 +39,7 @@ def _spacing(geometry: Geometry, options: PixelOptions) -> tuple[float, ...]:
 
 
 def _factor(own: str | None, wanted: str | None) -> float:
-    if not own or not wanted or own == wanted:
-        return 1.0
-    if not {own, wanted} <= _METRES.keys():
+    factor = ratio(own, wanted) if own and wanted else 1.0
+    if factor is None:
         raise InputError(f"cannot convert {own} to {wanted}; give the spacing in {wanted} too")
-    return _METRES[own] / _METRES[wanted]
+    return factor

@@ -31,9 +31,9 @@ class Sample(NamedTuple):
         wide = (sample._replace(values=widened(sample.values, n_channels)) for sample in samples)
         return cls(*map(np.concatenate, zip(*wide, strict=True)))
 
-    def lowest(self, count: int) -> Self:
+    def lowest(self, count: int) -> "Sample":
         kept = _lowest(self.keys, count)
-        return self._make(column[kept] for column in self)
+        return Sample(self.keys[kept], self.values[kept], self.positions[kept], self.included[kept])
 
 
 def window_for(grid: Grid) -> Window:

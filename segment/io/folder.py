@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from segment.errors import SegmentError
+from segment.io.suffixes import is_image_name
 from segment.io.writing import (
     Writer,
     discard_draft,
@@ -181,8 +182,11 @@ def _remove_if_empty(folders: Iterable[Path]) -> None:
 
 
 def stamp(path: Path | None) -> list[int]:
-    """What changes when a file does: its size and time."""
+    """What changes when a file does, or any slice in a folder: size and time."""
     try:
+        if path and path.is_dir():
+            slices = [stamp(file) for file in path.iterdir() if is_image_name(file.name)]
+            return [len(slices), *map(sum, zip(*filter(None, slices), strict=True))]
         status = path.stat() if path else None
     except OSError:
         return []

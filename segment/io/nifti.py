@@ -11,7 +11,7 @@ from nibabel import Nifti1Header, Nifti2Header
 from segment.arrays import Array
 from segment.errors import InputError
 from segment.io.raster import TRUNCATED, Geometry, Raster, Reading, check_size
-from segment.io.units import Measure, calibrated
+from segment.io.units import Measure, with_steps
 
 _HEADERS: dict[int, Any] = {348: Nifti1Header, 540: Nifti2Header}  # By their length
 _GEOMETRY_FIELDS = (
@@ -48,7 +48,7 @@ def read_nifti(path: Path, is_compressed: bool, reading: Reading) -> Raster:
                     plane[...] = numbers * np.float64(slope) + offset if is_scaled else numbers
         file.read(1)  # At its end, gzip checks the checksum.
     geometry = Geometry(axes, nifti=_only_geometry(header).binaryblock)
-    geometry = calibrated(geometry, _steps(header), reading.as_stored)
+    geometry = with_steps(geometry, _steps(header), reading)
     return Raster(values.reshape(*shape, -1), geometry=geometry)
 
 

@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import BinaryIO, cast
 
 import imagecodecs
@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array
+from segment.io.writing import Writer, bytes_writer
 
 _FRAME_MS, _LAST_FRAME_MS = 200, 1500
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -21,6 +22,10 @@ def png(image: Array) -> bytes:
         image = image.view(np.uint8) * np.uint8(255)
     fast = {"level": 1, "strategy": zlib.Z_RLE, "filter": imagecodecs.PNG.FILTER.UP}
     return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **fast))
+
+
+def png_writer(make: Callable[[], Array]) -> Writer:
+    return bytes_writer(lambda: png(make()))
 
 
 class LabelPng:

@@ -28,6 +28,7 @@ class Reading(NamedTuple):
     channel_axis: ChannelAxis = "auto"
     threads: int = 1
     as_stored: bool = False  # For masks: the numbers in the file, not the colours they stand for
+    has_spacing: bool = False  # Which takes the place of the file's
 
 
 class Geometry(NamedTuple):

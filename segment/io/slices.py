@@ -8,7 +8,7 @@ import numpy as np
 
 from segment.errors import InputError
 from segment.io.raster import Raster, Reading, check_size, full_scale
-from segment.io.units import calibrated
+from segment.io.units import with_steps
 from segment.notices import counted
 
 
@@ -53,7 +53,7 @@ def read_slices(
     flat = first.geometry
     steps = {axis: (size, flat.unit) for axis, size in zip("yx", flat.spacing or (), strict=False)}
     geometry = flat._replace(axes="zyx", spacing=None, unit=None, nifti=None)
-    geometry = calibrated(geometry, steps, reading.as_stored)
+    geometry = with_steps(geometry, steps, reading)
     return Raster(values, alpha, missing, first.nodata, first.white, geometry, is_lossy)
 
 

@@ -24,7 +24,7 @@ from segment.io.raster import (
 )
 from segment.io.tiff_axes import roles_of, steps_of
 from segment.io.tiff_pages import decode, main_series
-from segment.io.units import calibrated
+from segment.io.units import with_steps
 from segment.notices import notify
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -91,9 +91,7 @@ def _geometry(file: Any, page: Any, axes: str, orientation: object, reading: Rea
         steps |= {
             axis: (size, geometry.unit) for axis, size in zip("yx", geometry.spacing, strict=True)
         }
-    return calibrated(
-        geometry._replace(axes=axes, spacing=None, unit=None), steps, reading.as_stored
-    )
+    return with_steps(geometry._replace(axes=axes, spacing=None, unit=None), steps, reading)
 
 
 def _is_lossy(page: Any) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from segment.io.raster import Geometry
+from segment.io.raster import Geometry, Reading
 from segment.notices import notify
 
 Measure = tuple[float, str | None]
@@ -32,7 +32,7 @@ _SPELLINGS = {
 _PLAIN = {word: plain for plain, words in _SPELLINGS.items() for word in words.split()}
 
 
-def calibrated(geometry: Geometry, steps: Mapping[str, Measure], is_quiet: bool) -> Geometry:
+def with_steps(geometry: Geometry, steps: Mapping[str, Measure], reading: Reading) -> Geometry:
     """Add the spacing and interval from a file's step along each axis. A step of 0 is unknown."""
     known = {
         axis: (size, _plain(unit))
@@ -43,14 +43,15 @@ def calibrated(geometry: Geometry, steps: Mapping[str, Measure], is_quiet: bool)
         geometry = geometry._replace(interval=_tidy(known["t"][0] * seconds))
     if "x" not in known:
         return geometry
-    if "z" in geometry.axes and "z" not in known and not is_quiet:
+    is_wanted = not (reading.as_stored or reading.has_spacing)
+    if is_wanted and "z" in geometry.axes and "z" not in known:
         notify(
             "nothing says how far apart the slices are; "
             "unless --z-spacing (spacing) does, it is a pixel's width"
         )
     unit = known["x"][1]
     measures = [known.get(axis, known["x"]) for axis in geometry.axes if axis != "t"]
-    spacing = tuple(_tidy(size * _ratio(own, unit)) for size, own in measures)
+    spacing = tuple(_tidy(size * (ratio(own, unit) or 1)) for size, own in measures)
     if unit is None and set(spacing) == {1}:
         return geometry
     return geometry._replace(spacing=spacing, unit=unit)
@@ -63,8 +64,12 @@ def _plain(unit: str | None) -> str | None:
     return _PLAIN.get(word, _PLAIN.get(singular, unit)) or None
 
 
-def _ratio(unit: str | None, other: str | None) -> float:
-    return _METRES[unit] / _METRES[other] if unit in _METRES and other in _METRES else 1.0
+def ratio(unit: str | None, other: str | None) -> float | None:
+    """How many of the `other` make one `unit`, if that is known."""
+    unit, other = _plain(unit), _plain(other)
+    if unit in _METRES and other in _METRES:
+        return _METRES[unit] / _METRES[other]
+    return 1.0 if unit == other else None
 
 
 def _tidy(number: float) -> float:

@@ -12,6 +12,8 @@ from segment.errors import SegmentError
 from segment.locks import file_lock
 
 Writer = Callable[[BinaryIO], object]
+Files = Iterator[tuple[str, Writer]]
+"""A name and a writer for each file. What they hold is only made when the writers are called."""
 
 _DRAFT_SUFFIX = ".segment-draft"
 _LONE_SUFFIX = ".segment-lone-draft"  # Not of a result, so one that is saved nearby spares it
@@ -80,6 +82,10 @@ def remove_left_drafts(folder: Path, prefix: str = ".", suffix: str = _DRAFT_SUF
     for draft in drafts:
         draft.unlink(missing_ok=True)
     return bool(drafts)
+
+
+def bytes_writer(make: Callable[[], bytes]) -> Writer:
+    return lambda file: file.write(make())
 
 
 def text_writer(text: str) -> Writer:
