@@ -29,6 +29,7 @@ AUTO_CLUSTERS = range(2, 13)
 DEFAULT_POSITION_WEIGHT = 0.25
 DEFAULT_MAX_PIXELS = 500_000_000
 STRATEGIES = ("k-means++", "first", "random", "max-min", "mean-std", "strided", "stratified")
+ALL_STRATEGIES = "all"
 EMPTY_RULES = ("relocate", "keep")
 COLOR_SPACES = ("rgb", "lab")
 
@@ -117,7 +118,10 @@ class ClusterOptions(RunOptions):
         False, "--standardize", bool, "Scale each channel or column to unit variance."
     )
     init: str | ArrayLike = option(
-        "k-means++", "--init", STRATEGIES, "How to pick the starting centres."
+        "k-means++",
+        "--init",
+        (*STRATEGIES, ALL_STRATEGIES),
+        "How to pick the starting centres; all compares them.",
     )
     n_init: int = option(3, "--n-init", int, "Starts to try; the lowest inertia wins.")
     max_iter: int = option(100, "--max-iter", int, "Most centre updates; 0 only assigns.")
@@ -134,7 +138,7 @@ class ClusterOptions(RunOptions):
         if self.n_clusters is not None and not isinstance(self.n_clusters, str):
             require_whole("n_clusters", self.n_clusters, 1, MAX_CLUSTERS)
         if isinstance(self.init, str):
-            require_choice("init", self.init, STRATEGIES)
+            require_choice("init", self.init, (*STRATEGIES, ALL_STRATEGIES))
         elif self.n_clusters == "auto":
             raise OptionError("n_clusters", "cannot be 'auto' when the centres are given")
         require_whole("n_init", self.n_init, 1)

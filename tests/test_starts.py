@@ -1,14 +1,17 @@
 """Many centres, many starts and many columns."""
 
+import re
+
 import numpy as np
 import pytest
 
-from segment import kmeans
+from segment import SegmentWarning, kmeans
 from segment.cluster.criterion import Judge
 from segment.cluster.starts.coreset import Coreset
 from segment.cluster.starts.plusplus import kmeans_plus_plus
 from segment.cluster.starts.strategies import Starter
 from segment.notices import Listener, listening
+from segment.options import STRATEGIES
 
 ROWS = np.random.default_rng(0).random((5000, 2))
 ROWS = ROWS[np.argsort(ROWS[:, 0])]  # So that blocks are narrow, and most are out of reach
@@ -82,3 +85,12 @@ def test_columns_that_add_nothing_leave_the_score_and_the_work(monkeypatch):
     wide = points @ into_wide
     assert Judge(Coreset(wide, weights)).score(wide[:3]) == pytest.approx(expected)
     assert sizes == [60]
+
+
+def test_all_keeps_the_best_of_what_each_strategy_gives():
+    alone = {init: kmeans(ROWS, 20, init=init, rng=3) for init in STRATEGIES}
+    best = min(alone, key=lambda init: alone[init].inertia)
+    with pytest.warns(SegmentWarning, match=f"kept the {re.escape(best)} start"):
+        fit = kmeans(ROWS, 20, init="all", rng=3)
+    assert fit.rivals == {init: alone[init].inertia for init in STRATEGIES}
+    assert np.array_equal(fit.labels, alone[best].labels)

@@ -36,7 +36,7 @@ class Invocation:
 
             recipe = replace(recipe, model=load_model(model))
         inputs, problems = find_images(self.inputs, self.stack)
-        is_single = len(inputs) == 1 and inputs[0].path in self.inputs and not self.dask
+        is_single = len(inputs) == 1 and set(self.inputs) == {inputs[0].path} and not self.dask
         if self.show and not is_single:
             raise OptionError("show", "takes one image file; use --figure for several")
         for problem in problems:

@@ -90,6 +90,7 @@ def table(
             "\n".join(map(printable, _columns(study))),
             _centers(study),
             _classes(study),
+            _strategies(study),
             _outcomes(study),
         )
         console.result("\n\n".join(filter(None, parts)))
@@ -141,6 +142,11 @@ def _classes(study: Study) -> str:
     if match.accuracy < match.baseline + _NEAR_BASELINE:
         verdict += "\nSo the clusters do little or no better than chance"
     return f"{aligned([header, *rows], left=1)}\n\n{verdict}"
+
+
+def _strategies(study: Study) -> str:
+    rows = [[name, _inertia(inertia)] for name, inertia in study.fit.rivals.items()]
+    return aligned([["start", "inertia"], *rows], left=1) if rows else ""
 
 
 def _outcomes(study: Study) -> str:

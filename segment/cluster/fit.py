@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import repeat
 
 import numpy as np
@@ -13,10 +14,17 @@ from segment.cluster.criterion import CRITERION, Judge
 from segment.cluster.lloyd import Step, lloyd
 from segment.cluster.samples.samples import Samples
 from segment.cluster.starts.coreset import draw_coreset
-from segment.cluster.starts.strategies import REPEATABLE, Order, Starter
+from segment.cluster.starts.strategies import NEED_ORDER, REPEATABLE, Order, Starter
 from segment.errors import OptionError
 from segment.notices import counted, listener, notify
-from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, MAX_CLUSTERS, ClusterOptions
+from segment.options import (
+    ALL_STRATEGIES,
+    AUTO_CLUSTERS,
+    DEFAULT_CLUSTERS,
+    MAX_CLUSTERS,
+    STRATEGIES,
+    ClusterOptions,
+)
 
 _JUDGED_SAMPLES = 4096
 _SAME_INERTIA = 1e-12
@@ -34,6 +42,8 @@ class Run:
     kept: Array  # The indices of the clusters that were not dropped
     converged: bool
     candidates: dict[int, tuple[float, "Run"]] = field(default_factory=dict)  # k: score and run
+    start: str = "given"  # Or the name of the strategy
+    rivals: tuple["Run", ...] = ()  # The best run of each strategy, if all were tried
 
     @property
     def centers(self) -> Floats:
@@ -66,12 +76,15 @@ def fit(
 ) -> tuple[Run, Array | None]:
     """The run of lowest inertia, and its labels as (blocks, 64) if they are still at hand."""
     if options.n_clusters == "auto":
-        return _best_count(samples, options, order, observe), None
-    run, labels = _best_start(samples, options, order, observe)
-    wanted = options.n_clusters or DEFAULT_CLUSTERS
-    if isinstance(options.init, str) and len(run.kept) < wanted:
-        found = counted(len(run.kept), "cluster")
-        notify(f"made {found}, not {wanted:,}: there are no more different values")
+        run, labels = _best_count(samples, options, order, observe), None
+    else:
+        run, labels = _best_strategy(samples, options, order, observe)
+        wanted = options.n_clusters or DEFAULT_CLUSTERS
+        if isinstance(options.init, str) and len(run.kept) < wanted:
+            found = counted(len(run.kept), "cluster")
+            notify(f"made {found}, not {wanted:,}: there are no more different values")
+    if run.rivals:
+        notify(f"kept the {run.start} start, the best of {len(run.rivals)} strategies by inertia")
     return run, labels
 
 
@@ -83,15 +96,35 @@ def _best_count(
     judge = Judge(draw_coreset(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng)))
     candidates: dict[int, tuple[float, Run]] = {}
     for k in AUTO_CLUSTERS:
-        run = _best_start(samples, replace(options, n_clusters=k), order, None)[0]
+        run = _best_strategy(samples, replace(options, n_clusters=k), order, None)[0]
         candidates.setdefault(len(run.kept), (judge.score(run.centers[run.kept]), run))
         if len(run.kept) < k:
             break
     chosen = max(candidates, key=lambda k: candidates[k][0])
     notify(f"chose k={chosen}, the best of {min(candidates)} to {max(candidates)} by {CRITERION}")
     if observe:
-        _best_start(samples, replace(options, n_clusters=chosen), order, observe)
+        _best_strategy(samples, replace(options, n_clusters=chosen), order, observe)
     return replace(candidates[chosen][1], candidates=candidates)
+
+
+def _best_strategy(
+    samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
+) -> tuple[Run, Array | None]:
+    """Under "all", each rival is just what asking for its strategy would give."""
+    if not (isinstance(options.init, str) and options.init == ALL_STRATEGIES):
+        return _best_start(samples, options, order, observe)
+    options = replace(options, rng=seed_of(options.rng))
+    rivals = tuple(
+        _best_start(samples, replace(options, init=strategy), order, observe)[0]
+        for strategy in STRATEGIES
+        if order or strategy not in NEED_ORDER
+    )
+    best = reduce(lambda best, run: run if _is_better(run, best) else best, rivals)
+    return replace(best, rivals=rivals), None
+
+
+def _is_better(run: Run, other: Run) -> bool:
+    return run.inertia < other.inertia * (1 - _SAME_INERTIA)
 
 
 def _best_start(
@@ -113,10 +146,10 @@ def _best_start(
         run = _summarise(assignment, steps, may_drop=isinstance(options.init, str))
         if observe:
             observe(run, assignment.labels)
-        if best is None or run.inertia < best.inertia * (1 - _SAME_INERTIA):
+        if best is None or _is_better(run, best):
             best, labels = run, assignment.labels
     assert best is not None
-    return best, labels
+    return replace(best, start=options.init) if isinstance(options.init, str) else best, labels
 
 
 def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> Iterator[Floats]:

@@ -36,6 +36,8 @@ class Fit:
         What each column was divided by: 1 unless standardized.
     scores : dict
         The score of each k that "auto" tried.
+    rivals : dict
+        The inertia of each strategy that "all" tried.
     """
 
     labels: Array = field(repr=False)
@@ -46,6 +48,7 @@ class Fit:
     path: Floats = field(repr=False)
     scale: Floats = field(repr=False)
     scores: dict[int, float] = field(repr=False)
+    rivals: dict[str, float] = field(repr=False)
 
 
 def fit_rows(
@@ -73,6 +76,7 @@ def fit_rows(
             run.path[:, run.kept],
             samples.blocks.divisor,
             run.scores,
+            {rival.start: rival.inertia for rival in run.rivals},
         )
 
     order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))

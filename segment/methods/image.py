@@ -77,8 +77,8 @@ def segment_image(
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array
-        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified", or the
-        starting centres in feature units.
+        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified"; "all",
+        which keeps the best of those; or the starting centres in feature units.
     colors : str or sequence of colours, optional
         Starting colours, such as "#966e46,white". With `max_iter=0` they stay fixed.
     n_init : int
@@ -123,6 +123,7 @@ def segment_image(
 
     Examples
     --------
+    >>> import numpy as np
     >>> image = np.array([[250, 255, 10], [240, 0, 5]], np.uint8)
     >>> segment_image(image, 2).labels
     array([[2, 2, 1],

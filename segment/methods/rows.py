@@ -33,8 +33,8 @@ def kmeans(
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array
-        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified", or the
-        starting centres in feature units.
+        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified"; "all",
+        which keeps the best of those; or the starting centres in feature units.
     n_init : int
         Starts to try; the lowest inertia wins.
     max_iter : int
