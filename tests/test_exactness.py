@@ -142,6 +142,33 @@ def test_wide_rows_follow_plain_lloyd(n_features, k, dtype):
     np.testing.assert_allclose(fit.centers, centers, rtol=1e-11, atol=1e-12)
 
 
+@given(
+    seed=seeds,
+    d=st.sampled_from([32, 49, 100]),
+    k=st.integers(2, 12),
+    scale=st.sampled_from([1e-20, 1, 3e17, 1e25]),
+)
+def test_wide_rows_in_runs_of_their_kind_follow_plain_lloyd(seed, d, k, scale):
+    """Whole blocks are then far from most centres, until those come closer."""
+    rng = np.random.default_rng(seed)
+    X = (np.cumsum(rng.normal(size=(700, d)), axis=0) * scale).astype(np.float32)
+    rows = X.astype(np.float64)
+    frames, centers = naive.lloyd(rows, rows[:k], 15)
+    fit = segment.kmeans(X, init=rows[:k], max_iter=15, tol=0, empty="keep")
+    assert np.array_equal(fit.labels, frames[-1])
+    np.testing.assert_allclose(fit.centers, centers, atol=1e-9 * scale)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_colours_are_counted_past_the_size_of_a_byte(threads):
+    counts = np.array([1, 254, 255, 256, 257, 510, 511, 512, 600_000])
+    rng = np.random.default_rng(0)
+    colors = np.arange(len(counts))[:, None] * [29, 31, 30]
+    image = rng.permutation(colors.repeat(counts, axis=0)).astype(np.uint8)[None]
+    result = segment.segment_image(image, len(counts), threads=threads)
+    assert result.history.sizes.tolist() == counts.tolist()
+
+
 def test_an_image_of_many_bands_follows_plain_lloyd():
     image = np.random.default_rng(0).integers(0, 256, (70, 67, 90), np.uint8)
     X = naive.features(image, [1] * 92, 20)

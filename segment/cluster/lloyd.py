@@ -44,5 +44,4 @@ def lloyd(
             moved = means.copy()
             moved[empty[: len(places)]] = places
             exhausted = len(places) == 0
-        shift = (moved - centers).ravel()
-        movement, centers = float(shift.dot(shift)), moved
+        movement, centers = float(np.square(moved - centers).sum()), moved

@@ -51,7 +51,7 @@ def by_position(grid: Grid, included: Mask | None) -> Members:
 def by_color(
     values: Array, grid: Grid, included: Mask | None, side: int, levels: ValueRange, threads: int
 ) -> Members:
-    """The pixels of each square of `side`, sorted by their first three channels.
+    """The pixels of each square of `side`, sorted by three of their channels.
 
     Where position counts for little, texture is what makes a tile's box large. Sorting costs as
     much as a few iterations, and leaves a fraction of the distances to compute in each of them.
@@ -179,10 +179,13 @@ def _sort(
 
 @inline
 def _key(image: Array, start: int, keying: Keying) -> np.uint32:
-    first, last = _level(image, start, keying), len(keying.pixel) - 1
-    if last == 0:
+    """Of many bands, three that lie far apart, since neighbouring ones say much the same."""
+    n_channels = len(keying.pixel)
+    first = _level(image, start + n_channels // 6, keying)
+    if n_channels == 1:
         return np.uint32(first)
-    second, third = _level(image, start + 1, keying), _level(image, start + min(last, 2), keying)
+    second = _level(image, start + n_channels // 2, keying)
+    third = _level(image, start + 5 * n_channels // 6, keying)
     return np.uint32(morton.encode(first, second, third) >> np.uint32(keying.shift))
 
 

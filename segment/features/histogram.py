@@ -12,12 +12,14 @@ import numpy as np
 from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
 from segment.features import morton
 from segment.jit.compiler import inline, kernel, unrolled
-from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, prefetch, store
+from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, store
 from segment.jit.parts import claim, run_parts
 
 N_CODES = 1 << morton.CODE_BITS
-_N_CELLS = N_CODES // WIDTH
-_EXCLUDED = N_CODES  # The code of every excluded pixel, in a cell of its own
+_PAGE_BITS = 9  # A page has the counters of 8×8×8 colours.
+_PAGE, _N_PAGES = 1 << _PAGE_BITS, N_CODES >> _PAGE_BITS
+_CARRY = 255
+_EXCLUDED = N_CODES  # The code of every excluded pixel, on a page of its own
 _BATCH = 512
 _PIXELS_PER_PART = 1 << 16
 _PIXELS_PER_THREAD = 1 << 17
@@ -27,6 +29,15 @@ _MAX_COUNTERS = 8  # Each thread counts into a table of its own.
 class Histogram(NamedTuple):
     codes: Array  # int32, ascending
     counts: Array  # float64
+
+
+class _Counters(NamedTuple):
+    """One thread's counts. They are bytes, and only on the pages in use, to stay in the cache."""
+
+    directory: Array  # Where each page of codes starts, or 0, where there is one of zeros
+    pages: Array  # uint8
+    carries: Array  # A code for each time that its counter ran over
+    tally: Array  # How many carries there are, and how many counters are in use
 
 
 class _Source(NamedTuple):
@@ -48,24 +59,23 @@ def is_countable(dtype: np.dtype[np.generic], n_channels: int) -> bool:
 def count_colors(values: Array, included: Mask | None, threads: int) -> Histogram:
     n_pixels = values.size // values.shape[-1]
     threads = max(1, min(threads, _MAX_COUNTERS, n_pixels // _PIXELS_PER_THREAD))
-    # Photos touch few of the cells of 64 codes, so a cell gets its counters on first use.
-    directories = np.zeros((threads, _N_CELLS + 1), np.uint32)
-    counter = np.uint32 if n_pixels < 1 << 32 else np.uint64
-    cells = aligned((threads, (min(n_pixels, _N_CELLS) + 2) * WIDTH), counter)
-    cells[:, :WIDTH] = 0
-    tables = list(zip(directories, cells, aligned((threads, _BATCH), np.uint32), strict=True))
-    run_parts(
-        _count,
-        -(-n_pixels // _PIXELS_PER_PART),
-        threads,
-        _Source.of(values, included),
-        private=tables,
+    counters = _Counters(
+        np.zeros((threads, _N_PAGES + 1), np.uint32),
+        aligned((threads, (min(n_pixels, _N_PAGES) + 2) * _PAGE), np.uint8),
+        np.empty((threads, n_pixels // _CARRY), np.int32),
+        np.zeros((threads, 2), np.int64),
     )
+    counters.pages[:, :_PAGE] = 0
+    tables = list(map(_Counters._make, zip(*counters, strict=True)))
+    private = list(zip(tables, aligned((threads, _BATCH), np.uint32), strict=True))
+    n_parts = -(-n_pixels // _PIXELS_PER_PART)
+    run_parts(_count, n_parts, threads, _Source.of(values, included), private=private)
 
-    most = min(n_pixels, int(cells[:, 0].sum()))
-    cells[:, 0] = 0
+    most = min(n_pixels, int(counters.tally[:, 1].sum()))
     codes, counts = np.empty(most, np.int32), np.empty(most)
-    n_colors = _collect(directories, cells, np.empty(WIDTH), codes, counts)
+    n_colors = _collect(counters, np.empty(WIDTH, np.uint16), codes, counts)
+    for table in tables:
+        _add_carries(np.sort(table.carries[: table.tally[0]]), codes[:n_colors], counts)
     return Histogram(codes[:n_colors], counts[:n_colors])
 
 
@@ -79,11 +89,11 @@ def colors_of(codes: Array, dtype: np.dtype[np.generic], n_channels: int) -> Arr
 
 
 def paint_colors(
-    values: Array, included: Mask | None, codes: Array, ids: Array, threads: int
+    values: Array, included: Mask | None, codes: Array, labels: Array, ids: Array, threads: int
 ) -> Array:
-    """The image that has `ids[i]` wherever the colour is `codes[i]`, and 0 where excluded."""
+    """The image that has `ids[labels[i]]` where the colour is `codes[i]`, and 0 where excluded."""
     table, image = np.empty(N_CODES + 1, ids.dtype), np.empty(values.shape[:-1], ids.dtype)
-    table[codes.astype(np.intp)], table[_EXCLUDED] = ids, 0
+    _fill_table(codes, labels.reshape(-1), frozen(ids), table)
     threads = min(threads, 1 + image.size // _PIXELS_PER_THREAD)
     arguments = _Source.of(values, included), table, image.reshape(-1)
     batches = list(aligned((threads, _BATCH), np.uint32))
@@ -115,53 +125,61 @@ def _encode(source: _Source, first: int, codes: Array) -> int:
 
 
 @kernel
-def _count(queue: Array, source: _Source, table: tuple[Array, Array, Array]) -> None:
-    """Cell 0 stands for the unused ones; its first counter says where the last new cell starts."""
-    directory, cells, codes = table
-    end = np.uint32(0)
+def _count(queue: Array, source: _Source, private: tuple[_Counters, Array]) -> None:
+    (directory, pages, carries, tally), codes = private
+    n_carries, end = 0, np.uint32(0)
     for part in claim(queue):
         for first in _batches(source, part):
             for index in range(_encode(source, first, codes)):
                 code = codes[index]
-                start = directory[np.uint32(code >> 6)]
+                start = directory[np.uint32(code >> _PAGE_BITS)]
                 if start == 0:
-                    start = end = np.uint32(end + WIDTH)
-                    directory[np.uint32(code >> 6)] = start
-                    store(cells, start, 0)
-                cells[np.uint32(start + (code & 63))] += 1
-    cells[0] = end
+                    start = end = np.uint32(end + _PAGE)
+                    directory[np.uint32(code >> _PAGE_BITS)] = start
+                    for at in range(0, _PAGE, WIDTH):
+                        store(pages, start + at, 0)
+                place = np.uint32(start + (code & _PAGE - 1))
+                pages[place] = count = np.uint8(pages[place] + 1)
+                if count == 0:
+                    pages[place], carries[n_carries] = 1, code
+                    n_carries += 1
+    tally[0], tally[1] = n_carries, end
 
 
 @kernel
-def _collect(directories: Array, cells: Array, sums: Array, codes: Array, counts: Array) -> int:
-    n_colors = 0
-    for first in range(0, _N_CELLS, WIDTH):
+def _collect(counters: _Counters, sums: Array, codes: Array, counts: Array) -> int:
+    """List the colours that any thread has met, with the sums of their counters."""
+    n_colors, n_tables = 0, len(counters.directory)
+    for first in range(0, _N_PAGES, WIDTH):
         used = 0
-        for table in range(len(cells)):
-            used |= ~bits(load(directories, (table, first)) == 0)
-        ahead = used
-        while ahead:
-            for table in range(len(cells)):
-                for line in range(0, WIDTH, 16):
-                    prefetch(cells, (table, directories[table, first + first_lane(ahead)] + line))
-            ahead &= ahead - 1
+        for table in range(n_tables):
+            used |= ~bits(load(counters.directory, (table, first)) == 0)
         while used:
-            cell = first + first_lane(used)
-            merged = as_lanes(0, np.float64)
-            for table in range(len(cells)):
-                merged += load(cells, (table, directories[table, cell]))
-            store(sums, 0, merged)
-            seen = bits(merged > 0)
-            while seen:
-                lane = first_lane(seen)
-                codes[np.uint64(n_colors)], counts[np.uint64(n_colors)] = (
-                    cell * WIDTH + lane,
-                    sums[lane],
-                )
-                n_colors += 1
-                seen &= seen - 1
+            page = first + first_lane(used)
             used &= used - 1
+            for at in range(0, _PAGE, WIDTH):
+                merged = as_lanes(0, np.uint16)
+                for table in range(n_tables):
+                    merged += load(counters.pages, (table, counters.directory[table, page] + at))
+                store(sums, 0, merged)
+                seen = ~bits(merged == 0)
+                while seen:
+                    lane, row = first_lane(seen), np.uint64(n_colors)
+                    codes[row], counts[row] = page * _PAGE + at + lane, sums[lane]
+                    n_colors += 1
+                    seen &= seen - 1
     return n_colors
+
+
+@kernel
+def _add_carries(carries: Array, codes: Array, counts: Array) -> None:
+    """Both lists of codes are in rising order."""
+    row = 0
+    for code in carries:
+        if code != _EXCLUDED:
+            while codes[row] < code:
+                row += 1
+            counts[row] += _CARRY
 
 
 @kernel
@@ -169,6 +187,13 @@ def _decode(codes: Array, pixel: Sequence[int], data: Array) -> None:
     for row in range(len(codes)):
         for place in range(len(pixel)):
             data[np.uint64(row * len(pixel) + place)] = morton.decode(codes[row], place)
+
+
+@kernel
+def _fill_table(codes: Array, labels: Array, ids: Array, table: Array) -> None:
+    table[_EXCLUDED] = 0
+    for row in range(len(codes)):
+        table[np.uint32(codes[row])] = ids[labels[row]]
 
 
 @kernel

@@ -97,7 +97,7 @@ class DistinctColors(WeightedPixels):
         super().__init__(colors, counts, compact, threads)
 
     def paint(self, labels: Array, ids: Array) -> Array:
-        return paint_colors(*self._image, self._codes, super().paint(labels, ids), self._threads)
+        return paint_colors(*self._image, self._codes, labels, ids, self._threads)
 
     def means(self, labels: Array, n_clusters: int) -> Floats:
         return super().means(labels, n_clusters) * self._level

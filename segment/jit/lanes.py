@@ -21,6 +21,11 @@ Lanes: TypeAlias = Any
 Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
 
 
+def has_many_registers() -> bool:
+    """Whether several lanes of float32 fit in registers at once. It is a constant in the code."""
+    raise NotImplementedError
+
+
 def minimum(a: Lanes, b: Lanes) -> Lanes:
     """The smaller in each lane, and `b` if either is NaN."""
     raise NotImplementedError

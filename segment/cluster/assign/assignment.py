@@ -5,6 +5,7 @@ from time import perf_counter
 import numpy as np
 
 from segment.arrays import Array, Floats, aligned, frozen
+from segment.cluster.assign.margins import new_margins, shrink_margins
 from segment.cluster.assign.nearest import MIXED, State, assign
 from segment.cluster.assign.scratch import new_scratch
 from segment.cluster.samples.blocks import GROUP
@@ -36,7 +37,9 @@ class Assignment:
             aligned((samples.n_blocks, WIDTH), np.uint16),
             np.empty(samples.n_groups * GROUP, np.int32),
             np.empty((n_parts if summing else 0, *shape)),
+            new_margins(samples.n_blocks if summing else 0, n_clusters, samples.n_features),
         )
+        self._centers: Floats | None = None
         self._clear()
 
     @property
@@ -47,6 +50,9 @@ class Assignment:
     def update(self, centers: Floats) -> None:
         while len(self._scratch) < self._threads:
             self._scratch.append(new_scratch(self.samples.blocks, len(centers)))
+        if len(self._state.margins) and self._centers is not None:
+            shrink_margins(self._state.margins, self._centers, centers)
+        self._centers = centers
         arguments = self.samples.blocks, self.samples.boxes, self._parts, frozen(centers)
         started = perf_counter()
         run_parts(

@@ -10,10 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.cluster.assign.margins import MANY_FEATURES, drop_trailing, renew_margins
 from segment.cluster.assign.pruning import prune
 from segment.cluster.assign.ranking import label_block
 from segment.cluster.assign.scratch import Scratch, set_terms
-from segment.cluster.samples.blocks import GROUP, Blocks, raw_lanes, raw_value, weight_lanes
+from segment.cluster.samples.blocks import (
+    GROUP,
+    Blocks,
+    is_whole,
+    raw_lanes,
+    raw_value,
+    weight_lanes,
+    whole_total,
+)
 from segment.cluster.samples.boxes import Boxes
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
@@ -44,6 +53,7 @@ class State(NamedTuple):
     # (parts, k + 1, features + 2), or no parts to skip them: each cluster's weighted raw features,
     # its weight, and the magnitude of all that was subtracted, which bounds the rounding error.
     sums: Floats
+    margins: Floats  # (blocks, k), or no blocks
 
 
 @kernel
@@ -57,14 +67,19 @@ def assign(
     scratch: Scratch,
 ) -> None:
     root, candidates, lists = boxes.anchors[-1], scratch.every_center, scratch.of_groups
+    n_listed = parts[0]
     for part in claim(queue):
-        for first in range(parts[part], parts[part + 1], WIDTH):
-            n_groups = min(WIDTH, parts[part + 1] - first)
-            set_terms(blocks, root, centers, candidates, scratch)
-            prune(boxes, boxes.first_group + first, n_groups, candidates, lists, scratch)
-            for index in range(n_groups):
-                left = lists.slots[index, : lists.lengths[index]]
-                _assign_group(blocks, boxes, first + index, centers, left, part, state, scratch)
+        for group in range(parts[part], parts[part + 1]):
+            index = group % WIDTH
+            if group >= n_listed:  # Parts come in rising order, and small ones share these lists.
+                first = group - index
+                n_listed = min(first + WIDTH, parts[-1])
+                set_terms(blocks, root, centers, candidates, scratch)
+                prune(
+                    boxes, boxes.first_group + first, n_listed - first, candidates, lists, scratch
+                )
+            left = lists.slots[index, : lists.lengths[index]]
+            _assign_group(blocks, boxes, group, centers, left, part, state, scratch)
 
 
 @inline
@@ -87,6 +102,7 @@ def _assign_group(
     leaders = prune(boxes, first, n_blocks, candidates, lists, scratch)
     single = bits(load(lists.lengths, 0) == 1)
     pending = ~(single & bits(leaders == load(state.owners, first))) & first_lanes(n_blocks)
+    has_margins = len(scratch.features) >= MANY_FEATURES and len(state.margins) > 0
     # Blocks are visited too irregularly for the processor to guess what to fetch.
     ahead = pending
     for _ in range(_LOOKAHEAD):
@@ -95,13 +111,18 @@ def _assign_group(
         ahead = _fetch_next(blocks, first, ahead, state, scratch)
         index = first_lane(pending)
         pending &= pending - 1
-        block, slots = first + index, lists.slots[index, : lists.lengths[index]]
-        if single >> index & 1:
+        block, count = first + index, int(lists.lengths[index])
+        if has_margins:
+            count = drop_trailing(state.margins, block, candidates, lists.slots[index, :count])
+        slots = lists.slots[index, :count]
+        if count == 1:
             state.owners[block] = owner = candidates[slots[0]]
             labels = as_lanes(owner, np.uint16)
         else:
             state.owners[block] = MIXED
             labels = label_block(blocks, block, anchor, centers, candidates, slots, scratch)
+            if has_margins:
+                renew_margins(state.margins, block, candidates, slots, scratch)
         moved = ~bits(labels == load(state.labels, block)) & blocks.used[block]
         if moved:
             if state.sums.shape[0]:
@@ -133,25 +154,35 @@ def _move(
     while moved:
         lane = first_lane(moved)
         old, new = state.labels[block, lane], labels[lane]
-        alike = moved & bits(load(state.labels, block) == old) & bits(load(labels, 0) == new)
-        magnitude = 0.0
-        if count_lanes(alike) >= _BULK_MOVE:
+        alike = moved
+        if count_lanes(moved) >= _BULK_MOVE:
+            alike &= bits(load(state.labels, block) == old) & bits(load(labels, 0) == new)
+        magnitude, count = 0.0, count_lanes(alike)
+        if count < _BULK_MOVE:
+            weight = blocks.weights[block, lane] if blocks.weights.shape[0] else 1.0
+            for feature in range(n_features):
+                amount = raw_value(blocks, block, feature, lane) * weight
+                magnitude += _transfer(sums, part, old, new, feature, amount)
+            alike = moved & -moved
+        elif is_whole(blocks):
+            weight, ones = np.float64(count), where(alike, as_lanes(1, np.float32), 0)
+            for feature in range(n_features):
+                _transfer(
+                    sums, part, old, new, feature, whole_total(blocks, block, feature, ones, count)
+                )
+        else:
             weights = where(alike, weight_lanes(blocks, block), 0)
             weight = total(weights)
             for feature in range(n_features):
                 amount = total(raw_lanes(blocks, block, feature) * weights)
-                sums[part, old, feature] -= amount
-                sums[part, new, feature] += amount
-                magnitude += abs(amount)
-            moved ^= alike
-        else:
-            weight = blocks.weights[block, lane] if blocks.weights.shape[0] else 1.0
-            for feature in range(n_features):
-                amount = raw_value(blocks, block, feature, lane) * weight
-                sums[part, old, feature] -= amount
-                sums[part, new, feature] += amount
-                magnitude += abs(amount)
-            moved &= moved - 1
-        sums[part, old, n_features] -= weight
-        sums[part, new, n_features] += weight
+                magnitude += _transfer(sums, part, old, new, feature, amount)
+        moved ^= alike
+        _transfer(sums, part, old, new, n_features, weight)
         sums[part, old, n_features + 1] += magnitude
+
+
+@inline
+def _transfer(sums: Floats, part: int, old: int, new: int, column: int, amount: float) -> float:
+    sums[np.uint64(part), old, np.uint64(column)] -= amount
+    sums[np.uint64(part), new, np.uint64(column)] += amount
+    return abs(amount)

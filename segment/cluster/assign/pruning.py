@@ -51,12 +51,15 @@ def prune(
         best = minimum(scores, best)
 
     wanted = first_lanes(n_boxes)
+    for feature in range(n_features):
+        store(scratch.leaders, feature, 0)
     for slot in range(n_slots):
-        led = bits(leader == candidates[slot]) & wanted
-        if led:
+        if bits(leader == candidates[slot]) & wanted:
+            # A choice would become a masked store, which some processors do very slowly.
+            is_led = where(leader == candidates[slot], as_lanes(1, np.float32), 0)
             for feature in range(n_features):
                 others = load(scratch.leaders, feature)
-                store(scratch.leaders, feature, where(led, terms[slot, feature], others))
+                store(scratch.leaders, feature, multiply_add(is_led, terms[slot, feature], others))
 
     error = 8 * (n_features + 8) * ROUNDOFF
     reach = as_lanes(0, np.float32)

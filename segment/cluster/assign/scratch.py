@@ -35,7 +35,8 @@ class Scratch(NamedTuple):
     terms: Array  # (k + 1, features + 1) float32
     scores: Array  # (k + 3, 64) float32
     limits: Array  # (64,) float32: a sample's nearest centre scores no more than this
-    points: Array  # (features, 64) float32: a block's samples, from its anchor
+    norms: Array  # (64,) float32: the samples' squared distances from their anchor
+    points: Array  # (features, 64) float32: a strip of a block's samples, from its anchor
     leaders: Array  # (features, 64) float32: the terms of each box's best slot
     scales: Array  # (features,) float64: 1 / divisor
     chosen: Array  # (64,) uint16
@@ -47,16 +48,18 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
     n_features, n_channels = len(blocks.divisor), blocks.values.shape[1]
     slots = np.empty((2, WIDTH, n_centers + 1), np.int32)
     lengths = np.empty((2, WIDTH), np.int32)
-    vectors = aligned((2 * n_features + n_centers + 4, WIDTH), np.float32)
+    vectors = aligned((2 * n_features + n_centers + 5, WIDTH), np.float32)
     is_large = blocks.values.dtype == np.float32 and len(blocks.values) >= _MANY_BLOCKS
     is_color = n_channels == 3 and n_features in (3, 5)
-    is_common = is_color and (blocks.values.dtype.kind == "u" or is_large)
+    is_volume = (n_channels, n_features) == (1, 4)
+    is_common = (is_color or is_volume) and (blocks.values.dtype.kind != "f" or is_large)
     return Scratch(
         every_center=np.arange(n_centers, dtype=np.int32),
         of_groups=Shortlists(slots[0], lengths[0]),
         of_blocks=Shortlists(slots[1], lengths[1]),
         terms=np.empty((n_centers + 1, n_features + 1), np.float32),
-        scores=vectors[2 * n_features : -1],
+        scores=vectors[2 * n_features : -2],
+        norms=vectors[-2],
         limits=vectors[-1],
         points=vectors[:n_features],
         leaders=vectors[n_features : 2 * n_features],

@@ -6,7 +6,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.jit.compiler import inline
-from segment.jit.lanes import WIDTH, Lanes, as_lanes, load, multiply_add, where
+from segment.jit.lanes import WIDTH, Lanes, as_lanes, load, multiply_add, total, where
 
 GROUP = WIDTH
 """Blocks in a group: as many as there are lanes, so that one vector tests all their boxes."""
@@ -81,6 +81,24 @@ def feature_lanes(blocks: Blocks, block: int, feature: int) -> Lanes:
 def weight_lanes(blocks: Blocks, block: int) -> Lanes:
     weights = load(blocks.weights, block) if blocks.weights.shape[0] else as_lanes(1, np.float64)
     return where(blocks.used[block], weights, 0)
+
+
+@inline
+def is_whole(blocks: Blocks) -> bool:
+    """Whether float32 sums a block exactly: its samples are integers, and each counts once."""
+    return isinstance(blocks.values[0, 0, 0], (np.uint8, np.uint16, np.int16)) and not len(
+        blocks.weights
+    )
+
+
+@inline
+def whole_total(blocks: Blocks, block: int, feature: int, ones: Lanes, count: int) -> float:
+    """The sum of a raw feature over the `count` lanes that are 1 in `ones`, if `is_whole`."""
+    axis = feature - blocks.values.shape[1]
+    if axis < 0:
+        return np.float64(total(ones * load(blocks.values, (block, feature))))
+    steps = total(ones * step_lanes(blocks.steps, block, axis))
+    return np.float64(steps) + np.float64(blocks.corners[block, axis]) * count
 
 
 @inline

@@ -13,6 +13,7 @@ from segment.jit import lanes
 from segment.jit.backend.operations import Typed, call, implements
 from segment.jit.backend.vectors import INT32, MASK, LanesType, convert, is_float, shuffle
 from segment.jit.lanes import WIDTH
+from segment.jit.settings import settings
 
 
 def _lanes_among(*kinds: Any) -> Any:
@@ -71,6 +72,11 @@ for _name in "add", "sub", "mul":
 _define_operator(operator.truediv, _arithmetic("div"))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "eq": "=="}.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), MASK)
+
+
+@implements(lanes.has_many_registers)
+def _has_many_registers() -> Typed:
+    return types.boolean(), lambda *_: ir.IntType(1)("+avx512f" in settings().features)
 
 
 @implements(lanes.minimum)

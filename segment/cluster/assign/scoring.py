@@ -1,0 +1,113 @@
+"""The float32 scores of a block's samples for some centres: a small matrix product."""
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.assign.scratch import Scratch
+from segment.cluster.samples.blocks import Blocks, step_lanes
+from segment.jit.compiler import inline
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    as_real,
+    has_many_registers,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+)
+
+_FEW_FEATURES = 5
+_STRIP = 48  # So many features of a block stay in the fastest cache while all centres pass by.
+
+
+@inline
+def score_block(
+    blocks: Blocks, block: int, anchor: Floats, slots: Array, scratch: Scratch
+) -> Lanes:
+    """Fill a row of `scratch.scores` for each slot, and give the samples' squared norms."""
+    n_features = len(scratch.features)
+    # Centres in one pass share each load, as far as their scores fit in registers.
+    per_pass = 4 if has_many_registers() and n_features > _FEW_FEATURES else 1
+    norms = as_lanes(0, np.float32)
+    n_strips = (n_features + _STRIP - 1) // _STRIP
+    for strip in range(n_strips):
+        first, stop = strip * n_features // n_strips, (strip + 1) * n_features // n_strips
+        norms = _set_points(blocks, block, anchor, first, stop, norms, scratch)
+        for index in range(0, len(slots), per_pass):
+            if n_features > _FEW_FEATURES:
+                _fetch_strip(blocks, block, first, stop, index / len(slots), per_pass / len(slots))
+            _add_products(slots, index, per_pass, first, stop, scratch)
+    return norms
+
+
+@inline
+def _set_points(
+    blocks: Blocks,
+    block: int,
+    anchor: Floats,
+    first: int,
+    stop: int,
+    norms: Lanes,
+    scratch: Scratch,
+) -> Lanes:
+    """Put these features, measured from `anchor`, in scratch, and add their squares to `norms`."""
+    n_channels = len(scratch.channels)
+    for feature in range(first, min(stop, n_channels)):
+        gaps = as_real(load(blocks.values, (block, feature))) - anchor[feature]
+        points = as_lanes(gaps * scratch.scales[feature], np.float32)
+        store(scratch.points, feature - first, points)
+        norms = multiply_add(points, points, norms)
+    for feature in range(max(first, n_channels), stop):
+        axis = feature - n_channels
+        corner = blocks.corners[block, axis] - anchor[feature]
+        points = (as_real(step_lanes(blocks.steps, block, axis)) + corner) * scratch.scales[feature]
+        store(scratch.points, feature - first, points)
+        norms = multiply_add(points, points, norms)
+    return norms
+
+
+@inline
+def _fetch_strip(
+    blocks: Blocks, block: int, first: int, stop: int, done: float, share: float
+) -> None:
+    """Each pass fetches its share of the next strip's values, behind its arithmetic."""
+    line = 64 // blocks.values.itemsize
+    n_lines = (stop - first) * WIDTH // line
+    for number in range(int(done * n_lines), int((done + share) * n_lines)):
+        prefetch(blocks.values, (block, stop, number * line))
+
+
+@inline
+def _add_products(
+    slots: Array, index: int, count: int, first: int, stop: int, scratch: Scratch
+) -> None:
+    """For one slot or four from `index` on. With one, the compiler drops the other three."""
+    terms, last = scratch.terms, len(slots) - 1
+    a = np.uint32(slots[index])
+    b = np.uint32(slots[min(index + 1, last)])
+    c = np.uint32(slots[min(index + 2, last)])
+    d = np.uint32(slots[min(index + 3, last)])
+    for_a = _so_far(a, index, first, scratch)
+    for_b = _so_far(b, index + 1, first, scratch)
+    for_c = _so_far(c, index + 2, first, scratch)
+    for_d = _so_far(d, index + 3, first, scratch)
+    for offset in range(stop - first):
+        points, feature = load(scratch.points, offset), np.uint64(first + offset)
+        for_a = multiply_add(points, terms[a, feature], for_a)
+        for_b = multiply_add(points, terms[b, feature], for_b)
+        for_c = multiply_add(points, terms[c, feature], for_c)
+        for_d = multiply_add(points, terms[d, feature], for_d)
+    store(scratch.scores, index, for_a)
+    if count > 1:
+        store(scratch.scores, index + 1, for_b)
+        store(scratch.scores, index + 2, for_c)
+        store(scratch.scores, index + 3, for_d)
+
+
+@inline
+def _so_far(slot: np.uint32, index: int, first: int, scratch: Scratch) -> Lanes:
+    if first:
+        return load(scratch.scores, index)
+    return as_lanes(scratch.terms[slot, len(scratch.features)], np.float32)
