@@ -4,7 +4,7 @@ Cells are counted from the corner of the whole image, and every sum runs in one 
 an image gets the same bits as the whole does.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,8 +38,8 @@ class Cells(NamedTuple):
     side: int
     above: int  # How many rows and columns of the first cell lie outside the plane
     before: int
-    low: float
-    span: float
+    low: Any  # These are float32 where that is fine enough, which is faster.
+    span: Any
 
     @classmethod
     def of(cls, pixels: Pixels, plane: int, side: int, value_range: ValueRange) -> Self:
@@ -47,7 +47,9 @@ class Cells(NamedTuple):
         rows = frozen(pixels.values.reshape(*shape[:2], -1)[plane])
         included = None if pixels.included is None else pixels.included.reshape(shape)[plane]
         placing = side, int(y) % side, int(x) % side
-        scale = float(value_range.low), float(value_range.span)
+        low, span = value_range.low, value_range.span
+        is_coarse = rows.dtype.kind != "f" and span >= 1 and abs(low) + span <= 1 << 17
+        scale = np.array([low, span], np.float32 if is_coarse else np.float64)
         return cls(rows, kernel_mask(included), pixels.n_channels, *placing, *scale)
 
     def means(self, threads: int) -> Array:
@@ -57,7 +59,8 @@ class Cells(NamedTuple):
         shape = -(-(self.above + height) // self.side), -(-(self.before + width) // self.side)
         means = np.empty((self.n_channels, *shape), np.float32)
         threads = min(threads, 1 + height // _ROWS_PER_PART)
-        sums = [(np.empty(length, np.float32), np.empty(width, np.float32)) for _ in range(threads)]
+        lengths = length, width, shape[1], shape[1]
+        sums = [tuple(np.empty(n, np.float32) for n in lengths) for _ in range(threads)]
         run_parts(_average, shape[0], threads, self, means, private=sums)
         return means
 
@@ -82,15 +85,14 @@ class Cells(NamedTuple):
         columns, rests = np.divmod(
             2 * (np.arange(width) + self.before) + 1 + self.side, 2 * self.side
         )
-        across = columns, (rests / (2 * self.side)).astype(np.float32)
+        across = columns.astype(np.uint32), (rests / (2 * self.side)).astype(np.float32)
         light = np.tile(np.array(tone, np.float32), width)
-        bounds = self.low, self.low + self.span, 0.0
-        if result.dtype.kind != "f":
-            limits = np.iinfo(result.dtype)
-            bounds = max(bounds[0], float(limits.min)), min(bounds[1], float(limits.max)), 1.0
+        bounds = np.array([self.low, self.low + self.span])
+        if is_whole := result.dtype.kind != "f":
+            bounds = bounds.clip(np.iinfo(result.dtype).min, np.iinfo(result.dtype).max)
         n_parts = -(-height // _ROWS_PER_PART)
         lines = list(np.empty((min(threads, n_parts), 2, length), np.float32))
-        arguments = self, ground, across, light, bounds, result
+        arguments = self, ground, across, light, bounds, is_whole, result
         run_parts(_relight, n_parts, threads, *arguments, private=lines)
 
 
@@ -104,7 +106,12 @@ def _share(value: float, low: float, scale: float) -> np.float32:
 
 @inline
 def _add_row(cells: Cells, y: int, sums: Array, counts: Array) -> None:
-    rows, width, depth, scale = cells.rows, len(counts), cells.n_channels, 1 / cells.span
+    rows, width, depth, scale = (
+        cells.rows,
+        len(counts),
+        cells.n_channels,
+        np.float32(1) / cells.span,
+    )
     if len(cells.included) == 0:
         for at in range(len(sums)):
             sums[at] += _share(rows[y, at], cells.low, scale)
@@ -118,26 +125,38 @@ def _add_row(cells: Cells, y: int, sums: Array, counts: Array) -> None:
                 sums[at] += _share(rows[y, at], cells.low, scale)
 
 
+@inline
+def _clear(line: Array) -> None:
+    for at in range(len(line)):
+        line[at] = 0
+
+
+@inline
+def _add_across(cells: Cells, line: Array, first: int, depth: int, totals: Array) -> None:
+    """Sum every `depth`-th number of `line`, from `first` on, by the cell that it lies in."""
+    side, width = cells.side, len(line) // depth
+    _clear(totals)
+    for place in range(side):
+        skipped = 1 if place < cells.before else 0
+        x = place - cells.before + skipped * side
+        for n in range((width - x + side - 1) // side):
+            totals[np.uint64(skipped + n)] += line[np.uint64((x + n * side) * depth + first)]
+
+
 @kernel
-def _average(queue: Array, cells: Cells, means: Array, scratch: tuple[Array, Array]) -> None:
-    sums, counts = scratch
-    side, depth = cells.side, cells.n_channels
+def _average(queue: Array, cells: Cells, means: Array, scratch: tuple[Array, ...]) -> None:
+    sums, counts, totals, sizes = scratch
     for row in claim(queue):
-        for at in range(len(sums)):
-            sums[at] = 0
-        for x in range(len(counts)):
-            counts[x] = 0
-        top = row * side - cells.above
-        for y in range(max(top, 0), min(top + side, len(cells.rows))):
+        _clear(sums)
+        _clear(counts)
+        top = row * cells.side - cells.above
+        for y in range(max(top, 0), min(top + cells.side, len(cells.rows))):
             _add_row(cells, y, sums, counts)
-        for channel in range(depth):
-            for column in range(means.shape[2]):
-                left = column * side - cells.before
-                total, count = np.float32(0), np.float32(0)
-                for x in range(max(left, 0), min(left + side, len(counts))):
-                    total += sums[np.uint64(x * depth + channel)]
-                    count += counts[np.uint64(x)]
-                means[channel, row, column] = total / count if count else np.nan
+        _add_across(cells, counts, 0, 1, sizes)
+        for channel in range(cells.n_channels):
+            _add_across(cells, sums, channel, cells.n_channels, totals)
+            for column in range(len(totals)):  # 0 / 0 is NaN.
+                means[channel, row, column] = totals[column] / sizes[column]
 
 
 @inline
@@ -159,12 +178,13 @@ def _relight(
     ground: Array,
     across: tuple[Array, Array],
     light: Array,
-    bounds: tuple[float, float, float],
+    bounds: Array,
+    is_whole: bool,
     result: Array,
     lines: Array,
 ) -> None:
-    rows, side, scale = cells.rows, cells.side, 1 / cells.span
-    lowest, highest, is_whole = bounds
+    rows, side, scale = cells.rows, cells.side, np.float32(1) / cells.span
+    lowest, highest = bounds[0], bounds[1]
     for part in claim(queue):
         stretched = -1
         for y in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, len(rows))):

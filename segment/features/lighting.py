@@ -10,13 +10,14 @@ from segment.arrays import Array
 from segment.data.pixels import Pixels
 from segment.data.ranges import ValueRange
 from segment.features.cells import Cells, Tone
-from segment.features.ground import Windows, blurred
+from segment.features.ground import Windows
 from segment.features.things import RADIUS, find_things
 from segment.features.tone import shades_and_hues, tone_of
 from segment.threads import for_each
 
-_MAX_CELL, _MAX_RADIUS = 1 << 24, 40
+_MAX_CELL, _MAX_RADIUS = 1 << 16, 40
 _MAX_NUMBER = 100.0
+_SMALL = 1 << 18  # In pixels. A larger image has no need of a window of under 27.
 _JUDGED_PLANES = 3
 _JUDGED_CELLS = 1 << 19
 _JUDGED_VALUES = 1 << 23
@@ -85,9 +86,9 @@ class Lighting:
 
         def flatten(plane: int) -> None:
             cells = Cells.of(pixels, plane, self.cell, value_range)
-            means = cells.means(threads_each)
+            means = cells.means(threads_each)[:, None]
             ground = _ground(means, self.radius, lighting.darker, self.mixed, threads_each)
-            cells.relight(ground, lighting._tone, planes[plane], threads_each)
+            cells.relight(ground[:, 0], lighting._tone, planes[plane], threads_each)
 
         for_each(flatten, range(n_planes), threads)
         return replace(pixels, values=values)
@@ -117,7 +118,7 @@ def _judged_planes(pixels: Pixels) -> list[int]:
 def _finest_cell(pixels: Pixels, n_planes: int) -> int:
     n_pixels = n_planes * math.prod(pixels.grid.shape[-2:])
     most = min(_JUDGED_CELLS, _JUDGED_VALUES / pixels.n_channels)
-    return max(2, math.ceil(math.sqrt(n_pixels / most)))
+    return max(2 if n_pixels < _SMALL else 3, math.ceil(math.sqrt(n_pixels / most)))
 
 
 def _window(width: float, finest: int) -> tuple[int, int]:
@@ -141,7 +142,7 @@ def _ground(
     def estimate(channel: int) -> None:
         bare = windows.without(means[channel], darker[channel])
         bare = windows.without(bare, not darker[channel]) if mixed else bare
-        ground[channel] = blurred(bare, _blur_radius(radius), 1)
+        ground[channel] = windows.blurred(bare, _blur_radius(radius), 1)
 
     for_each(estimate, range(len(means)), threads)
     return ground

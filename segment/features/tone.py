@@ -4,13 +4,12 @@ import numpy as np
 
 from segment.arrays import Array
 from segment.features.cells import DIMMEST, Cells, Tone
-from segment.features.ground import padded, slid
-from segment.features.things import halved
+from segment.features.ground import dilated, halved
 
-_SAMPLED = 1 << 13
+_SAMPLED = 1 << 12
 _HUE_GAIN = 3.0  # Things differ from their ground far less in hue than in shade.
 _DARKEST = 0.05  # A ground below this share of the range says little about the light.
-_DOUBT = 0.1  # How far the light has to vary, as a multiple of the scatter of contrast, to count
+_DOUBT = 0.7  # How far the light has to vary, as a multiple of the scatter of contrast, to count
 _GRAINY = 0.25  # The share of the variance that grain has to hold to rival the things
 
 
@@ -47,9 +46,12 @@ def tone_of(
     weights = weights / weights.sum()
     contrast = _mixed(means, signs * weights) - _mixed(ground, signs * weights)
     level = float(levels @ weights)
-    light = (_mixed(ground, weights) - level) / max(level, _DARKEST)
+    apart = np.s_[..., :: 2 * radius, ::radius]
+    light = (_mixed(ground[apart], weights) - level) / max(level, _DARKEST)
     usual = 1.0 if signs @ weights < 0 else 0.5
-    slopes = _proportion(contrast, light, radius, usual) / np.maximum(levels, _DARKEST)
+    slopes = _proportion(dilated(contrast, (radius + 1) // 2)[apart], light, usual) / np.maximum(
+        levels, _DARKEST
+    )
 
     lit = np.maximum(1 + slopes[:, None] * (below - levels[:, None]), DIMMEST)
     flat = levels[:, None] + (values - below) / lit
@@ -77,16 +79,13 @@ def _sample(planes: list[Cells], means: Array, ground: Array) -> tuple[Array, Ar
     return np.hstack(values), np.hstack(below)
 
 
-def _proportion(contrast: Array, light: Array, radius: int, usual: float) -> float:
+def _proportion(peaks: Array, light: Array, usual: float) -> float:
     """How much of a change in the ground scales the things: 1 for light, and 0 for added haze.
 
     A line is fitted to the strongest contrast of each window that holds a thing, against the
     relative change of its ground. Where that says little, the `usual` answer stands.
     """
-    half = (radius + 1) // 2
-    peaks = slid(np.fmax, padded(contrast, half, np.nan), half)[:, ::radius, ::radius]
-    is_known = (peaks > 0) & ~np.isnan(contrast[:, ::radius, ::radius])
-    peaks, light = peaks[is_known], light[:, ::radius, ::radius][is_known]
+    peaks, light = peaks[peaks > 0], light[peaks > 0]
     proportion = usual
     for _ in range(3 if len(peaks) else 0):
         evened = peaks / np.maximum(1 + proportion * light, DIMMEST)
