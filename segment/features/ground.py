@@ -62,13 +62,6 @@ def halved(cells: Array) -> Array:
     return result
 
 
-def edge_strength(cells: Array) -> float:
-    """The mean fourth power of the steps over two cells, which hold all of an edge."""
-    sums = np.zeros(cells.shape[-1], np.float32)
-    _add_edges(cells, sums)
-    return float(sums.sum()) / cells.size
-
-
 def _extremes(cells: Array, radius: int, sign: int, is_blank: Mask) -> Array:
     """The largest cell of each window, or for a sign of -1 the smallest; NaN where it is blank."""
     result = np.empty(is_blank.shape, np.float32)
@@ -106,7 +99,7 @@ def _overlaps(length: int, radius: int, margin: int) -> Array:
 
 
 @inline
-def _or_zero(value: np.float32) -> np.float32:
+def or_zero(value: np.float32) -> np.float32:
     return np.float32(0) if np.isnan(value) else value
 
 
@@ -138,8 +131,8 @@ def _fill(line: Array, value: np.float32) -> None:
 
 @inline
 def _blank_out(scratch: _Scratch, blank: np.float32) -> None:
-    for x in range(0, len(scratch.source), WIDTH):
-        for row in range(len(scratch.ring)):
+    for row in range(len(scratch.ring)):
+        for x in range(0, len(scratch.source), WIDTH):
             store(scratch.ring, (row, x), blank)
 
 
@@ -147,13 +140,10 @@ def _blank_out(scratch: _Scratch, blank: np.float32) -> None:
 def _slide_extremes(
     cells: Array, sign: np.float32, is_blank: Mask, scratch: _Scratch, result: Array
 ) -> None:
-    """`result` has the same middle as `cells`, and is up to a radius larger or smaller all round."""
+    """`result` has the same middle as `cells`, and a margin of up to a radius more or less."""
     n_planes, height, width = cells.shape
-    radius, margin, blank = (
-        len(scratch.ring) // 2,
-        (result.shape[2] - width) // 2,
-        np.float32(-np.inf),
-    )
+    radius, margin = len(scratch.ring) // 2, (result.shape[2] - width) // 2
+    blank = np.float32(-np.inf)
     for plane in range(n_planes):
         _blank_out(scratch, blank)
         for row in range(height + radius + margin):
@@ -178,7 +168,7 @@ def _slide_sums(cells: Array, scratch: _Scratch, result: Array) -> None:
         for row in range(height + radius + margin):
             _fill(scratch.source, np.float32(0))
             for x in range(width if row < height else 0):
-                scratch.source[np.uint64(x + radius + margin)] = _or_zero(cells[plane, row, x])
+                scratch.source[np.uint64(x + radius + margin)] = or_zero(cells[plane, row, x])
             _slide(scratch, row, result.shape[2], True)
             y = row - radius + margin
             if y >= 0:
@@ -203,16 +193,3 @@ def _halve(cells: Array, line: Array, result: Array) -> None:
                 line[x] = _midway(cells[plane, 2 * y, x], cells[plane, lower, x])
             for x in range(result.shape[2]):
                 result[plane, y, x] = _midway(line[np.uint64(2 * x)], line[np.uint64(2 * x + 1)])
-
-
-@kernel
-def _add_edges(cells: Array, sums: Array) -> None:
-    n_planes, height, width = cells.shape
-    for plane in range(n_planes):
-        for y in range(height):
-            for x in range(width - 2):
-                step = _or_zero(cells[plane, y, np.uint64(x + 2)] - cells[plane, y, x])
-                sums[x] += (step * step) * (step * step)
-            for x in range(width if y >= 2 else 0):
-                step = _or_zero(cells[plane, y, x] - cells[plane, y - 2, x])
-                sums[x] += (step * step) * (step * step)

@@ -21,7 +21,7 @@ _SMALL = 1 << 18  # In pixels. A larger image has no need of a window of under 2
 _JUDGED_PLANES = 3
 _JUDGED_CELLS = 1 << 19
 _JUDGED_VALUES = 1 << 23
-_ROOM = 1.25  # By which the window is wider than the one that just removed the things
+_ROOM = 1.1  # By which the window is wider than the one that just removed the things
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ _SAMPLED = 1 << 12
 _HUE_GAIN = 3.0  # Things differ from their ground far less in hue than in shade.
 _DARKEST = 0.05  # A ground below this share of the range says little about the light.
 _DOUBT = 0.7  # How far the light has to vary, as a multiple of the scatter of contrast, to count
-_GRAINY = 0.25  # The share of the variance that grain has to hold to rival the things
+_GRAINY = 0.35  # The share of the variance that grain has to hold to rival the things
 
 
 def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
@@ -109,6 +109,6 @@ def _grain(flat: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
     towards = _mixed(deviations, signs * weights)
     sigma = 1.4826 * _medians(np.abs(towards))
     n_things, n_contrary = (towards > 4 * sigma).sum(), (towards < -4 * sigma).sum()
-    has_things = n_things > max(4 * n_contrary, len(towards) / 1000)
-    is_needed = has_things and sigma**2 > _GRAINY * towards.var()
+    has_few_things = max(20 * n_contrary, len(towards) / 1000) < n_things < len(towards) / 20
+    is_needed = has_few_things and sigma**2 > _GRAINY * towards.var()
     return middles, is_needed * 4 * 1.4826 * _medians(np.abs(deviations))
