@@ -46,25 +46,29 @@ class _Octave(NamedTuple):
 def find_things(shades: Array, hues: Array | None) -> Things:
     """`shades` is (planes, rows, columns) of cells, and `hues` has cells twice as wide."""
     scales = _scales(shades)
-    are_darker = _are_darker(scales)
-    octaves = _granulometry(scales, are_darker)
+    skewness = _skewness(_detail(scales[0]))
+    is_marked = abs(skewness) > _MARKED
+    are_darker = skewness < 0 if is_marked else _turn_dark(scales)
+    # On a page, wider things need sharp edges too, so the search can end when none are left.
+    enough = _NOTABLE / 4 * edges.strength(shades) if is_marked else 0
+    octaves = _granulometry(scales, are_darker, enough)
     peak = int(np.argmax([octave.removed for octave in octaves]))
     strongest = octaves[peak].removed
     if octaves[-1].left > strongest:
         # Regions as large as the image have no ground, and a window far wider leaves them alone.
         return Things(are_darker, False, len(scales) + 1)
 
-    def widest_of(candidates: list[_Octave], beyond: int) -> int:
-        last = len(scales) - 1
-        for number, octave in zip(range(last, beyond, -1), reversed(candidates), strict=False):
-            is_notable = octave.removed > strongest * (_DOMINANT if number == last else _NOTABLE)
+    def widest_of(candidates: list[_Octave], first: int, widest: int) -> int:
+        for number, octave in reversed(list(enumerate(candidates, first))):
+            share = _DOMINANT if number == len(scales) - 1 else _NOTABLE
+            is_notable = number > widest and octave.removed > share * strongest
             if is_notable and not _is_shadow(octave, scales[peak], are_darker):
                 return number
-        return beyond
+        return widest
 
-    widest = widest_of(octaves, peak)
+    widest = widest_of(octaves, 0, peak)
     if hues is not None and scales[-1].n_halvings:
-        tinted = widest_of(_granulometry(_like(scales[1:], hues), True), widest)
+        tinted = widest_of(_granulometry(_like(scales[1:], hues), True, enough), 1, widest)
         if tinted > widest:
             return Things(are_darker, True, tinted)
     return Things(are_darker, octaves[widest].contrary > 2 * _NOTABLE * strongest, widest)
@@ -91,13 +95,28 @@ def _like(scales: list[_Scale], cells: Array) -> list[_Scale]:
     return others
 
 
-def _are_darker(scales: list[_Scale]) -> bool:
+def _detail(scale: _Scale) -> Array:
+    detail: Array = scale.cells - scale.windows.blurred(scale.cells, RADIUS)
+    return detail
+
+
+def _skewness(detail: Array) -> float:
+    """It is negative if there are dark marks on a plain ground, and positive for bright ones."""
+    values = detail[~np.isnan(detail)]
+    squares = np.square(values)
+    spread = float(squares.sum()) ** 1.5
+    return float((squares * values).sum()) * len(values) ** 0.5 / spread if spread else 0.0
+
+
+def _turn_dark(scales: list[_Scale]) -> bool:
+    """Whether outlines go round darker things, which tells the polarity of things of any size."""
     distinct = scales[: scales[-1].n_halvings + 1]
     turnings = (edges.turning(windows.blurred(cells, 1)) / 2**n for cells, windows, n in distinct)
     return sum(turnings) >= 0
 
 
-def _granulometry(scales: list[_Scale], are_darker: bool) -> list[_Octave]:
+def _granulometry(scales: list[_Scale], are_darker: bool, enough: float) -> list[_Octave]:
+    """The octaves, up to the first that leaves fewer edges than `enough`."""
     octaves, before = [], scales[0].cells
     noise = edges.strength_of_noise(before)
     for scale in scales:
@@ -108,6 +127,8 @@ def _granulometry(scales: list[_Scale], are_darker: bool) -> list[_Octave]:
         had, kept, left = (edges.strength(x) / 2**scale.n_halvings for x in (before, bare, ground))
         removed = max(had - noise / 2**scale.n_halvings - left, 0)
         octaves.append(_Octave(removed, kept - left, left, before, ground, scale))
+        if left < enough:
+            break
         before, noise = ground, 0
     return octaves
 
@@ -115,15 +136,16 @@ def _granulometry(scales: list[_Scale], are_darker: bool) -> list[_Octave]:
 def _is_shadow(octave: _Octave, finer: _Scale, are_darker: bool) -> bool:
     """Whether finer things run on across the deepest patches that an octave removes, like text."""
     n_halvings = octave.scale.n_halvings - finer.n_halvings
-    if n_halvings < 2:
+    if octave.scale.windows.radius << n_halvings < 4 * finer.windows.radius:
         return False
-    detail = finer.cells - finer.windows.blurred(finer.cells, RADIUS)
+    detail = _detail(finer)
     squares = np.square(detail)
     cubes = squares * (-detail if are_darker else detail)
     for _ in range(n_halvings):
         squares, cubes = halved(squares), halved(cubes)
     depths = np.abs(octave.ground - octave.before)
-    inside = -dilated(-depths, 2) > np.nanmax(depths) / 2
+    # The outline of a patch is itself a mark, as far in as the detail reaches.
+    inside = -dilated(-depths, 1 + max(RADIUS >> n_halvings, 1)) > np.nanmax(depths) / 2
     outside = ~inside & ~np.isnan(depths)
     return all(
         part.any() and cubes[part].mean() > _MARKED * squares[part].mean() ** 1.5

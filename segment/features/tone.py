@@ -10,6 +10,7 @@ _SAMPLED = 1 << 12
 _HUE_GAIN = 3.0  # Things differ from their ground far less in hue than in shade.
 _DARKEST = 0.05  # A ground below this share of the range says little about the light.
 _DOUBT = 0.7  # How far the light has to vary, as a multiple of the scatter of contrast, to count
+_FEW = 0.3  # The doubt of a fit to one window alone
 _GRAINY = 0.35  # The share of the variance that grain has to hold to rival the things
 
 
@@ -37,7 +38,7 @@ def tone_of(
     darker: tuple[bool, ...],
     radius: int,
 ) -> Tone:
-    """`means` and `ground` are (channels, planes, rows, columns), and `weights` mix the channels."""
+    """`means` and `ground` are (channels, planes, rows, columns), which `weights` can mix."""
     ground = ground[..., 1:-1, 1:-1]
     values, below = _sample(planes, means, ground)
     if values.shape[1] == 0:
@@ -92,7 +93,8 @@ def _proportion(peaks: Array, light: Array, usual: float) -> float:
         has_thing = evened >= np.sort(evened)[len(evened) * 49 // 50] / 2
         middle = float(light[has_thing].mean())
         x, y = light[has_thing] - middle, peaks[has_thing] / peaks[has_thing].mean() - 1
-        doubt = (_DOUBT * evened[has_thing].std() / evened[has_thing].mean()) ** 2 + 1e-3
+        doubt = (_DOUBT * evened[has_thing].std() / evened[has_thing].mean()) ** 2
+        doubt += _FEW / len(x)
         slope = ((x * y).mean() + doubt * usual) / ((x * x).mean() + doubt)
         proportion = float(np.clip(slope / max(1 - slope * middle, 1e-3), 0, 1))
     return proportion
