@@ -30,7 +30,7 @@ class Windows:
     """
 
     def __init__(self, cells: Array, radius: int) -> None:
-        self._radius = radius
+        self.radius = radius
         self._is_empty: Mask = np.isnan(cells)
         least = int(_LEAST_FILLED * (2 * radius + 1) ** 2)
         self._is_unfit: Mask = _counts(self._is_empty, radius, radius) < least
@@ -39,8 +39,8 @@ class Windows:
     def without(self, cells: Array, darker: bool) -> Array:
         """The closing, which removes darker things, or the opening, which removes brighter ones."""
         sign = 1 if darker else -1
-        extremes = _extremes(cells, self._radius, sign, self._is_unfit)
-        return _extremes(extremes, self._radius, -sign, self._is_empty)
+        extremes = _extremes(cells, self.radius, sign, self._is_unfit)
+        return _extremes(extremes, self.radius, -sign, self._is_empty)
 
     def blurred(self, cells: Array, radius: int, margin: int = 0) -> Array:
         """The mean of the filled cells within `radius`, or 0, with `margin` more all around."""

@@ -67,8 +67,8 @@ def find_things(shades: Array, hues: Array | None) -> Things:
         return widest
 
     widest = widest_of(octaves, 0, peak)
-    if hues is not None and scales[-1].n_halvings:
-        tinted = widest_of(_granulometry(_like(scales[1:], hues), True, enough), 1, widest)
+    if hues is not None and not is_marked and scales[-1].n_halvings:  # On a page, hues are stains.
+        tinted = widest_of(_granulometry(_like(scales[1:], hues), True, 0), 1, widest)
         if tinted > widest:
             return Things(are_darker, True, tinted)
     return Things(are_darker, octaves[widest].contrary > 2 * _NOTABLE * strongest, widest)
@@ -134,7 +134,10 @@ def _granulometry(scales: list[_Scale], are_darker: bool, enough: float) -> list
 
 
 def _is_shadow(octave: _Octave, finer: _Scale, are_darker: bool) -> bool:
-    """Whether finer things run on across the deepest patches that an octave removes, like text."""
+    """Whether the deepest patches that an octave removes are shadows on a ground with finer marks.
+
+    They are if the marks run on across them, as text does, or if they reach in from the frame.
+    """
     n_halvings = octave.scale.n_halvings - finer.n_halvings
     if octave.scale.windows.radius << n_halvings < 4 * finer.windows.radius:
         return False
@@ -144,10 +147,12 @@ def _is_shadow(octave: _Octave, finer: _Scale, are_darker: bool) -> bool:
     for _ in range(n_halvings):
         squares, cubes = halved(squares), halved(cubes)
     depths = np.abs(octave.ground - octave.before)
+    deep = np.nanmax(depths) / 2
     # The outline of a patch is itself a mark, as far in as the detail reaches.
-    inside = -dilated(-depths, 1 + max(RADIUS >> n_halvings, 1)) > np.nanmax(depths) / 2
-    outside = ~inside & ~np.isnan(depths)
-    return all(
-        part.any() and cubes[part].mean() > _MARKED * squares[part].mean() ** 1.5
-        for part in (inside, outside)
-    )
+    inside = -dilated(-depths, 1 + max(RADIUS >> n_halvings, 1)) > deep
+    is_at_frame = (depths[:, [0, -1]] > deep).any() or (depths[..., [0, -1]] > deep).any()
+
+    def has_marks(part: Array) -> bool:
+        return bool(part.any() and cubes[part].mean() > _MARKED * squares[part].mean() ** 1.5)
+
+    return has_marks(depths <= deep) and (bool(is_at_frame) or has_marks(inside))

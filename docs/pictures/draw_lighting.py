@@ -1,0 +1,17 @@
+"""Redraw the picture of docs/uneven-light.md."""
+
+from draw import SAMPLES, side_by_side
+
+import segment
+
+if __name__ == "__main__":
+    plain, flat = (
+        segment.segment_image(SAMPLES / "handwriting.png", 2, flatten=flatten)
+        for flatten in (False, True)
+    )
+    panels = {
+        "handwriting.png": plain.photo(),
+        "-k 2": plain.render("mean"),
+        "-k 2 --flatten": flat.render("mean"),
+    }
+    side_by_side("lighting.jpg", {caption: panel[:, :280] for caption, panel in panels.items()})
