@@ -52,7 +52,7 @@ def find_things(shades: Array, hues: Array | None) -> Things:
     # On a page, wider things need sharp edges too, so the search can end when none are left.
     enough = _NOTABLE / 4 * edges.strength(shades) if is_marked else 0
     octaves = _granulometry(scales, are_darker, enough)
-    peak = int(np.argmax([octave.removed for octave in octaves]))
+    peak = _peak(octaves)
     strongest = octaves[peak].removed
     if octaves[-1].left > strongest:
         # Regions as large as the image have no ground, and a window far wider leaves them alone.
@@ -67,8 +67,10 @@ def find_things(shades: Array, hues: Array | None) -> Things:
         return widest
 
     widest = widest_of(octaves, 0, peak)
-    if hues is not None and not is_marked and scales[-1].n_halvings:  # On a page, hues are stains.
-        tinted = widest_of(_granulometry(_like(scales[1:], hues), True, 0), 1, widest)
+    if hues is not None and scales[-1].n_halvings:
+        tints = _granulometry(_like(scales[1:], hues), True, 0)
+        # Lines of coloured text run together, into blocks that are no things.
+        tinted = widest_of(tints[: _peak(tints) + 2] if is_marked else tints, 1, widest)
         if tinted > widest:
             return Things(are_darker, True, tinted)
     return Things(are_darker, octaves[widest].contrary > 2 * _NOTABLE * strongest, widest)
@@ -133,6 +135,10 @@ def _granulometry(scales: list[_Scale], are_darker: bool, enough: float) -> list
     return octaves
 
 
+def _peak(octaves: list[_Octave]) -> int:
+    return int(np.argmax([octave.removed for octave in octaves]))
+
+
 def _is_shadow(octave: _Octave, finer: _Scale, are_darker: bool) -> bool:
     """Whether the deepest patches that an octave removes are shadows on a ground with finer marks.
 
@@ -150,7 +156,9 @@ def _is_shadow(octave: _Octave, finer: _Scale, are_darker: bool) -> bool:
     deep = np.nanmax(depths) / 2
     # The outline of a patch is itself a mark, as far in as the detail reaches.
     inside = -dilated(-depths, 1 + max(RADIUS >> n_halvings, 1)) > deep
-    is_at_frame = (depths[:, [0, -1]] > deep).any() or (depths[..., [0, -1]] > deep).any()
+    is_deep = depths > deep
+    along_frame = is_deep[:, [0, -1]].sum() + is_deep[..., [0, -1]].sum()
+    is_at_frame = along_frame * octave.scale.windows.radius >= is_deep.sum()
 
     def has_marks(part: Array) -> bool:
         return bool(part.any() and cubes[part].mean() > _MARKED * squares[part].mean() ** 1.5)
