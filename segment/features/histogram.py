@@ -92,10 +92,11 @@ def paint_colors(
     values: Array, included: Mask | None, codes: Array, labels: Array, ids: Array, threads: int
 ) -> Array:
     """The image that has `ids[labels[i]]` where the colour is `codes[i]`, and 0 where excluded."""
-    table, image = np.empty(N_CODES + 1, ids.dtype), np.empty(values.shape[:-1], ids.dtype)
-    _fill_table(codes, labels.reshape(-1), frozen(ids), table)
+    directory, image = np.empty(_N_PAGES + 1, np.uint32), np.empty(values.shape[:-1], ids.dtype)
+    pages = np.empty((min(len(codes), _N_PAGES) + 1) * _PAGE, ids.dtype)
+    _fill_pages(codes, labels.reshape(-1), frozen(ids), directory, pages)
     threads = min(threads, 1 + image.size // _PIXELS_PER_THREAD)
-    arguments = _Source.of(values, included), table, image.reshape(-1)
+    arguments = _Source.of(values, included), directory, pages, image.reshape(-1)
     batches = list(aligned((threads, _BATCH), np.uint32))
     run_parts(_paint, -(-image.size // _PIXELS_PER_PART), threads, *arguments, private=batches)
     return image
@@ -190,15 +191,23 @@ def _decode(codes: Array, pixel: Sequence[int], data: Array) -> None:
 
 
 @kernel
-def _fill_table(codes: Array, labels: Array, ids: Array, table: Array) -> None:
-    table[_EXCLUDED] = 0
+def _fill_pages(codes: Array, labels: Array, ids: Array, directory: Array, pages: Array) -> None:
+    directory[_EXCLUDED >> _PAGE_BITS] = pages[0] = 0
+    start = 0
     for row in range(len(codes)):
-        table[np.uint32(codes[row])] = ids[labels[row]]
+        code = np.uint32(codes[row])
+        start += _PAGE * (row == 0 or code >> _PAGE_BITS != codes[row - 1] >> _PAGE_BITS)
+        directory[code >> _PAGE_BITS] = start
+        pages[np.uint32(start + (code & _PAGE - 1))] = ids[labels[row]]
 
 
 @kernel
-def _paint(queue: Array, source: _Source, table: Array, image: Array, codes: Array) -> None:
+def _paint(
+    queue: Array, source: _Source, directory: Array, pages: Array, image: Array, codes: Array
+) -> None:
     for part in claim(queue):
         for first in _batches(source, part):
             for index in range(_encode(source, first, codes)):
-                image[np.uint64(first + index)] = table[codes[index]]
+                start = directory[np.uint32(codes[index] >> _PAGE_BITS)]
+                place = np.uint32(start + (codes[index] & _PAGE - 1))
+                image[np.uint64(first + index)] = pages[place]

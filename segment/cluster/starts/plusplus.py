@@ -28,7 +28,7 @@ from segment.jit.lanes import (
 from segment.notices import report_progress
 
 _MOST_GREEDY_CENTERS = 4096  # Past this, trying several candidates costs more than the whole fit.
-_FEW_CENTERS = 256  # Up to this, too many blocks are in reach of a centre for boxes to pay.
+_FEW_CENTERS = 16  # Up to this, too many blocks are in reach of a centre for boxes to pay.
 
 
 class _Boxes(NamedTuple):
