@@ -1,4 +1,4 @@
-"""A random colour for each id."""
+"""A random colour for each id, and other colours for neighbours that look alike."""
 
 from functools import lru_cache
 
@@ -8,6 +8,10 @@ from segment.arrays import Array, seed_of
 from segment.view.colors import LUMA
 
 _WELL_SPREAD = 40  # Past this many colours, none can be far from all the rest anyway.
+_OPPONENTS = np.array([[0.42, 0.82, 0.16], [0.7, -0.7, 0], [0.25, 0.25, -0.5]])
+_ALIKE, _ALIKE_IF_VIVID = 60, 100  # Distances between opponent colours
+_LEAST_CONTACT = 0.03  # Ids are neighbours if they share this much of the shorter outline.
+_N_ROUNDS, _N_SPARES = 6, 12
 
 
 def label_colors(count: int, rng: int | np.random.Generator | None) -> Array:
@@ -22,10 +26,56 @@ def _label_colors(count: int, seed: int) -> Array:
     codes = rng.choice(208**3, 2 * count + 512, replace=False)
     colors = np.column_stack(np.unravel_index(codes, (208,) * 3)) + 36
     colors = colors[(np.ptp(colors, axis=1) > 60) & (colors @ LUMA > 70)]
-    opponents = np.array([[0.42, 0.82, 0.16], [0.7, -0.7, 0], [0.25, 0.25, -0.5]])
-    points = colors[:512] @ opponents.T
+    points = colors[:512] @ _OPPONENTS.T
     nearest, first = np.full(len(points), np.inf), [0]
     for _ in range(min(count, _WELL_SPREAD) - 1):
         nearest = np.minimum(nearest, ((points - points[first[-1]]) ** 2).sum(axis=1))
         first.append(int(nearest.argmax()))
     return np.vstack([colors[first], np.delete(colors, first, axis=0)])[:count].astype(np.uint8)
+
+
+def unlike_neighbors(palette: Array, labels: Array) -> Array:
+    """The palette, with another colour for each id that looks like one beside it in `labels`.
+
+    Where ids are too many to be known by their colours, all are made vivid, to show on a photo.
+    """
+    pairs = _neighbors(labels, len(palette))
+    are_many = len(palette) > _WELL_SPREAD
+    colors, alike = (_vivid(palette), _ALIKE_IF_VIVID) if are_many else (palette.copy(), _ALIKE)
+    for turn in range(_N_ROUNDS):
+        points = colors @ _OPPONENTS.T
+        gaps = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
+        if not (gaps < alike).any():
+            break
+        gives_way = np.zeros(len(colors), bool)
+        gives_way[pairs[gaps < alike].max(axis=1)] = True
+        own, other = pairs[gives_way[pairs[:, 0]]].T
+        ids, firsts, rows = np.unique(own, return_index=True, return_inverse=True)
+        spares = _label_colors(_N_ROUNDS * _N_SPARES + len(colors), 0)
+        choices = _vivid(np.random.default_rng(turn).choice(spares, (len(ids), _N_SPARES)))
+        choices[:, 0] = colors[ids]
+        apart = np.linalg.norm((choices @ _OPPONENTS.T)[rows] - points[other, None], axis=2)
+        best = np.minimum.reduceat(apart, firsts).argmax(axis=1)
+        colors[ids] = choices[np.arange(len(ids)), best]
+    return colors
+
+
+def _vivid(colors: Array) -> Array:
+    """The same hues, at full brightness and with less grey in them."""
+    purer = colors - 0.5 * colors.min(axis=-1, keepdims=True)
+    return np.asarray(255 * purer / np.maximum(purer.max(axis=-1, keepdims=True), 1), np.uint8)
+
+
+def _neighbors(labels: Array, n_ids: int) -> Array:
+    """The pairs of ids that lie side by side in a plane, both ways round and in order."""
+    codes = []
+    for near, far in (labels[..., 1:], labels[..., :-1]), (labels[..., 1:, :], labels[..., :-1, :]):
+        differ = near != far
+        codes.append(near[differ].astype(np.int64) * n_ids + far[differ])
+    one_way = np.concatenate(codes)
+    both_ways = np.append(one_way, one_way % n_ids * n_ids + one_way // n_ids)
+    distinct, lengths = np.unique(both_ways, return_counts=True)
+    pairs = np.column_stack(np.divmod(distinct, n_ids))
+    outlines = np.bincount(pairs[:, 0], lengths, n_ids)
+    is_long = lengths >= _LEAST_CONTACT * outlines[pairs].min(axis=1)
+    return pairs[is_long & (pairs > 0).all(axis=1)]

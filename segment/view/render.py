@@ -1,5 +1,6 @@
 """Drawing label images."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from segment.arrays import Array, frozen
 from segment.data.chunks import is_dask_array
 from segment.jit.compiler import kernel
 from segment.jit.parts import claim, run_parts
+from segment.view.palettes import unlike_neighbors
 
 _ROWS_PER_PART = 64
-_TINT = 90  # Of 256
-_PIXELS_PER_LINE_WIDTH = 1500
+# Neighbours and room for numbers are found in a sketch: the labels, thinned to about this side,
+_SKETCH_SIDE = 400
+_SKETCH_CELLS_PER_ID = 10  # or so that an average id is still this many cells across.
 
 
 def with_background(colors: Array) -> Array:
@@ -34,15 +37,25 @@ def fill(labels: Any, palette: Array, threads: int = 1) -> Array:
     return image.reshape(*labels.shape, 3)
 
 
-def overlay(photo: Array, labels: Array, palette: Array, threads: int) -> Array:
-    """The photo with each cluster tinted and outlined in its colour."""
-    if labels.ndim > 2:
-        planes = zip(photo, labels, strict=True)
-        return np.stack([overlay(*plane, palette, threads) for plane in planes])
+def overlay(
+    photo: Array, labels: Array, palette: Array, threads: int, numbered: bool = False
+) -> Array:
+    """The photo with each id lightly tinted and outlined, and with its number on it if asked.
+
+    An id has its colour in `palette`, unless a neighbour's is too like it. Id 0 is left as it is.
+    """
+    from segment.view.numbers import write_ids
+    from segment.view.outlines import draw_outlines
+
+    side = max(_SKETCH_SIDE, _SKETCH_CELLS_PER_ID * math.sqrt(len(palette)))
+    step = max(1, round(math.sqrt(math.prod(labels.shape[-2:])) / side))
+    sketch = np.ascontiguousarray(labels[..., ::step, ::step])
+    colors = unlike_neighbors(palette, sketch)
     image = np.empty(photo.shape, np.uint8)
-    line = 1 + max(labels.shape) // _PIXELS_PER_LINE_WIDTH
-    arguments = frozen(photo), frozen(labels), frozen(palette), line, image
-    run_parts(_overlay, -(-len(labels) // _ROWS_PER_PART), threads, *arguments)
+    for plane in np.ndindex(labels.shape[:-2]):
+        draw_outlines(image[plane], photo[plane], labels[plane], colors, threads)
+        if numbered:
+            write_ids(image[plane], sketch[plane], step, colors)
     return image
 
 
@@ -55,23 +68,3 @@ def _fill(queue: Array, labels: Array, palette: Array, image: Array) -> None:
                 label = labels[y, x]
                 for channel in range(3):
                     image[y, x, channel] = palette[label, channel]
-
-
-@kernel
-def _overlay(
-    queue: Array, photo: Array, labels: Array, palette: Array, line: int, image: Array
-) -> None:
-    height, width = labels.shape
-    for part in claim(queue):
-        for row in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, height)):
-            y = np.uint64(row)
-            above, below = np.uint64(max(row - line, 0)), np.uint64(min(row + line, height - 1))
-            for x in range(width):
-                left, right = np.uint64(max(x - line, 0)), np.uint64(min(x + line, width - 1))
-                label = labels[y, x]
-                is_edge = (labels[y, left] != label) | (labels[y, right] != label)
-                is_edge |= (labels[above, x] != label) | (labels[below, x] != label)
-                tint = (label != 0) * (_TINT + is_edge * (256 - _TINT))
-                for channel in range(3):
-                    mixed = photo[y, x, channel] * (256 - tint) + palette[label, channel] * tint
-                    image[y, x, channel] = mixed >> 8
