@@ -16,6 +16,7 @@ class Candidate(NamedTuple):
     caption: str
     picture: Callable[[Pixels, View], Array]  # RGB for any part of the image
     is_chosen: bool
+    curve: Array | None = None  # The inertia at each iteration
 
 
 class History(ABC):

@@ -12,16 +12,17 @@ from segment.data.grid import Grid
 from segment.data.pixels import Pixels
 from segment.result.history import Candidate
 from segment.view import render
-from segment.view.sheet import Panel, contact_sheet
+from segment.view.sheet import Panel, contact_sheet, with_key
 
 if TYPE_CHECKING:
     from segment.result.segmentation import Segmentation
 
 _CANDIDATE_SIDE = 420
+_THINNEST = 1 / 15  # Of a stack's width. Sections across a thinner one would be mere lines.
 
 
 def stack_preview(result: Segmentation, pixels: Pixels, is_upside_down: bool) -> Array:
-    """The image above its labels, in three sections through the middle or at three times."""
+    """The image above its labels, in three sections through the middle or in three planes."""
     photos, maps = [], []
     for caption, index in _sections(pixels.grid):
         kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
@@ -31,26 +32,30 @@ def stack_preview(result: Segmentation, pixels: Pixels, is_upside_down: bool) ->
         labels = render.fill(result.labels[index][rows], result.palette)
         photos.append(Panel(caption, photo, pixel=pixel))
         maps.append(Panel("labels", labels, pixel=pixel))
-    return contact_sheet(photos + maps, len(photos))
+    return with_key(contact_sheet(photos + maps, len(photos)), result.palette, result.legend.counts)
 
 
 def candidates_sheet(result: Segmentation, pixels: Pixels, candidates: list[Candidate]) -> Array:
     step, plane = pixels.grid.step_for(_CANDIDATE_SIDE), pixels.grid.middle
     photo, view = result.photo(step, plane), pixels.grid.view(step, plane)
+    pixel = pixels.grid.spacing[-2], pixels.grid.spacing[-1]
+    rows = slice(None, None, -1 if pixels.geometry.nifti else 1)
     others = [
-        Panel(caption, picture(pixels, view).reshape(photo.shape), is_chosen)
-        for caption, picture, is_chosen in candidates
+        Panel(caption, picture(pixels, view).reshape(photo.shape)[rows], is_chosen, pixel, curve)
+        for caption, picture, is_chosen, curve in candidates
     ]
-    return contact_sheet([Panel("original", photo), *others])
+    return contact_sheet([Panel("original", photo[rows], pixel=pixel), *others])
 
 
 def _sections(grid: Grid) -> Iterator[tuple[str, tuple[Any, ...]]]:
     whole = slice(None)
-    if "z" not in grid.axes:
-        for time in dict.fromkeys(np.linspace(0, grid.shape[0] - 1, 3).round().astype(int)):
-            yield f"t = {time}", (time, whole, whole)
-        return
     time = grid.middle[:-1]
+    when = "".join(f", t = {t}" for t in time)
+    depth, *sides = np.multiply(grid.shape[-3:], grid.spacing[-3:])
+    if "z" not in grid.axes or depth < _THINNEST * max(sides):
+        for place in dict.fromkeys(np.linspace(0, grid.shape[-3] - 1, 3).round().astype(int)):
+            yield f"{grid.axes[-3]} = {place}{when}", (*time, place, whole, whole)
+        return
     for axis, length in enumerate(grid.shape[-3:]):
         index = *time, *[whole] * axis, length // 2, *[whole] * (2 - axis)
-        yield f"{'zyx'[axis]} = {length // 2}" + "".join(f", t = {t}" for t in time), index
+        yield f"{'zyx'[axis]} = {length // 2}{when}", index
