@@ -18,7 +18,7 @@ _ROWS_PER_PART = 64
 _TINT, _BAND, _SEAM = 38, 255, 215  # Opacities, of 256
 _BANDS_PER_DIAGONAL = 190
 _BANDS_PER_PATCH = 7  # Bands are narrower where they would fill the patches.
-_CELLS_PER_DIAGONAL = 700
+_CELLS_PER_DIAGONAL, _CELLS_PER_ID = 700, 16  # Specks are judged in cells as fine as either says.
 _CELLS_PER_AREA = 12
 _CLEAN, _SPECKLED = 0.2, 0.45  # Shares of cells on a border, between which outlines fade
 _FAINTEST = 0.25
@@ -33,7 +33,8 @@ class _Ring(NamedTuple):
 def draw_outlines(image: Array, photo: Array, labels: Array, colors: Array, threads: int) -> None:
     """Fill `image` with one plane of `photo`, tinted and outlined."""
     diagonal = apparent_diagonal(labels)
-    cell = max(1, round(diagonal / _CELLS_PER_DIAGONAL))
+    id_width = math.sqrt(labels.size / len(colors))
+    cell = max(1, round(min(diagonal / _CELLS_PER_DIAGONAL, id_width / _CELLS_PER_ID)))
     on_border = _on_border(labels[::cell, ::cell])
     patch_width = 2 * cell / max(on_border.mean(), 1e-6)
     width = max(1, min(diagonal / _BANDS_PER_DIAGONAL, patch_width / _BANDS_PER_PATCH))

@@ -11,7 +11,7 @@ _WELL_SPREAD = 40  # Past this many colours, none can be far from all the rest a
 _OPPONENTS = np.array([[0.42, 0.82, 0.16], [0.7, -0.7, 0], [0.25, 0.25, -0.5]])
 _ALIKE, _ALIKE_IF_VIVID = 60, 100  # Distances between opponent colours
 _LEAST_CONTACT = 0.03  # Ids are neighbours if they share this much of the shorter outline.
-_N_ROUNDS, _N_SPARES = 6, 12
+_N_ROUNDS, _N_SPARES, _N_CHOICES = 6, 256, 12
 
 
 def label_colors(count: int, rng: int | np.random.Generator | None) -> Array:
@@ -42,22 +42,27 @@ def unlike_neighbors(palette: Array, labels: Array) -> Array:
     pairs = _neighbors(labels, len(palette))
     are_many = len(palette) > _WELL_SPREAD
     colors, alike = (_vivid(palette), _ALIKE_IF_VIVID) if are_many else (palette.copy(), _ALIKE)
+    spares = _vivid(_label_colors(_N_SPARES, 0))
     for turn in range(_N_ROUNDS):
-        points = colors @ _OPPONENTS.T
-        gaps = np.linalg.norm(points[pairs[:, 0]] - points[pairs[:, 1]], axis=1)
+        gaps = _gaps(colors[pairs[:, 0]], colors[pairs[:, 1]])
         if not (gaps < alike).any():
             break
         gives_way = np.zeros(len(colors), bool)
         gives_way[pairs[gaps < alike].max(axis=1)] = True
         own, other = pairs[gives_way[pairs[:, 0]]].T
         ids, firsts, rows = np.unique(own, return_index=True, return_inverse=True)
-        spares = _label_colors(_N_ROUNDS * _N_SPARES + len(colors), 0)
-        choices = _vivid(np.random.default_rng(turn).choice(spares, (len(ids), _N_SPARES)))
+        choices = np.random.default_rng(turn).choice(spares, (len(ids), _N_CHOICES))
         choices[:, 0] = colors[ids]
-        apart = np.linalg.norm((choices @ _OPPONENTS.T)[rows] - points[other, None], axis=2)
+        apart = _gaps(choices[rows], colors[other, None])
         best = np.minimum.reduceat(apart, firsts).argmax(axis=1)
         colors[ids] = choices[np.arange(len(ids)), best]
     return colors
+
+
+def _gaps(colors: Array, others: Array) -> Array:
+    differences = colors.astype(np.float32) - others
+    opponents = differences.reshape(-1, 3) @ _OPPONENTS.T.astype(np.float32)
+    return np.sqrt(np.einsum("ij,ij->i", opponents, opponents)).reshape(differences.shape[:-1])
 
 
 def _vivid(colors: Array) -> Array:
