@@ -2,7 +2,7 @@
 
 import struct
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import BinaryIO, cast
 
 import imagecodecs
@@ -13,6 +13,8 @@ from segment.arrays import Array
 from segment.io.writing import Writer, bytes_writer
 
 _FRAME_MS, _LAST_FRAME_MS = 200, 1500
+_KEEP = 1  # A frame of a GIF stays, under the next.
+_EXACT_COLORS = 72
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 
@@ -51,18 +53,57 @@ def label_png(labels: Array, palette: Array) -> bytes:
 
 
 def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: Array) -> None:
-    """Stream label images into a looping GIF; Pillow's `save` holds them all, and merges twins."""
-    from PIL import GifImagePlugin
+    """A looping GIF of label images."""
 
-    for number, labels in enumerate(frames, 1):
+    def indexed(labels: Array) -> tuple[Array, Array]:
         if len(palette) > 256:  # GIF has no more colours, so they repeat.
             labels = np.where(labels, (labels - 1) % 255 + 1, 0)
-        image = Image.fromarray(labels.astype(np.uint8, copy=False))
-        image.putpalette(palette[:256].tobytes())
+        return labels, palette[:256]
+
+    _write_indexed(file, map(indexed, frames), n_frames)
+
+
+def write_rgb_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int) -> None:
+    """A looping GIF of drawings. A frame holds just what changed, in its own 255 colours."""
+
+    def changes() -> Iterator[tuple[Array, Array]]:
+        before: Array | int = -1
+        for frame in frames:
+            codes = np.dstack([frame, np.zeros_like(frame[..., 0])]).view("<i4")[..., 0]
+            is_new, indices = codes != before, np.zeros(codes.shape, np.uint8)
+            indices[is_new], palette = _quantized(codes[is_new])
+            yield indices, palette
+            before = codes
+
+    _write_indexed(file, changes(), n_frames)
+
+
+def _quantized(codes: Array) -> tuple[Array, Array]:
+    """Indices from 1 and a palette, for colours packed into 32 bits. The commonest stay exact."""
+    distinct, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
+    colors = distinct.view(np.uint8).reshape(-1, 4)[:, :3]
+    is_exact = np.zeros(len(colors), bool)
+    is_exact[np.argsort(-counts)[: 255 if len(colors) <= 255 else _EXACT_COLORS]] = True
+    indices, palette = np.cumsum(is_exact), np.vstack([np.zeros((1, 3)), colors[is_exact]])
+    if not is_exact.all():
+        rest = Image.fromarray(colors[None, ~is_exact]).quantize(256 - len(palette), kmeans=1)
+        indices[~is_exact] = np.asarray(rest, int)[0] + len(palette)
+        palette = np.vstack([palette, np.reshape(rest.getpalette() or [], (-1, 3))])
+    return indices[inverse], palette[:256].astype(np.uint8)
+
+
+def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_frames: int) -> None:
+    """Index 0 is transparent. Pillow's `save` would hold all the frames, and merge twins."""
+    from PIL import GifImagePlugin
+
+    for number, (indices, palette) in enumerate(frames, 1):
+        image = Image.fromarray(indices.astype(np.uint8, copy=False))
+        image.putpalette(palette.tobytes())
         if number == 1:
             file.writelines(GifImagePlugin.getheader(image, info={"loop": 0})[0])
         duration = _LAST_FRAME_MS if number == n_frames else _FRAME_MS
-        file.writelines(GifImagePlugin.getdata(image, duration=duration, transparency=0))
+        options = {"transparency": 0, "disposal": _KEEP, "include_color_table": number > 1}
+        file.writelines(GifImagePlugin.getdata(image, duration=duration, **options))
     file.write(b";")
 
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from functools import cache, partial
 from typing import TYPE_CHECKING, BinaryIO
 
 from segment.arrays import Array
 from segment.data.pixels import Pixels
-from segment.io.pictures import label_png, png_writer, write_gif
+from segment.io.pictures import label_png, png_writer, write_gif, write_rgb_gif
 from segment.io.writing import Files, bytes_writer
 from segment.notices import report_progress
 from segment.options import OutputOptions
 from segment.view import render
+from segment.view.content import FeaturePlot, FigureContent
 
 if TYPE_CHECKING:
     from segment.result.segmentation import Segmentation
 
-_GIF_SIDE = 1280
+_GIF_SIDE, _FIGURE_SIDE = 1280, 1000
 
 
 def picture_files(
@@ -28,10 +30,8 @@ def picture_files(
     labels, palette = result.labels[plane], result.palette
     if outputs.overlay:
         photo = partial(result.photo, 1, plane)
-        yield (
-            "overlay.png",
-            png_writer(lambda: render.overlay(photo(), labels, palette, result.threads)),
-        )
+        overlay = partial(render.overlay, threads=result.threads, numbered=True)
+        yield "overlay.png", png_writer(lambda: overlay(photo(), labels, palette))
     if outputs.ids:
         yield "ids.png", png_writer(lambda: labels)
     if outputs.gif:
@@ -39,7 +39,10 @@ def picture_files(
     if outputs.figure:
         from segment.view.viewer import figure_png
 
-        yield "figure.png", bytes_writer(lambda: figure_png(result.figure_content(title)))
+        content = cache(partial(result.figure_content, title))
+        yield "figure.png", bytes_writer(lambda: figure_png(content()))
+        if outputs.gif:
+            yield "figure.gif", lambda file: _write_moving_figure(content(), result.n_frames, file)
     if outputs.frames:
         frame, digits = result.frame_maker(1, plane), max(3, len(str(result.n_frames - 1)))
         for number in range(result.n_frames):
@@ -51,13 +54,39 @@ def picture_files(
         yield "candidates.png", png_writer(lambda: candidates_sheet(result, pixels, candidates))
 
 
+def figure_content(result: Segmentation, title: str, features: FeaturePlot | None) -> FigureContent:
+    pixels, legend = result.image.whole("a figure"), result.legend
+    step = pixels.grid.step_for(_FIGURE_SIDE)
+    return FigureContent(
+        title,
+        pixels.grid,
+        step,
+        bool(pixels.geometry.nifti),  # In an anatomical volume, y runs upwards.
+        partial(result.photo, step),
+        partial(result.frame_maker, step),
+        result.palette,
+        result.mean_palette,
+        legend.names,
+        100 * legend.counts / legend.counts.sum(),
+        result.history.curve if result.history and result.n_frames > 1 else None,
+        features,
+    )
+
+
 def _write_animation(result: Segmentation, file: BinaryIO) -> None:
-    grid = result.image.grid
-    frame = result.frame_maker(grid.step_for(_GIF_SIDE), grid.middle)
+    grid, n_frames = result.image.grid, result.n_frames
+    frames = map(result.frame_maker(grid.step_for(_GIF_SIDE), grid.middle), range(n_frames))
+    write_gif(file, _with_progress(frames, n_frames), n_frames, result.palette)
 
-    def frames() -> Iterator[Array]:
-        for number in range(result.n_frames):
-            report_progress("animation", number + 1, result.n_frames)
-            yield frame(number)
 
-    write_gif(file, frames(), result.n_frames, result.palette)
+def _write_moving_figure(content: FigureContent, n_frames: int, file: BinaryIO) -> None:
+    from segment.view.viewer import figure_frames
+
+    with closing(figure_frames(content)) as frames:
+        write_rgb_gif(file, _with_progress(frames, n_frames), n_frames)
+
+
+def _with_progress(frames: Iterable[Array], n_frames: int) -> Iterator[Array]:
+    for number, frame in enumerate(frames, 1):
+        report_progress("animation", number, n_frames)
+        yield frame

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +20,15 @@ from segment.labels.sums import Sums
 from segment.options import OutputOptions, gather, require_choice
 from segment.result.files import save_result
 from segment.result.history import History
+from segment.result.pictures import figure_content
 from segment.result.selection import Legend, Selector, select_pixels
 from segment.result.statistics import columns_of, sum_by_time
 from segment.view import render
 from segment.view.color_names import color_names
-from segment.view.content import FigureContent
+from segment.view.content import FeaturePlot, FigureContent
 from segment.view.display import Display
 
-_PREVIEW_SIDE = 1000
+_NOTEBOOK_SIDE = 500
 
 
 class Segmentation:
@@ -98,11 +99,11 @@ class Segmentation:
         Parameters
         ----------
         kind : {"random", "mean", "overlay"}
-            Each id in its random colour, in its mean colour, or tinted and outlined on the image.
+            Each id in its random colour, in its mean colour, or outlined and numbered on the image.
         """
         require_choice("kind", kind, ("random", "mean", "overlay"))
         if kind == "overlay":
-            return render.overlay(self.photo(), self.labels, self.palette, self.threads)
+            return render.overlay(self.photo(), self.labels, self.palette, self.threads, True)
         palette = self.palette if kind == "random" else self.mean_palette
         return render.fill(self.labels, palette, self.threads)
 
@@ -244,17 +245,7 @@ class Segmentation:
         title : str
             The name to put over the image.
         """
-        step, counts = self.image.grid.step_for(_PREVIEW_SIDE), self._sums.counts
-        return FigureContent(
-            title,
-            self.image.whole("a figure").grid,
-            partial(self.photo, step),
-            partial(self.frame_maker, step),
-            self.palette,
-            self.mean_palette,
-            100 * counts / counts.sum(),
-            self.history.curve if self.history else None,
-        )
+        return figure_content(self, title, self._feature_plot())
 
     @cached_property
     def legend(self) -> Legend:
@@ -266,6 +257,10 @@ class Segmentation:
     def display(self) -> Display:
         """How the image's values are shown as colours."""
         return Display.of(self.image.range, self._sums.means)
+
+    def _feature_plot(self) -> FeaturePlot | None:
+        """For the methods that have centres."""
+        return None
 
     def _mean_colors(self) -> Array:
         return self.display.show(self._sums.means)
@@ -281,7 +276,7 @@ class Segmentation:
     def _repr_png_(self) -> bytes | None:
         if not isinstance(self.image, Pixels):
             return None
-        step, plane = self.image.grid.step_for(_PREVIEW_SIDE // 2), self.image.grid.middle
+        step, plane = self.image.grid.step_for(_NOTEBOOK_SIDE), self.image.grid.middle
         labels = render.fill(self.labels[plane][::step, ::step], self.palette)
         return png(np.hstack([self.photo(step, plane), labels]))
 

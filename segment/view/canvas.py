@@ -1,22 +1,37 @@
 """Putting a drawing into a PNG or into a window."""
 
 import io
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import matplotlib
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.registry import BackendFilter, backend_registry
 from matplotlib.figure import Figure
 
 from segment.notices import notify
+from segment.view.style import legible, style
 
-Size = tuple[float, float]
+Size = tuple[float, float]  # In inches
+
+DPI = 100
+
+_DRAWING = (
+    threading.RLock()
+)  # Files are written side by side, and matplotlib's settings are global.
+
+
+@contextmanager
+def off_screen(size: Size) -> Iterator[Figure]:
+    with _DRAWING, _styled():
+        yield FigureCanvasAgg(Figure(size, DPI)).figure
 
 
 def to_png(draw: Callable[[Figure], object], size: Size) -> bytes:
-    figure, buffer = Figure(size, dpi=100), io.BytesIO()
-    with _missing_glyphs_allowed():
+    buffer = io.BytesIO()
+    with off_screen(size) as figure:
         draw(figure)
         figure.savefig(buffer, format="png", pil_kwargs={"compress_level": 3})
     return buffer.getvalue()
@@ -33,18 +48,20 @@ def to_window(draw: Callable[[Figure], object], size: Size, title: str) -> None:
             "cannot open a window: no display, or Python lacks Tk and Qt; --figure saves the view"
         )
         return
-    with _missing_glyphs_allowed():
-        figure = pyplot.figure(figsize=size)
+    with _styled():
+        figure = pyplot.figure(figsize=size, dpi=DPI)
         if figure.canvas.manager:
-            figure.canvas.manager.set_window_title(f"segment: {title}" if title else "segment")
+            figure.canvas.manager.set_window_title(
+                f"segment: {legible(title)}" if title else "segment"
+            )
         # matplotlib holds callbacks weakly, so the figure has to keep their owner alive.
         vars(figure)["controls"] = draw(figure)
         pyplot.show()
 
 
 @contextmanager
-def _missing_glyphs_allowed() -> Iterator[None]:
-    """A name in a script that the font lacks is drawn as boxes, which is warning enough."""
-    with warnings.catch_warnings():
+def _styled() -> Iterator[None]:
+    with style(), warnings.catch_warnings():
+        # A name in a script that no font has is drawn as boxes, which is warning enough.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield

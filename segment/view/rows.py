@@ -10,6 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from segment.arrays import Array, Floats
+from segment.view.scatter import Scatter
+from segment.view.style import INK, shortened
 
 SIZE = 12.0, 5.4
 _MOST_ROWS = 10_000
@@ -29,7 +31,7 @@ class RowPlot(NamedTuple):
         figure.set_layout_engine("constrained")
         scatter, movement = figure.subplots(1, 2, width_ratios=(3, 2))
         n_clusters = self.path.shape[1]
-        colors = colormaps["tab10"](np.arange(n_clusters) % 10)
+        colors = colormaps["tab10"](np.arange(n_clusters) % 10)[:, :3]
         self._draw_rows(scatter, colors)
         moves = np.linalg.norm(np.diff(self.path, axis=0), axis=2)
         for cluster in range(min(n_clusters, 100)):
@@ -45,68 +47,26 @@ class RowPlot(NamedTuple):
         movement.xaxis.set_major_locator(MaxNLocator(integer=True))
         if n_clusters <= _MOST_IN_LEGEND:
             movement.legend(frameon=False)
-        for axes in scatter, movement:
-            axes.spines[["top", "right"]].set_visible(False)
 
     def _draw_rows(self, axes: Axes, colors: Floats) -> None:
         shown = np.random.default_rng(0).permutation(len(self.rows))[:_MOST_ROWS]
-        points, path, (across, up) = self._projected(self.rows[shown])
         classes = np.zeros(len(shown)) if self.classes is None else self.classes[shown]
         names = sorted(set(classes))
-        handles = []
-        for name, marker in (
-            zip(names, _MARKERS, strict=False) if len(names) <= len(_MARKERS) else [(None, "o")]
-        ):
-            part = np.full(len(shown), True) if name is None else classes == name
-            axes.scatter(
-                points[part, 0],
-                points[part, 1],
-                c=colors[self.labels[shown][part]],
-                marker=marker,
-                s=18,
-                alpha=0.5,
-                lw=0,
-            )
-            handles.append(
-                Line2D(
-                    [], [], color="0.5", marker=marker, ls="", label=f"class {name or 'unknown'}"
-                )
-            )
-        for cluster in range(min(path.shape[1], 100)):
-            axes.plot(*path[:, cluster].T, ".-", color="black", lw=1, ms=4)
-        axes.scatter(path[0, :, 0], path[0, :, 1], c="white", edgecolors="black", s=45, zorder=3)
-        axes.scatter(
-            path[-1, :, 0],
-            path[-1, :, 1],
-            c=colors,
-            edgecolors="black",
-            marker="X",
-            s=150,
-            zorder=4,
+        markers = (
+            dict(zip(names, _MARKERS, strict=False)) if 1 < len(names) <= len(_MARKERS) else {}
         )
-        ends = [
-            Line2D([], [], color="black", marker=marker, mfc=fill, ms=8, ls="", label=label)
-            for marker, fill, label in (("o", "white", "start"), ("X", "0.5", "final centre"))
-        ]
-        for text in axes.legend(handles=ends + handles * (len(handles) > 1)).get_texts():
-            text.set_parse_math(False)
-        sampled = f" ({_MOST_ROWS:,} random rows)" * (len(self.rows) > _MOST_ROWS)
-        axes.set_title(self.title + sampled, parse_math=False)
-        axes.set_xlabel(across, parse_math=False)
-        axes.set_ylabel(up, parse_math=False)
+        shapes = np.array([markers.get(name, "o") for name in classes])
+        ids = np.arange(1, len(colors) + 1)
+        scatter = Scatter(axes, self.rows[shown], self.path, self.names, ids, shapes)
+        scatter.show(len(self.path) - 1, self.labels[shown], colors)
 
-    def _projected(self, rows: Floats) -> tuple[Floats, Floats, list[str]]:
-        """The rows and the path in the plane, and the names of its axes."""
-        if rows.shape[1] == 2:
-            return rows, self.path, self.names
-        if rows.shape[1] == 1:
-            jitter = np.random.default_rng(0).uniform(-1, 1, rows.shape)
-            return np.hstack([rows, jitter]), self.path * [1, 0], [self.names[0], "random spread"]
-        mean = rows.mean(axis=0)
-        # A row of zeros changes nothing, but gives a single row its second direction.
-        _, spreads, directions = np.linalg.svd(
-            np.vstack([rows - mean, 0 * mean]), full_matrices=False
-        )
-        shares = spreads**2 / max((spreads**2).sum(), 1e-300)
-        names = [f"principal component {n + 1} ({shares[n]:.0%} of the variance)" for n in (0, 1)]
-        return (rows - mean) @ directions[:2].T, (self.path - mean) @ directions[:2].T, names
+        keys = [_key("o", "white", "start"), _key("o", "0.6", "final centre", size=11)]
+        for name, marker in markers.items():
+            keys.append(_key(marker, "0.6", shortened(f"class {name or 'unknown'}", 200), "none"))
+        axes.legend(handles=keys)
+        sampled = f" ({_MOST_ROWS:,} random rows)" * (len(self.rows) > _MOST_ROWS)
+        axes.set_title(shortened(self.title, 400) + sampled)
+
+
+def _key(marker: str, fill: str, label: str, edge: str = INK, size: float = 6) -> Line2D:
+    return Line2D([], [], marker=marker, mfc=fill, mec=edge, ms=size, ls="", label=label)

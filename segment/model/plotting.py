@@ -1,0 +1,67 @@
+"""What a figure shows of k-means: some pixels in feature space, and the centres among them."""
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.data.grid import Grid
+from segment.data.pixels import Pixels
+from segment.features.space import FeatureSpace
+from segment.notices import counted
+from segment.result.statistics import channel_names
+from segment.view.content import FeaturePlot
+
+_N_SAMPLES = 3000
+_MOST_LISTED = 4
+
+
+def feature_plot(
+    space: FeatureSpace, path: Floats, ids: Array, start: str | None, pixels: Pixels, threads: int
+) -> FeaturePlot:
+    """`path` is (frames, centres, features). An applied model has one frame, and no `start`."""
+    space = space.adapted_to(pixels)
+    groups = _feature_names(space, pixels, path.shape[2])
+    listed = [
+        ", ".join(names) if len(names) <= _MOST_LISTED else counted(len(names), kind)
+        for kind, names in groups.items()
+        if names
+    ]
+    origin = f"{start} start" if start else "a model's centres"
+    return FeaturePlot(
+        f"{origin}  ·  features: {', '.join(listed)}",
+        [name for names in groups.values() for name in names],
+        _samples(space, space.prepared(pixels.without_hot(), threads)),
+        path,
+        ids,
+        _places(space, path, pixels.grid),
+    )
+
+
+def _feature_names(space: FeatureSpace, pixels: Pixels, n_features: int) -> dict[str, list[str]]:
+    """The names of the columns, in order, under the word for one of their kind."""
+    channels = ["L*", "a*", "b*"] if space.color.is_lab else channel_names(pixels)
+    n_textures = n_features - len(space.color) - len(space.position)
+    return {
+        "band": [channels[channel].replace("gray", "grey") for channel in space.color.channels],
+        "texture measure": [f"texture {number + 1}" for number in range(n_textures)],
+        "coordinate": list(space.position.coordinates),
+    }
+
+
+def _samples(space: FeatureSpace, pixels: Pixels) -> Floats:
+    count = min(pixels.count, _N_SAMPLES)
+    if not count:
+        return np.empty((0, len(space.units(pixels.grid)[0])))
+    chosen = np.random.default_rng(0).choice(pixels.count, count, replace=False)
+    if pixels.included is not None:
+        chosen = np.flatnonzero(pixels.included)[chosen]
+    positions = pixels.grid.locate(chosen, space.position.coordinates)
+    return space.points(pixels.rows[chosen], positions, pixels.grid)
+
+
+def _places(space: FeatureSpace, path: Floats, grid: Grid) -> Floats | None:
+    position = space.position
+    if not (position.coordinates.startswith("xy") and position.weight):
+        return None
+    offsets, divisors = space.units(grid)
+    places: Floats = (path * divisors + offsets)[..., -len(position) :][..., :2]
+    return places
