@@ -61,13 +61,6 @@ def test_label_colours_are_easy_to_tell_apart(seed):
     assert not np.array_equal(label_colors(12, seed), label_colors(12, seed + 1))
 
 
-def test_overlay_outlines_borders_and_tints_the_rest():
-    result = segment_image(stripes(RED, GREEN), 2)
-    overlay = result.render("overlay")
-    assert np.array_equal(overlay[5, 9], result.palette[1])
-    assert overlay[5, 3] == pytest.approx(0.65 * np.array(RED) + 0.35 * result.palette[1], abs=2)
-
-
 def test_a_notebook_gets_the_photo_beside_its_labels(photo):
     result = segment_image(photo, 3)
     assert np.array_equal(

@@ -1,19 +1,47 @@
+"""The figure, its animation, the window, and sheets."""
+
+import io
+from itertools import combinations
+
+import matplotlib
 import numpy as np
 import pytest
-from matplotlib.backend_bases import KeyEvent
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.backend_bases import KeyEvent, MouseEvent
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from pictures import BLUE, GREEN, RED, read, stripes
+from PIL import Image, ImageSequence
 
-from segment import segment_image
-from segment.view.viewer import Viewer
+from segment import segment_image, segment_regions
+from segment.io.pictures import write_rgb_gif
+from segment.view.canvas import off_screen
+from segment.view.layout import arrange
+from segment.view.sheet import Panel, contact_sheet
+from segment.view.viewer import Viewer, figure_png
+
+
+def window(result):
+    return Viewer(result.figure_content(), FigureCanvasAgg(Figure((12, 8))).figure)
 
 
 @pytest.fixture
 def shown(photo):
     result = segment_image(photo, 4, max_iter=3)
-    return result, Viewer(
-        result.figure_content(r"$\broken{$.jpg"), FigureCanvasAgg(Figure()).figure
-    )
+    return result, window(result)
+
+
+def hover(viewer, axes, x, y):
+    canvas = viewer.figure.canvas
+    event = MouseEvent("motion_notify_event", canvas, *axes.transData.transform((x, y)))
+    canvas.callbacks.process(event.name, event)
+    return viewer.tip.get_text()
+
+
+def frames_of(file):
+    with Image.open(file) as gif:
+        return [np.asarray(frame.convert("RGB"), int) for frame in ImageSequence.Iterator(gif)]
 
 
 def press(viewer, *keys):
@@ -45,16 +73,116 @@ def test_play_runs_from_the_start_and_stops_at_the_end(shown):
     assert (viewer.number, viewer.is_playing) == (3, False)
 
 
-def test_a_file_name_is_drawn_as_text(shown):
-    _, viewer = shown
+def test_a_key_switches_to_mean_colours_and_back(shown, photo):
+    result, viewer = shown
+    press(viewer, "m")
+    assert np.array_equal(viewer.map.get_array()[..., :3], result.render("mean"))
+    press(viewer, "home")
+    is_first = next(result.frames()) == 1
+    assert np.abs(viewer.map.get_array()[is_first, :3] - photo[is_first].mean(axis=0)).max() <= 0.5
+    press(viewer, "M", "end")
+    assert np.array_equal(viewer.map.get_array()[..., :3], result.render())
+
+
+def test_regions_that_end_have_mean_colours_too(photo):
+    viewer = window(segment_regions(photo, 3))
+    press(viewer, "m", "home")
+    assert np.abs(viewer.map.get_array()[..., :3] - photo.astype(int)).mean() < 15
+
+
+def test_hovering_tells_the_id_and_its_share():
+    image = stripes(RED, RED, RED, BLUE, GREEN, width=300, height=900)  # Thinned for the screen
+    viewer = window(segment_image(image, 2, mask=image[..., 1] == 0))
     viewer.figure.canvas.draw()
-    assert viewer.figure.axes[0].get_title() == r"$\broken{$.jpg"
+    assert hover(viewer, viewer.map.axes, 880, 50) == "id 2  ·  red  ·  75.0%"
+    assert hover(viewer, viewer.photo.axes, 920, 50) == "id 1  ·  blue  ·  25.0%"
+    assert hover(viewer, viewer.map.axes, 1400, 50) == "excluded"
+    assert hover(viewer, viewer.map.axes, 100, -100) == ""
+
+
+def test_redrawing_a_step_leaves_nothing_of_the_last(shown):
+    _, viewer = shown
+    canvas = viewer.figure.canvas
+    canvas.draw()
+    hover(viewer, viewer.map.axes, 50, 50)
+    press(viewer, "home", "m", "right")
+    stepped = np.array(canvas.buffer_rgba())
+    canvas.draw()
+    assert np.array_equal(stepped, canvas.buffer_rgba())
+
+
+@pytest.mark.parametrize("text", [r"$\broken{$_%.jpg", "細胞 خلية", "a\udcff\0\nb", "W" * 5000])
+def test_users_text_stays_text_and_inside_the_figure(photo, text):
+    content = segment_image(photo, 3, max_iter=1).figure_content(text)
+    content = content._replace(names=np.array([text] * 3, object))
+    with matplotlib.rc_context({"text.usetex": True}), off_screen((12, 8)) as figure:
+        Viewer(content, figure)
+        figure.canvas.draw()
+        texts = [*figure.texts, *(text for axes in figure.axes for text in axes.texts)]
+        assert max(text.get_window_extent().x1 for text in texts) <= figure.bbox.x1
+    assert (figure.texts[0].get_text() == text) == (text.isprintable() and len(text) < 50)
+
+
+@given(st.floats(-8, 8), st.booleans(), st.booleans(), st.integers(1, 300))
+def test_parts_never_overlap_and_fit_a_screen(log_aspect, has_scatter, has_curve, n_ids):
+    width, height, boxes = arrange(np.exp(log_aspect), has_scatter, has_curve, n_ids)
+    assert (width <= 1200, height <= 820, len(boxes)) == (True, True, 3 + has_scatter + has_curve)
+    assert min(min(box) for box in boxes.values()) > 0
+    for a, b in combinations(boxes.values(), 2):
+        assert a.right <= b.left or b.right <= a.left or a.bottom <= b.top or b.bottom <= a.top
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 3000), (900, 2)])
+def test_any_image_has_a_figure(shape):
+    result = segment_image(np.zeros(shape, np.uint8), 1)
+    figure = read(io.BytesIO(figure_png(result.figure_content())), "RGB")
+    assert (figure == result.palette[1]).all(axis=-1).any()
+
+
+def test_the_moving_figure_ends_as_the_still_one(photo, tmp_path):
+    result = segment_image(photo, 4, init="random", max_iter=2)
+    result.save(tmp_path, figure=True, gif=True)
+    frames, still = frames_of(tmp_path / "figure.gif"), read(tmp_path / "figure.png", "RGB")
+    assert len(frames) == 3
+    assert np.abs(frames[-1] - still).mean() < 1.5
+    assert (frames[0] != frames[-1]).any()
+
+
+def test_a_gif_of_few_colours_is_exact_even_if_nothing_moves():
+    rng, file = np.random.default_rng(0), io.BytesIO()
+    first, second = rng.integers(0, 256, (2, 255, 3), np.uint8)[:, rng.integers(0, 255, (40, 50))]
+    second[:20] = first[:20]
+    write_rgb_gif(file, [first, second, second, first], 4)
+    assert np.array_equal(frames_of(file), [first, second, second, first])
+
+
+def test_curves_on_a_sheet_share_a_scale():
+    def end_of(chosen):
+        curves, picture = ([9.0, 5, 4], [9.0, 8, 7, 6, 5]), np.zeros((10, 36, 3), np.uint8)
+        panels = [Panel("", picture, n == chosen, curve=np.array(curves[n])) for n in (0, 1)]
+        chart = contact_sheet(panels)[150:, 380 * chosen :][:, :390]
+        rows, columns = np.nonzero((chart == (0xD1, 0x41, 0x0C)).all(axis=-1))
+        return rows.max(), columns.max()
+
+    (lower, earlier), (higher, later) = end_of(0), end_of(1)
+    assert lower > higher + 20
+    assert earlier < later - 100
+
+
+@pytest.mark.parametrize(("depth", "n_shown"), [(3, 3), (30, 1)])
+def test_the_preview_of_a_thin_stack_has_whole_slices(tmp_path, depth, n_shown):
+    volume = np.zeros((depth, 90, 90), np.uint8)
+    volume[:, 10:30, 10:30] = 255  # Sections through the middle miss it.
+    result = segment_image(volume, 2, channel_axis=None)
+    preview = read(result.save(tmp_path) / "preview.png", "RGB")
+    squares = (preview == result.palette[2]).all(axis=-1).sum() / 80**2
+    assert squares == pytest.approx(n_shown, abs=0.1)
 
 
 def test_a_stack_has_a_slider_for_each_of_time_and_slice():
     series = np.random.default_rng(0).integers(0, 256, (3, 5, 20, 30), np.uint8)
     result = segment_image(series, 3, channel_axis=None, max_iter=2)
-    viewer = Viewer(result.figure_content(), FigureCanvasAgg(Figure()).figure)
+    viewer = window(result)
     assert viewer.plane == (1, 2)
     press(viewer, "up", "up", "up", "down", "home")
     viewer.plane_sliders[0].set_val(0)

@@ -108,6 +108,8 @@ class View:
         picture = axes.imshow(photo, aspect=aspect, extent=(-0.5, right, bottom, -0.5))
         axes.set(anchor="NW", xticks=[], yticks=[], autoscale_on=False)
         axes.set_axis_off()
+        axes.format_coord = lambda x, y: f"@{round(x)},{round(y)}"  # type: ignore[method-assign]
+        picture.set_mouseover(False)
         if self.content.is_upside_down:
             axes.invert_yaxis()
         return picture

@@ -20,7 +20,7 @@ from segment.view.legend import share
 from segment.view.style import ACCENT, FAINT, INK, MUTED, shortened
 
 _FRAME_MS = 200
-_CONTROLS = 44  # The height of their row, in pixels
+_CONTROLS = 50  # The height of their row, in pixels
 _PLANE, _STEP, _TIP = range(3)  # The layers of a window
 
 
@@ -91,10 +91,9 @@ class Viewer(View):
     def _add_controls(self) -> list[Artist]:
         """Gives those of their parts that move."""
         width, height, boxes = self.layout
-        margin, grid, top = boxes["photo"].left, self.content.grid, height - _CONTROLS + 4
-        self.button = Button(
-            self.add_axes(Box(margin, top, 64, 26)), "Play", "0.93", "0.93", useblit=False
-        )
+        margin, grid, top = boxes["photo"].left, self.content.grid, height - _CONTROLS
+        axes = self.add_axes(Box(margin, top, 64, 26))
+        self.button = Button(axes, "Play", color=FAINT, hovercolor=FAINT, useblit=False)
         self.button.ax.spines[:].set_visible(False)
         self.button.on_clicked(lambda _: self.toggle())
         self.button.drawon = False
@@ -116,7 +115,7 @@ class Viewer(View):
 
         keys = ["← → step", "Space plays"] * (self.last > 0) + ["↑ ↓ slice"] * bool(self.plane)
         hint = "     ".join([*keys, "M mean colours"])
-        self.figure.text(1 - margin / width, 1 - 52 / height, hint, ha="right", color=MUTED)
+        self.figure.text(1 - margin / width, 9 / height, hint, ha="right", color=MUTED)
         parts = [part for slider in sliders[first:] for part in (slider.poly, *slider.ax.lines)]
         return parts + [self.button.label] * (self.last > 0)
 
