@@ -107,6 +107,12 @@ def test_an_id_has_one_colour_in_every_slice():
     assert picture[0, 20, 10].tolist() == picture[1, 20, 10].tolist() != picture[0, 20, 70].tolist()
 
 
+def test_many_bands_lie_under_the_tints_in_grey():
+    cube = np.random.default_rng(0).random((8, 8, 9), np.float32)
+    picture = segment_image(cube, 3, mask=np.tri(8)).render("overlay")
+    assert not np.ptp(picture[np.tri(8) == 0], axis=-1).any()
+
+
 def test_overlays_do_not_load_matplotlib():
     script = (
         "import sys, numpy, segment\n"

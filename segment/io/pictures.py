@@ -103,7 +103,7 @@ def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_fram
             file.writelines(GifImagePlugin.getheader(image, info={"loop": 0})[0])
         duration = _LAST_FRAME_MS if number == n_frames else _FRAME_MS
         options = {"transparency": 0, "disposal": _KEEP, "include_color_table": number > 1}
-        file.writelines(GifImagePlugin.getdata(image, duration=duration, **options))
+        file.writelines(GifImagePlugin.getdata(image, (0, 0), duration=duration, **options))
     file.write(b";")
 
 

@@ -25,7 +25,7 @@ def feature_plot(
         for kind, names in groups.items()
         if names
     ]
-    origin = f"{start} start" if start else "a model's centres"
+    origin = f"start: {start}" if start else "a model's centres"
     return FeaturePlot(
         f"{origin}  ·  features: {', '.join(listed)}",
         [name for names in groups.values() for name in names],

@@ -7,6 +7,8 @@ from contextlib import closing
 from functools import cache, partial
 from typing import TYPE_CHECKING, BinaryIO
 
+import numpy as np
+
 from segment.arrays import Array
 from segment.data.pixels import Pixels
 from segment.io.pictures import label_png, png_writer, write_gif, write_rgb_gif
@@ -14,7 +16,8 @@ from segment.io.writing import Files, bytes_writer
 from segment.notices import report_progress
 from segment.options import OutputOptions
 from segment.view import render
-from segment.view.content import FeaturePlot, FigureContent
+from segment.view.content import FeaturePlot, FigureContent, Plane
+from segment.view.display import as_rgb
 
 if TYPE_CHECKING:
     from segment.result.segmentation import Segmentation
@@ -29,9 +32,7 @@ def picture_files(
     plane = pixels.grid.middle
     labels, palette = result.labels[plane], result.palette
     if outputs.overlay:
-        photo = partial(result.photo, 1, plane)
-        overlay = partial(render.overlay, threads=result.threads, numbered=True)
-        yield "overlay.png", png_writer(lambda: overlay(photo(), labels, palette))
+        yield "overlay.png", png_writer(lambda: overlay_of(result, plane))
     if outputs.ids:
         yield "ids.png", png_writer(lambda: labels)
     if outputs.gif:
@@ -52,6 +53,13 @@ def picture_files(
         from segment.result.preview import candidates_sheet
 
         yield "candidates.png", png_writer(lambda: candidates_sheet(result, pixels, candidates))
+
+
+def overlay_of(result: Segmentation, plane: Plane = ()) -> Array:
+    photo = result.photo(1, plane)
+    if result.display.projection is not None:  # False colours would drown the tints.
+        photo = as_rgb(photo.mean(axis=-1, keepdims=True, dtype=np.float32).astype(np.uint8))
+    return render.overlay(photo, result.labels[plane], result.palette, result.threads, True)
 
 
 def figure_content(result: Segmentation, title: str, features: FeaturePlot | None) -> FigureContent:

@@ -20,7 +20,7 @@ from segment.labels.sums import Sums
 from segment.options import OutputOptions, gather, require_choice
 from segment.result.files import save_result
 from segment.result.history import History
-from segment.result.pictures import figure_content
+from segment.result.pictures import figure_content, overlay_of
 from segment.result.selection import Legend, Selector, select_pixels
 from segment.result.statistics import columns_of, sum_by_time
 from segment.view import render
@@ -103,7 +103,7 @@ class Segmentation:
         """
         require_choice("kind", kind, ("random", "mean", "overlay"))
         if kind == "overlay":
-            return render.overlay(self.photo(), self.labels, self.palette, self.threads, True)
+            return overlay_of(self)
         palette = self.palette if kind == "random" else self.mean_palette
         return render.fill(self.labels, palette, self.threads)
 

@@ -146,7 +146,9 @@ class View:
         axes = self._add_chart("curve")
         axes.plot(curve.values, color=FAINT)
         axes.set_xlabel(curve.step_name)
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.xaxis.set_major_locator(
+            MaxNLocator(8, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        )
         axes.yaxis.set_major_locator(MaxNLocator(3))
         axes.yaxis.set_major_formatter(
             EngFormatter(sep="") if curve.values.max() >= 1e4 else "{x:,.6g}"

@@ -29,7 +29,7 @@ def draw_legend(axes: Axes, box: Box, content: FigureContent) -> None:
     axes.set(xlim=(0, box.width), ylim=(box.height, 0), autoscale_on=False, navigate=False)
     axes.set_axis_off()
     some = f": the largest {len(shown)} of {len(percents):,}" * (len(shown) < len(percents))
-    axes.set_title(f"final shares{some}" if some else "final shares, in mean colours")
+    axes.set_title(("final shares" if content.curve else "shares") + (some or ", in mean colours"))
     places = np.column_stack([lefts + 11, middles])
     Badges(axes, shown + 1).show(places, content.palette[shown + 1] / 255)
 

@@ -17,7 +17,7 @@ from segment.jit.parts import claim, run_parts
 _ROWS_PER_PART = 64
 _TINT, _BAND, _SEAM = 38, 255, 215  # Opacities, of 256
 _BANDS_PER_DIAGONAL = 190
-_BANDS_PER_PATCH = 7  # Bands are narrower where they would fill the patches.
+_BANDS_PER_PATCH = 9  # Bands are narrower where they would fill the patches.
 _CELLS_PER_DIAGONAL, _CELLS_PER_ID = 700, 16  # Specks are judged in cells as fine as either says.
 _CELLS_PER_AREA = 12
 _CLEAN, _SPECKLED = 0.2, 0.45  # Shares of cells on a border, between which outlines fade
@@ -83,7 +83,8 @@ def _seam(width: float) -> _Ring:
 
 def _circle(radius: float, n_points: int) -> Array:
     angles = np.arange(n_points) * (2 * np.pi / n_points)
-    return np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)])).astype(np.int64)
+    offsets = np.rint(radius * np.column_stack([np.sin(angles), np.cos(angles)]))
+    return np.asarray(offsets, np.int64)
 
 
 @inline

@@ -9,8 +9,9 @@ from segment.view.colors import LUMA
 
 _WELL_SPREAD = 40  # Past this many colours, none can be far from all the rest anyway.
 _OPPONENTS = np.array([[0.42, 0.82, 0.16], [0.7, -0.7, 0], [0.25, 0.25, -0.5]])
-_ALIKE, _ALIKE_IF_VIVID = 60, 100  # Distances between opponent colours
-_LEAST_CONTACT = 0.03  # Ids are neighbours if they share this much of the shorter outline.
+_ALIKE, _ALIKE_IF_VIVID = 45, 120  # Distances between opponent colours
+_LIGHTNESS = 0.6  # It counts for less than hue, since the photo under a tint has its own.
+_LEAST_CONTACT = 0.015  # Ids are neighbours if they share this much of the shorter outline.
 _N_ROUNDS, _N_SPARES, _N_CHOICES = 6, 256, 12
 
 
@@ -43,12 +44,15 @@ def unlike_neighbors(palette: Array, labels: Array) -> Array:
     are_many = len(palette) > _WELL_SPREAD
     colors, alike = (_vivid(palette), _ALIKE_IF_VIVID) if are_many else (palette.copy(), _ALIKE)
     spares = _vivid(_label_colors(_N_SPARES, 0))
+    # Of two that clash, the one with fewer neighbours has more choice, so it gives way first.
+    ranks = np.bincount(pairs[:, 0], minlength=len(colors))[pairs] * len(colors) - pairs
+    is_freer = ranks[:, 0] < ranks[:, 1]
     for turn in range(_N_ROUNDS):
         gaps = _gaps(colors[pairs[:, 0]], colors[pairs[:, 1]])
         if not (gaps < alike).any():
             break
         gives_way = np.zeros(len(colors), bool)
-        gives_way[pairs[gaps < alike].max(axis=1)] = True
+        gives_way[pairs[(gaps < alike) & (is_freer != turn % 2), 0]] = True
         own, other = pairs[gives_way[pairs[:, 0]]].T
         ids, firsts, rows = np.unique(own, return_index=True, return_inverse=True)
         choices = np.random.default_rng(turn).choice(spares, (len(ids), _N_CHOICES))
@@ -61,8 +65,9 @@ def unlike_neighbors(palette: Array, labels: Array) -> Array:
 
 def _gaps(colors: Array, others: Array) -> Array:
     differences = colors.astype(np.float32) - others
-    opponents = differences.reshape(-1, 3) @ _OPPONENTS.T.astype(np.float32)
-    return np.sqrt(np.einsum("ij,ij->i", opponents, opponents)).reshape(differences.shape[:-1])
+    opponents = differences.reshape(-1, 3) @ (_OPPONENTS.T * (_LIGHTNESS, 1, 1)).astype(np.float32)
+    gaps: Array = np.sqrt(np.einsum("ij,ij->i", opponents, opponents))
+    return gaps.reshape(differences.shape[:-1])
 
 
 def _vivid(colors: Array) -> Array:
@@ -83,4 +88,4 @@ def _neighbors(labels: Array, n_ids: int) -> Array:
     pairs = np.column_stack(np.divmod(distinct, n_ids))
     outlines = np.bincount(pairs[:, 0], lengths, n_ids)
     is_long = lengths >= _LEAST_CONTACT * outlines[pairs].min(axis=1)
-    return pairs[is_long & (pairs > 0).all(axis=1)]
+    return np.asarray(pairs[is_long & (pairs > 0).all(axis=1)])

@@ -15,6 +15,7 @@ _ROWS_PER_PART = 64
 # Neighbours and room for numbers are found in a sketch: the labels, thinned to about this side,
 _SKETCH_SIDE = 400
 _SKETCH_CELLS_PER_ID = 10  # or so that an average id is still this many cells across.
+_MOST_COMPARED_PLANES = 16
 
 
 def with_background(colors: Array) -> Array:
@@ -49,13 +50,14 @@ def overlay(
 
     side = max(_SKETCH_SIDE, _SKETCH_CELLS_PER_ID * math.sqrt(len(palette)))
     step = max(1, round(math.sqrt(math.prod(labels.shape[-2:])) / side))
-    sketch = np.ascontiguousarray(labels[..., ::step, ::step])
-    colors = unlike_neighbors(palette, sketch)
+    sketch = labels[..., ::step, ::step]
+    planes = sketch.reshape(-1, *sketch.shape[-2:])
+    colors = unlike_neighbors(palette, planes[:: -(-len(planes) // _MOST_COMPARED_PLANES)])
     image = np.empty(photo.shape, np.uint8)
     for plane in np.ndindex(labels.shape[:-2]):
         draw_outlines(image[plane], photo[plane], labels[plane], colors, threads)
         if numbered:
-            write_ids(image[plane], sketch[plane], step, colors)
+            write_ids(image[plane], frozen(sketch[plane]), step, colors)
     return image
 
 

@@ -18,6 +18,7 @@ from segment.view.style import INK, shortened
 _MOST_NUMBERED, _MOST_CENTERS = 24, 256
 _PALE = 0.85
 _N_BINS = 60
+_ROUND = 1, 2, 5, 10  # Steps between ticks
 
 
 class Badges:
@@ -30,8 +31,6 @@ class Badges:
         self._numbers = axes.scatter([], [], 8**2, lw=0.3, zorder=6, visible=are_numbered)
         self._numbers.set_paths([_outline(str(number)) for number in ids if are_numbered])
         self.artists: list[Artist] = [self._halos, self._discs, self._numbers]
-        for artist in self.artists:
-            artist.set_clip_on(False)
 
     def show(self, places: Floats, colors: Floats) -> None:
         """Colours here and below are from 0 to 1."""
@@ -85,12 +84,14 @@ class Scatter:
         points = flat.samples[: len(samples)]
         markers = np.full(len(points), "o") if markers is None else markers
         size = np.clip(24_000 / max(len(points), 1), 8, 22)
-        self._dots = [
-            (part, axes.scatter(*points[part].T, size, marker=marker, lw=0, alpha=0.65))
-            for marker in np.unique(markers)
-            for part in [markers == marker]
-        ]
+        self._dots = []
+        for marker in np.unique(markers):
+            part = markers == marker
+            dots = axes.scatter(points[part, 0], points[part, 1], size, marker=marker, lw=0)
+            dots.set_alpha(0.65)
+            self._dots.append((part, dots))
         axes.update_datalim(flat.path.reshape(-1, 2))
+        axes.margins(0.07)
         axes.autoscale_view()
         axes.set_autoscale_on(False)
         self._centers = Centers(axes, flat.path, ids)
@@ -98,8 +99,8 @@ class Scatter:
 
         axes.set_xlabel(shortened(flat.across, 300))
         axes.set_ylabel(shortened(flat.up, 240))
-        axes.xaxis.set_major_locator(MaxNLocator(5))
-        axes.yaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=_ROUND))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=_ROUND))
         if path.shape[2] == 1:
             axes.set_yticks([])
 
@@ -107,7 +108,7 @@ class Scatter:
         """`labels` index the centres, and so their `colors`."""
         on_white = colors * np.minimum(1, _PALE / np.maximum(colors @ LUMA, _PALE))[:, None]
         for part, dots in self._dots:
-            dots.set_facecolor(on_white[labels[part]])  # type: ignore[arg-type]
+            dots.set_facecolor(on_white[labels[part]])
         self._centers.show(step, colors)
 
 

@@ -124,6 +124,7 @@ class Viewer(View):
         slider = Slider(
             self.add_axes(box), name, 0, max(last, 1), valinit=value, valstep=1, **looks
         )
+        slider.label.set_x(-12 / box.width)
         slider.valtext.set_visible(False)
         slider.drawon = False
         return slider
