@@ -13,20 +13,21 @@ from segment.cli.main import main
 
 HERE = Path(__file__).parent
 SAMPLES = HERE.parents[1] / "sample_images"
-HEIGHT, GAP, CAPTION = 300, 10, 30
+GAP, CAPTION = 10, 30
+SEED = 2161  # For its label colours
 
 
-def side_by_side(name, panels):
+def side_by_side(name, panels, height=300):
     pictures = [Image.fromarray(panel) for panel in panels.values()]
-    sizes = [(round(picture.width * HEIGHT / picture.height), HEIGHT) for picture in pictures]
+    sizes = [(round(picture.width * height / picture.height), height) for picture in pictures]
     sheet = Image.new(
-        "RGB", (sum(width + GAP for width, _ in sizes) - GAP, HEIGHT + CAPTION), "white"
+        "RGB", (sum(width + GAP for width, _ in sizes) - GAP, height + CAPTION), "white"
     )
     left = 0
     for caption, picture, size in zip(panels, pictures, sizes, strict=True):
         sheet.paste(picture.resize(size, Image.LANCZOS), (left, 0))
         ImageDraw.Draw(sheet).text(
-            (left + 2, HEIGHT + 6), caption, "#333", ImageFont.load_default(15)
+            (left + 2, height + 6), caption, "#333", ImageFont.load_default(15)
         )
         left += size[0] + GAP
     sheet.save(HERE / name, quality=90, subsampling=0)
@@ -45,7 +46,7 @@ def cut_out(name):
 
 
 def draw_images():
-    result = segment.segment_image(SAMPLES / "astronaut.png", 6)
+    result = segment.segment_image(SAMPLES / "astronaut.png", 6, rng=SEED)
     overview = {
         "photo": result.photo(),
         "segment -k 6: mean.png": result.render("mean"),
@@ -54,7 +55,15 @@ def draw_images():
             "overlay"
         ),
     }
-    side_by_side("overview.jpg", overview)
+    side_by_side("overview.jpg", overview, 360)
+
+    overlays = {
+        "segment regions": segment.segment_regions(SAMPLES / "coffee.png"),
+        "segment regions --superpixels 40": segment.superpixels(SAMPLES / "ihc.png", 40),
+        "segment -k 4": segment.segment_image(SAMPLES / "retina.jpg", 4),
+    }
+    panels = {caption: result.render("overlay") for caption, result in overlays.items()}
+    side_by_side("overlays.jpg", panels, 400)
 
     result = segment.segment_image(SAMPLES / "ihc.png", 2, color_space="lab", features="ab")
     side_by_side(
@@ -75,6 +84,14 @@ def draw_images():
     side_by_side("poster.jpg", {"astronaut.png": result.photo(), "mean.png": result.render("mean")})
 
 
+def draw_iterations():
+    """From a poor start, so that the centres have far to go."""
+    flags = f"-k 6 --init first --tol 0.001 --seed {SEED} --figure --gif"
+    with TemporaryDirectory() as folder:
+        main([str(SAMPLES / "astronaut.png"), *flags.split(), "-o", folder])
+        shutil.copy(f"{folder}/astronaut/figure.gif", HERE / "iterations.gif")
+
+
 def draw_study():
     table = load_breast_cancer(as_frame=True).frame
     table["target"] = table["target"].map({0: "M", 1: "B"})
@@ -87,4 +104,5 @@ def draw_study():
 
 if __name__ == "__main__":
     draw_images()
+    draw_iterations()
     draw_study()
