@@ -55,7 +55,8 @@ def _samples(space: FeatureSpace, pixels: Pixels) -> Floats:
     if pixels.included is not None:
         chosen = np.flatnonzero(pixels.included)[chosen]
     positions = pixels.grid.locate(chosen, space.position.coordinates)
-    return space.points(pixels.rows[chosen], positions, pixels.grid)
+    features = space.features(pixels.rows[chosen], list(positions.T), pixels.grid, None)
+    return features.T.astype(np.float64)
 
 
 def _places(space: FeatureSpace, path: Floats, grid: Grid) -> Floats | None:
