@@ -22,7 +22,7 @@ from segment.model.labelling import label_view, probabilities_of
 from segment.result.history import Candidate, History
 from segment.result.segmentation import Segmentation
 from segment.view import render
-from segment.view.content import Curve
+from segment.view.content import Curve, FeaturePlot
 from segment.view.display import Display
 
 if TYPE_CHECKING:
@@ -140,6 +140,15 @@ class Clustering(Segmentation):
     @cached_property
     def display(self) -> Display:
         return space_display(self.model.space.adapted_to(self.image), self.centers)
+
+    def _feature_plot(self) -> FeaturePlot:
+        from segment.model.plotting import feature_plot
+
+        fit = self.history if isinstance(self.history, Iterations) else None
+        path = fit.run.path if fit else self.centers[None]
+        ids = fit.ids if fit else np.arange(1, len(self.centers) + 1)
+        pixels, start = self.image.whole("a figure"), fit.run.start if fit else None
+        return feature_plot(self.model.space, path, ids, start, pixels, self.threads)
 
     def _mean_colors(self) -> Array:
         if self.model.has_fixed_colors:

@@ -72,6 +72,7 @@ def fit_windows(
     ]
     kept, tried = np.arange(len(order)), start.history.run.candidates
     run = Run(path, np.array(inertias), weight * sizes[order], path[-1], kept, converged, tried)
+    run = replace(run, start=start.history.run.start)
     ids, others = consecutive_ids(len(order)), start.history.others
     history = Refits(space, run, ids, model.label_colors, others, models)
     return Fitted(models[-1], history, means)
