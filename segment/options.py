@@ -312,9 +312,11 @@ class OutputOptions:
     """The files to write beside labels.png, mean.png and clusters.csv."""
 
     frames: bool = option(False, "--frames", bool, "Write every step as frames/000.png, ...")
-    gif: bool = option(False, "--gif", bool, "Write the steps as iterations.gif.")
+    gif: bool = option(
+        False, "--gif", bool, "Write the steps as iterations.gif; with --figure, figure.gif too."
+    )
     figure: bool = option(False, "--figure", bool, "Write what --show shows as figure.png.")
-    overlay: bool = option(False, "--overlay", bool, "Write overlay.png: tints and outlines.")
+    overlay: bool = option(False, "--overlay", bool, "Write overlay.png: outlines and ids.")
     masks: bool = option(False, "--masks", bool, "Write one mask for each id as masks/1.png, ...")
     ids: bool = option(False, "--ids", bool, "Write ids.png, whose grey levels are the ids.")
     probabilities: bool = option(
