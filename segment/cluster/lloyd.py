@@ -8,6 +8,7 @@ import numpy as np
 from segment.arrays import Floats
 from segment.cluster.assign.assignment import Assignment
 from segment.cluster.assign.residuals import worst_fitted
+from segment.jit.compiler import kernel
 
 
 class Step(NamedTuple):
@@ -26,6 +27,7 @@ def lloyd(
     """Yield the first assignment, and then one step for each update of the centres."""
     samples = assignment.samples
     settled = tol * float(samples.moments.variance.mean())
+    centers = np.array(centers, order="C")
     movement, exhausted = np.inf, False
     for n_updates in range(max_iter + 1):
         if movement > 0:
@@ -44,4 +46,15 @@ def lloyd(
             moved = means.copy()
             moved[empty[: len(places)]] = places
             exhausted = len(places) == 0
-        movement, centers = float(np.square(moved - centers).sum()), moved
+        movement, centers = _movement(centers, moved), moved
+
+
+@kernel
+def _movement(before: Floats, after: Floats) -> float:
+    """The summed squares of the moves. NumPy takes longer to start than a small image's step."""
+    summed = 0.0
+    for center in range(len(before)):
+        for feature in range(before.shape[1]):
+            shift = after[center, feature] - before[center, feature]
+            summed += shift * shift
+    return summed

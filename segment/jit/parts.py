@@ -30,9 +30,11 @@ def run_parts(
     If there are `private` values, each thread gets its own as a last argument.
     """
     queue = np.array([0, n_parts], np.int64)
-
+    if threads <= 1 or n_parts <= 1:
+        kernel(queue, *arguments, *private[:1])
+        return
     calls = (
         partial(kernel, queue, *arguments, *private[n : n + 1])
-        for n in range(max(1, min(threads, n_parts)))
+        for n in range(min(threads, n_parts))
     )
     in_parallel(list(calls))
