@@ -3,10 +3,13 @@
 import errno
 import json
 import os
+import pkgutil
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
 from pictures import GREEN, RED, contents, read, read_csv, save, stripes
@@ -209,6 +212,15 @@ def test_wrong_usage_is_one_line(run, photo, arguments, message):
 
 def test_a_missing_file_is_one_line(run):
     assert run("none.jpg") == (1, "", "segment: error: none.jpg: No such file or directory\n")
+
+
+@pytest.mark.parametrize("name", ["images:images", "images:regions", "fit:fit", "table:table"])
+def test_help_has_every_flag_under_a_heading(name):
+    command = pkgutil.resolve_name(f"segment.cli.{name}")
+    text = command.get_help(click.Context(command))
+    flags = [flag.opts[0] for flag in command.params if isinstance(flag, click.Option)]
+    assert [flag for flag in flags if not re.search(rf"^  {flag}\b", text, re.MULTILINE)] == []
+    assert text.index("\nCommon:") < text.index("\nThe run:")
 
 
 def test_help_and_version_load_nothing_heavy():

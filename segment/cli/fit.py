@@ -12,7 +12,7 @@ from segment.notices import counted
 from segment.options import ImageOptions, gather
 
 
-@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.command
 @flags.inputs_argument
 @click.option(
     "-o",

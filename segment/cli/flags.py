@@ -1,18 +1,20 @@
 """Command-line flags, made from the option classes that the library uses."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import Field, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from segment.cli.help import SectionedCommand
 from segment.io.suffixes import is_image_name
 from segment.options import ImageOptions, OutputOptions, RegionOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+command = click.command(cls=SectionedCommand, context_settings=CONTEXT, no_args_is_help=True)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -44,7 +46,7 @@ def flags_for(*classes: Any, without: Iterable[str] = ()) -> Callable[[Command],
         wanted = [
             field for group in classes for field in fields(group) if field.name not in without
         ]
-        for field in sorted(wanted, key=_place_in_help)[::-1]:
+        for field in wanted:
             kind = field.metadata["kind"]
             settings = _KINDS[kind] if kind in _KINDS else _choice_of(kind)
             names = field.metadata["flag"], field.name
@@ -59,34 +61,6 @@ def flags_for(*classes: Any, without: Iterable[str] = ()) -> Callable[[Command],
 
 def _choice_of(words: tuple[str, ...]) -> dict[str, Any]:
     return {"type": click.Choice(words), "show_default": True}
-
-
-def _place_in_help(field: Field[Any]) -> int:
-    """What most runs set comes first, and what few do comes last."""
-    first = (
-        "n_clusters",
-        "n_regions",
-        "superpixels",
-        "features",
-        "color_space",
-        "position_weight",
-        "smooth",
-        "flatten",
-    )
-    last = (
-        "channel_axis",
-        "bands",
-        "value_range",
-        "nodata",
-        "spacing",
-        "z_spacing",
-        "unit",
-        "alpha",
-        "max_pixels",
-        "rng",
-        "threads",
-    )
-    return -1 if field.name in first else 1 if field.name in last else 0
 
 
 def flag_of(keyword: str) -> str:

@@ -22,7 +22,7 @@ def _run_flags(command: flags.Command) -> flags.Command:
     return flags.inputs_argument(command)
 
 
-@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.command
 @flags.flags_for(ImageOptions, OutputOptions)
 @click.option("--model", type=flags.EXISTING_FILE, help="Apply the clusters from `segment fit`.")
 @_run_flags
@@ -56,7 +56,7 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
     return _run(context.obj, KMEANS, gather(ImageOptions, values), values, model)
 
 
-@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.command
 @flags.flags_for(RegionOptions, OutputOptions, without=["probabilities"])
 @_run_flags
 @click.pass_obj

@@ -22,7 +22,7 @@ _MOST_OUTCOMES = 5
 _NEAR_BASELINE = 0.05
 
 
-@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.command
 @click.argument("file", type=click.Path(path_type=Path, readable=False))
 @flags.flags_for(ClusterOptions, TableOptions)
 @click.option("--figure", is_flag=True, help="Write what --show shows as figure.png.")
