@@ -325,6 +325,12 @@ class OutputOptions:
     invert: bool = option(False, "--invert", bool, "Select the other clusters.")
     largest: bool = option(False, "--largest", bool, "Keep the selection's largest patch.")
     fill_holes: bool = option(False, "--fill-holes", bool, "Fill the selection's holes.")
+    objects: bool = option(
+        False, "--objects", bool, "Count and measure the selection's patches in objects.csv."
+    )
+    split: bool = option(False, "--split", bool, "Part the objects that touch.")
+    geojson: bool = option(False, "--geojson", bool, "Write outlines.geojson: exact polygons.")
+    svg: bool = option(False, "--svg", bool, "Write outlines.svg: smooth shapes in mean colours.")
 
     def __post_init__(self) -> None:
         for name in "invert", "largest", "fill_holes":
