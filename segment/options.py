@@ -336,3 +336,7 @@ class OutputOptions:
         for name in "invert", "largest", "fill_holes":
             if getattr(self, name) and not self.select:
                 raise OptionError(name, "refines a selection, so add --select")
+        if self.objects and not self.select:
+            raise OptionError("objects", "counts the patches of a selection, so add --select")
+        if self.split and not self.objects:
+            raise OptionError("split", "parts objects, so add --objects")

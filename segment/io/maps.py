@@ -98,11 +98,25 @@ def _doubles(code: int, *values: float) -> tuple[int, int, int, Any]:
     return code, _DOUBLE, len(values), tuple(map(float, values))
 
 
+def geokeys(tags: GeoTags) -> dict[int, float]:
+    """The GeoKeys whose value is a number, or starts with one."""
+    numbers = next((value for code, _, _, value in tags if code == _NUMBERS), ())
+    fractions = {
+        key: numbers[index]
+        for key, location, _, index in _key_rows(tags)
+        if location == _NUMBERS and index < len(numbers) and math.isfinite(numbers[index])
+    }
+    return {**fractions, **_keys(tags)}
+
+
 def _keys(tags: GeoTags) -> dict[int, int]:
     """The GeoKeys whose value is one whole number."""
+    return {key: value for key, location, _, value in _key_rows(tags) if location == 0}
+
+
+def _key_rows(tags: GeoTags) -> list[tuple[int, ...]]:
     table = next((value for code, _, _, value in tags if code == _KEYS), ())
-    rows = (table[start : start + 4] for start in range(4, len(table) - 3, 4))
-    return {key: value for key, location, _, value in rows if location == 0}
+    return [table[start : start + 4] for start in range(4, len(table) - 3, 4)]
 
 
 def _read_world_file(image: Path) -> tuple[float, ...] | None:

@@ -41,6 +41,14 @@ class Patches:
         return values[self.runs.patches].repeat(np.diff(self.runs.starts)).reshape(self.shape)
 
 
+def numbered_patches(labels: Array, last: int = 0) -> tuple[Array, int]:
+    """An image with ids after `last` for the patches of all labels but 0, and its last id."""
+    patches = Patches(labels)
+    is_kept = patches.labels != 0
+    ids, last = last + np.cumsum(is_kept), last + int(is_kept.sum())
+    return patches.paint((ids * is_kept).astype(np.min_scalar_type(last))), last
+
+
 def largest_patch(mask: Mask) -> Mask:
     patches = Patches(mask)
     sizes = patches.sizes * patches.labels

@@ -13,16 +13,18 @@ from segment.data.pixels import Pixels
 from segment.io.folder import ResultFolder
 from segment.io.pictures import LabelPng, label_png, png_writer
 from segment.io.placed import placed_labels, stack_suffix, write_stack
-from segment.io.writing import Files, Writer, bytes_writer, csv_writer
+from segment.io.writing import Files, Writer, bytes_writer, csv_writer, text_writer
 from segment.options import OutputOptions
 from segment.result.pictures import picture_files
-from segment.result.selection import select_pixels
-from segment.result.statistics import real_sizes, rows_of, tidy
+from segment.result.selection import Selection, select_pixels
+from segment.result.statistics import cells_of, real_sizes, rows_of, tidy
 
 if TYPE_CHECKING:
+    from segment.result.objects import Objects
     from segment.result.segmentation import Segmentation
 
 _SIZE_NAMES = {"x": "width", "y": "height", "z": "depth", "t": "times"}
+_MOST_OBJECTS = 1_000_000  # About all the rows that a spreadsheet has
 
 
 def save_result(
@@ -40,19 +42,64 @@ def save_result(
     }
     files = {"clusters.csv": csv_writer(list(rows[0]), (row.values() for row in rows))}
     files.update(_label_files(result, pixels, outputs))
-    files.update(
-        picture_files(result, pixels, outputs, folder.source.name if folder.source else "")
-    )
+    selection = objects = None
     if outputs.select:
         refinements = outputs.invert, outputs.largest, outputs.fill_holes
-        ids, mask = select_pixels(result, outputs.select, *refinements)
-        count = int(np.count_nonzero(mask))
-        percent = tidy(100 * count / pixels.count)
-        sizes = {name: tidy(size.item()) for name, size in real_sizes(count, pixels.grid).items()}
-        report["selected"] = {"ids": ids, "pixels": count, "percent": percent, **sizes}
-        files.update(_selection_files(result, pixels, mask))
+        selection = select_pixels(result, outputs.select, *refinements)
+        report["selected"] = _selection_report(selection, pixels)
+        files.update(_selection_files(result, pixels, selection.mask))
+    if selection and outputs.objects:
+        from segment.result.objects import Objects
+
+        objects = Objects(result, selection, outputs.split)
+        report["selected"]["objects"] = len(objects)
+        files.update(_object_files(objects, pixels))
+    if outputs.geojson or outputs.svg:
+        files.update(_outline_files(result, selection, objects, outputs))
+    title = folder.source.name if folder.source else ""
+    files.update(picture_files(result, pixels, outputs, title))
     folder.write(files, settings, report, result.threads)
     return report
+
+
+def _selection_report(selection: Selection, pixels: Pixels) -> dict[str, Any]:
+    count = int(np.count_nonzero(selection.mask))
+    percent = tidy(100 * count / pixels.count)
+    sizes = {name: tidy(size.item()) for name, size in real_sizes(count, pixels.grid).items()}
+    return {"ids": selection.ids, "pixels": count, "percent": percent, **sizes}
+
+
+def _object_files(objects: Objects, pixels: Pixels) -> Files:
+    if len(objects) > _MOST_OBJECTS:
+        from segment.labels.outlines import too_speckled
+
+        raise too_speckled(f"it has {len(objects):,} objects, and the limit is {_MOST_OBJECTS:,}")
+    columns, geometry = objects.stats(), pixels.geometry
+    yield "objects.csv", csv_writer(list(columns), cells_of(columns))
+    yield (
+        "objects" + stack_suffix(geometry),
+        lambda file: write_stack(file, objects.labels, geometry, objects.palette),
+    )
+
+
+def _outline_files(
+    result: Segmentation,
+    selection: Selection | None,
+    objects: Objects | None,
+    outputs: OutputOptions,
+) -> Files:
+    """They are made at once, so that a refusal does not wait for the other files."""
+    from segment.result.drawing import Drawing, draw_selection
+
+    subject: Segmentation | Drawing | Objects = result
+    if objects is not None:
+        subject = objects
+    elif selection:
+        subject = draw_selection(result, selection)
+    if outputs.svg:
+        yield "outlines.svg", text_writer(subject.to_svg())
+    if outputs.geojson:
+        yield "outlines.geojson", text_writer(subject.to_geojson())
 
 
 def _label_files(result: Segmentation, pixels: Pixels, outputs: OutputOptions) -> Files:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from segment.view import render
 from segment.view.color_names import color_names
 from segment.view.content import FigureContent
 from segment.view.display import Display
+
+if TYPE_CHECKING:
+    from segment.result.objects import Objects
 
 _PREVIEW_SIDE = 1000
 
@@ -150,6 +153,41 @@ class Segmentation:
         """
         return select_pixels(self, items, invert, largest, fill_holes).mask
 
+    def objects(
+        self,
+        *items: Selector,
+        split: bool = False,
+        invert: bool = False,
+        largest: bool = False,
+        fill_holes: bool = False,
+    ) -> "Objects":
+        """The connected patches of some clusters, to count, measure and outline.
+
+        Parameters
+        ----------
+        *items : int, (x, y), (x, y, z), str or (red, green, blue)
+            The clusters, as in `select`.
+        split : bool
+            Part the objects that touch, at the necks between them.
+        invert, largest, fill_holes : bool
+            Refine the selection first, as in `select`.
+        """
+        from segment.result.objects import Objects
+
+        return Objects(self, select_pixels(self, items, invert, largest, fill_holes), split)
+
+    def to_geojson(self) -> str:
+        """The text of outlines.geojson: a polygon for each patch, on the map if the image is."""
+        from segment.result.drawing import draw_clusters
+
+        return draw_clusters(self).to_geojson()
+
+    def to_svg(self) -> str:
+        """The text of outlines.svg: a group of smooth shapes for each id, in its mean colour."""
+        from segment.result.drawing import draw_clusters
+
+        return draw_clusters(self).to_svg()
+
     def save(
         self,
         folder: str | os.PathLike[str],
@@ -165,6 +203,10 @@ class Segmentation:
         invert: bool = False,
         largest: bool = False,
         fill_holes: bool = False,
+        objects: bool = False,
+        split: bool = False,
+        geojson: bool = False,
+        svg: bool = False,
     ) -> Path:
         """Write what the command writes: labels.png, mean.png, clusters.csv, and what is asked for.
 
@@ -190,6 +232,12 @@ class Segmentation:
             Write those clusters as selection.png and cutout.png.
         invert, largest, fill_holes : bool
             Refine the selection, as in `select`.
+        objects : bool
+            Write the selection's patches as objects.csv and objects.tif.
+        split : bool
+            Part the objects that touch.
+        geojson, svg : bool
+            Write outlines.geojson or outlines.svg: of the objects, or the selection, or all ids.
 
         Returns
         -------

@@ -56,6 +56,12 @@ def select_pixels(
     return Selection(np.flatnonzero(is_chosen).tolist(), mask)
 
 
+def selection_name(selection: Selection, legend: Legend) -> str:
+    """The name of its clusters, if they all have the same."""
+    names = {str(legend.names[number - 1]) for number in selection.ids}
+    return names.pop() if len(names) == 1 else "selection"
+
+
 def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
     if isinstance(item, Integral) or (isinstance(item, str) and re.fullmatch(r"-?\d{1,5}", item)):
         if not 1 <= int(item) <= len(legend.names):

@@ -2,12 +2,13 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, strips
 from segment.data.grid import Grid
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
@@ -75,8 +76,14 @@ def channel_names(image: Image) -> list[str]:
 
 def rows_of(columns: dict[str, Array]) -> list[dict[str, Any]]:
     """The same as plain rows, with None for NaN and no more digits than mean anything."""
-    cells = (map(tidy, column.tolist()) for column in columns.values())
-    return [dict(zip(columns, row, strict=True)) for row in zip(*cells, strict=True)]
+    return [dict(zip(columns, row, strict=True)) for row in cells_of(columns)]
+
+
+def cells_of(columns: dict[str, Array]) -> Iterator[tuple[object, ...]]:
+    """The same without the names, and made only as they are needed."""
+    for part in strips(len(columns["id"]), len(columns)):
+        cells = (map(tidy, column[part].tolist()) for column in columns.values())
+        yield from zip(*cells, strict=True)
 
 
 def tidy(cell: object) -> object:

@@ -1,0 +1,133 @@
+"""Parting objects that touch: a watershed of the distance to the background, cut only at necks.
+
+Pixels make the ridge of every object wobble, so a plain watershed cuts long ones into pieces. Here
+two basins stay apart only if the pass between them lies well below the lower of their peaks.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.jit.compiler import inline, kernel
+from segment.labels.patches import root_of
+
+
+class _Neck(NamedTuple):
+    """How far a pass must lie below a peak."""
+
+    pixels: float
+    share: float  # Of the peak's height, on top of those
+
+
+# A ridge in a volume has background all around it and not on just two sides, so it wobbles less.
+_NECKS = {2: _Neck(0.5, 0.03), 3: _Neck(0.14, 0.01)}
+# Round objects that touch have peaks no further apart than their radii add up to. Where peaks are
+# further apart, the object may be long, and a neck has to be up to this many times as deep.
+_MOST_DOUBT = 2.25
+_BLUR = 1.0  # In pixels
+_FAR = 1e30
+
+
+def split_touching(mask: Mask, spacing: Sequence[float]) -> Array:
+    """Labels that differ between the parts of a patch, and are 0 outside the mask."""
+    from scipy.ndimage import gaussian_filter
+
+    axes = [axis for axis, length in enumerate(mask.shape) if length > 1]
+    if len(axes) < 2 or mask.all():
+        return mask
+    shape, lengths = mask.shape, np.array(spacing, float)[axes]
+    mask, lengths = mask.squeeze(), lengths / lengths.max()
+    heights = distances(mask, lengths)
+    gaussian_filter(heights, _BLUR, mode="nearest", output=heights)
+
+    # The frame spares the flood any checks at the edge.
+    heights, inside = np.pad(heights, 1), np.flatnonzero(np.pad(mask, 1))
+    order = inside[np.argsort(-heights.ravel()[inside], kind="stable")]
+    strides = np.array(heights.strides) // heights.itemsize
+    peaks = np.zeros(heights.shape, np.uint32)
+    _flood(heights.ravel(), order, strides, lengths, _NECKS[mask.ndim], peaks.ravel())
+    return peaks[(slice(1, -1),) * mask.ndim].reshape(shape)
+
+
+def distances(mask: Mask, spacing: Array) -> Array:
+    """From each pixel to the nearest outside the mask. The edge of the image does not count."""
+    squares = np.where(mask, np.float32(_FAR), np.float32(0))
+    for axis, length in enumerate(mask.shape):
+        lines = squares.reshape(math.prod(mask.shape[:axis]), length, -1)
+        _lower_envelopes(lines, float(spacing[axis]) ** 2, np.empty((length, 3)))
+    return np.sqrt(squares, out=squares)
+
+
+@kernel
+def _lower_envelopes(lines: Array, weight: float, parabolas: Array) -> None:
+    """One axis of Felzenszwalb and Huttenlocher's distance transform, in place.
+
+    `parabolas` has the place and height of each one on the envelope, and where it takes over.
+    """
+    for outer in range(lines.shape[0]):
+        for inner in range(lines.shape[2]):
+            line, count = lines[outer, :, inner], 0
+            for place in range(len(line)):
+                if line[place] < _FAR / 2:
+                    count = _add_parabola(parabolas, count, place, line[place] / weight)
+            own = 0
+            for place in range(len(line) if count else 0):
+                while own + 1 < count and parabolas[own + 1, 2] < place:
+                    own += 1
+                offset = place - parabolas[own, 0]
+                line[place] = weight * (offset * offset + parabolas[own, 1])
+
+
+@inline
+def _add_parabola(parabolas: Array, count: int, place: int, height: float) -> int:
+    start = -_FAR
+    while count:
+        last, last_height = parabolas[count - 1, 0], parabolas[count - 1, 1]
+        start = ((height - last_height) / (place - last) + place + last) / 2
+        if start > parabolas[count - 1, 2]:
+            break
+        count -= 1
+    parabolas[count, 0], parabolas[count, 1], parabolas[count, 2] = place, height, start
+    return count + 1
+
+
+@inline
+def _squared_distance(first: int, second: int, strides: Array, spacing: Array) -> float:
+    total = 0.0
+    for axis in range(len(strides)):
+        offset = (first // strides[axis] - second // strides[axis]) * spacing[axis]
+        total += offset * offset
+        first, second = first % strides[axis], second % strides[axis]
+    return total
+
+
+@kernel
+def _flood(
+    heights: Array, order: Array, strides: Array, spacing: Array, neck: _Neck, peaks: Array
+) -> None:
+    """From the top down, give each pixel the index of its object's peak."""
+    for pixel in order:
+        own, steepest = pixel, -1.0
+        for side in range(2 * len(strides)):
+            other = pixel + (strides[side >> 1] if side & 1 else -strides[side >> 1])
+            slope = (heights[other] - heights[pixel]) / spacing[side >> 1]
+            if peaks[other] and slope > steepest:
+                own, steepest = other, slope
+        peaks[pixel] = own
+        own = root_of(peaks, own)
+        for side in range(2 * len(strides)):
+            other = pixel + (strides[side >> 1] if side & 1 else -strides[side >> 1])
+            peak = root_of(peaks, other)
+            if peak == 0 or peak == own:
+                continue
+            low, high = (own, peak) if heights[own] < heights[peak] else (peak, own)
+            radii = heights[low] + heights[high]
+            doubt = _squared_distance(low, high, strides, spacing) / (radii * radii)
+            depth = (neck.pixels + neck.share * heights[low]) * min(max(doubt, 1.0), _MOST_DOUBT)
+            if heights[low] - heights[pixel] < depth:
+                peaks[low] = own = high
+    for pixel in order:
+        peaks[pixel] = root_of(peaks, pixel)
