@@ -1,33 +1,61 @@
-"""Tables with rows from every image of a run: summary.csv and selected.csv."""
+"""Tables with rows from every image of a run: summary.csv, selected.csv and objects.csv."""
 
+import csv
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from segment.errors import SegmentError
 from segment.io.writing import csv_writer, write_whole
 
-Rows = list[dict[str, Any]]
+Rows = Iterable[dict[str, Any]]
+
+_ROWS_PER_LINE = 1000  # Of a spool file
 
 
 class _Kind(NamedTuple):
     name: str
-    header: bytes  # How such a file starts, which tells it from someone else's of that name
-    rows_of: Callable[[dict[str, Any]], Rows]
+    first_columns: str  # They tell such a file from someone else's of that name.
+    is_in: Callable[[dict[str, Any]], bool]
+    rows_of: Callable[[dict[str, Any], Path | None], Rows]  # From a report and its result folder
 
 
-def _selection_rows(report: dict[str, Any]) -> Rows:
-    if not (selected := report.get("selected")):
-        return []
+def _selection_rows(report: dict[str, Any], folder: Path | None) -> Rows:
+    selected = report["selected"]
     return [selected | {"ids": " ".join(map(str, selected["ids"]))}]
 
 
+def _has_objects(report: dict[str, Any]) -> bool:
+    return "objects" in report.get("selected", ())
+
+
+def _object_rows(report: dict[str, Any], folder: Path | None) -> Iterator[dict[str, Any]]:
+    """They can be too many for a report, so they are read back from the image's own table."""
+    if folder is None:
+        return
+    path = folder / "objects.csv"
+    try:
+        with path.open(encoding="utf-8", newline="") as file:
+            yield from csv.DictReader(file)
+    except OSError as error:
+        raise SegmentError(
+            f"cannot read {path} for the table of all objects: {error.strerror}"
+        ) from error
+
+
 _KINDS = (
-    _Kind("summary", b"input,id,color,pixels,percent,", lambda report: report["clusters"]),
-    _Kind("selected", b"input,ids,pixels,percent", _selection_rows),
+    _Kind(
+        "summary",
+        "id,color,pixels,percent",
+        lambda report: True,
+        lambda report, _: report["clusters"],
+    ),
+    _Kind("selected", "ids,pixels,percent", lambda report: "selected" in report, _selection_rows),
+    _Kind("objects", "id,pixels", _has_objects, _object_rows),
 )
 
 
@@ -41,9 +69,9 @@ class Summaries(ExitStack):
             for kind in _KINDS
         ]
 
-    def add(self, name: str, report: dict[str, Any]) -> None:
+    def add(self, name: str, report: dict[str, Any], folder: Path | None = None) -> None:
         for table in self._tables:
-            table.add(name, report)
+            table.add(name, report, folder)
 
     def write(self, root: Path) -> list[Path]:
         return [path for table in self._tables if (path := table.write(root))]
@@ -54,13 +82,17 @@ class _Table:
         self._kind, self._spool = kind, spool
         self._columns: dict[str, None] = {}
 
-    def add(self, name: str, report: dict[str, Any]) -> None:
-        if rows := self._kind.rows_of(report):
+    def add(self, name: str, report: dict[str, Any], folder: Path | None) -> None:
+        if not self._kind.is_in(report):
+            return
+        self._columns |= dict.fromkeys(self._kind.first_columns.split(","))
+        left = iter(self._kind.rows_of(report, folder))
+        while rows := list(islice(left, _ROWS_PER_LINE)):
             self._columns |= dict.fromkeys(rows[0])
             print(json.dumps([name, rows]), file=self._spool)
 
     def write(self, root: Path) -> Path | None:
-        """Write it, if it has rows, under the first name that no one else's file has."""
+        """Write it, if it was asked for, under the first name that no one else's file has."""
         if not self._columns:
             return None
         endings = chain([""], (f"-{number}" for number in count(2)))
@@ -79,5 +111,6 @@ class _Table:
     def _is_replaceable(self, path: Path) -> bool:
         if not path.is_file():
             return not path.exists()
+        header = f"input,{self._kind.first_columns}".encode()
         with path.open("rb") as file:
-            return file.read(len(self._kind.header)) == self._kind.header
+            return file.read(len(header)) == header

@@ -37,15 +37,23 @@ def path_data(segments: Floats, is_line: Mask, ring_starts: Array, cuts: Array) 
     return [path and f"{path[1:]}z" for path in paths]
 
 
-def svg_text(groups: Iterable[Group], shape: Sequence[int], size: Sequence[str]) -> str:
-    """`shape` is the height and width in pixels, and `size` is the same on the page."""
+def svg_text(
+    groups: Iterable[Group], shape: Sequence[int], size: Sequence[str], backing: str | None
+) -> str:
+    """`shape` is the height and width in pixels, and `size` is the same on the page.
+
+    `backing` is the colour of a sheet under the groups. However exactly two shapes meet, some
+    renderers round their edges apart, and the page would show between them.
+    """
     head = (
         '<svg xmlns="http://www.w3.org/2000/svg" '
         'xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape" '
         f'width="{size[1]}" height="{size[0]}" viewBox="0 0 {shape[1]} {shape[0]}" '
-        # Where two shapes each blend half of a pixel, the page would show through as a seam.
+        # Where two shapes each blend half of a pixel, what is under them shows as a seam.
         'preserveAspectRatio="none" shape-rendering="crispEdges">'
     )
+    if backing:
+        head += f'\n<rect id="backing" width="{shape[1]}" height="{shape[0]}" fill="{backing}"/>'
     return "\n".join([head, *map(_group, groups), "</svg>\n"])
 
 

@@ -1,4 +1,4 @@
-"""Outlines cut into borders, each of which two neighbours share from one fixed point to the next."""
+"""Outlines cut into borders, which two neighbours share from one fixed point to the next."""
 
 import math
 from typing import NamedTuple
@@ -11,9 +11,9 @@ from segment.labels.outlines import Outlines, ranges, starts_of
 
 # A corner is where two straight arms meet. Along a circle, arms that are short enough to pass for
 # straight meet at a small angle, so the shorter the arms, the sharper the turn that is asked for.
-_ARMS = (6, 12, 24)  # In steps
-_MOST_COSINES = (0.1, 0.55, 0.85)
-_STRAIGHT = 0.8  # How far, in pixels, the middle of a step may lie from an arm
+_ARMS = (6, 12, 24, 48)  # In steps
+_MOST_COSINES = (0.1, 0.35, 0.7, 0.88)
+_MOST_STRAYS = (0.65, 0.95, 1.25, 1.25)  # Of the middle of a step from an arm, in pixels
 _SQUARE_ARM = 3  # Enough where both arms run along the pixels' sides
 _RIVALS = 5  # Within so many steps of a corner there is no other, unless that is square
 _SQUARE = 4.0  # Sharper than any angle, whose sharpness is 1 − its cosine
@@ -78,7 +78,8 @@ def _from_fixed_points(ring_starts: Array, is_fixed: Mask) -> Array:
     fixed = np.append(np.flatnonzero(is_fixed), len(is_fixed))
     shifts = fixed[np.searchsorted(fixed, firsts)] - firsts  # Any will do for a ring with none.
     order: Array = ranges(shifts, lengths) % np.repeat(lengths - 1, lengths)
-    return order + np.repeat(firsts, lengths)
+    order += np.repeat(firsts, lengths)
+    return order
 
 
 @kernel
@@ -89,11 +90,14 @@ def _mark_corners(
     for number in range(len(starts) - 1):
         first, end = starts[number], starts[number + 1] - 1
         ring, stops, own = points[first:end], is_junction[first:end], sharpness[first:end]
+        most = len(ring) // 3  # Where no junction stops them, arms must not meet again.
+        for at in range(len(ring)):
+            most = len(ring) if stops[at] else most
         for at in range(len(ring)):
             if not stops[at]:
-                own[at] = _sharpness(ring, stops, at)
+                own[at] = _sharpness(ring, stops, at, min(most, _ARMS[-1]))
         for at in range(len(ring)):
-            if own[at] == _SQUARE or (own[at] and _is_sharpest(own, places[first:end], stops, at)):
+            if own[at] and _is_sharpest(own, places[first:end], stops, at, min(most, _RIVALS)):
                 is_fixed[first + at] = True
 
 
@@ -105,8 +109,7 @@ def _moved(at: int, steps: int, length: int) -> int:
 
 @inline
 def _reach(stops: Mask, at: int, way: int, most: int) -> int:
-    """How many steps there are to the next junction, up to `most` or a third of the ring."""
-    most = min(most, len(stops) // 3)
+    """How many steps there are to the next junction, up to `most`."""
     for steps in range(1, most):
         if stops[_moved(at, way * steps, len(stops))]:
             return steps
@@ -120,24 +123,25 @@ def _chord(ring: Array, at: int, steps: int) -> tuple[int, int]:
 
 
 @inline
-def _is_straight(ring: Array, at: int, way: int, steps: int) -> bool:
+def _is_straight(ring: Array, at: int, way: int, size: int) -> bool:
+    steps = _ARMS[size]
     x, y = _chord(ring, at, way * steps)
-    limit, last = 2 * _STRAIGHT * math.sqrt(x * x + y * y), 0
+    limit, last = 2 * _MOST_STRAYS[size] * math.sqrt(x * x + y * y), 0
     for step in range(1, steps + 1):
         u, v = _chord(ring, at, way * step)
         if abs(last + x * v - y * u) > limit:
             return False
         last = x * v - y * u
-    return bool(abs(x) + abs(y) == steps)  # It never doubles back.
+    return 4 * (abs(x) + abs(y)) >= 3 * steps  # Or else it doubles back.
 
 
 @inline
-def _sharpness(ring: Array, stops: Mask, at: int) -> float:
+def _sharpness(ring: Array, stops: Mask, at: int, most: int) -> float:
     """0 for a point that is no corner."""
     (x, y), (u, v) = _chord(ring, at, -1), _chord(ring, at, 1)
     if x * u + y * v:
         return 0.0
-    back, ahead = _reach(stops, at, -1, _ARMS[-1]), _reach(stops, at, 1, _ARMS[-1])
+    back, ahead = _reach(stops, at, -1, most), _reach(stops, at, 1, most)
     if min(back, ahead) < _SQUARE_ARM:
         return 0.0
     (x, y), (u, v) = _chord(ring, at, -_SQUARE_ARM), _chord(ring, at, _SQUARE_ARM)
@@ -151,15 +155,17 @@ def _sharpness(ring: Array, stops: Mask, at: int) -> float:
         (x, y), (u, v) = _chord(ring, at, -arm), _chord(ring, at, arm)
         cosine = -(x * u + y * v) / math.sqrt((x * x + y * y) * (u * u + v * v))
         is_sharp = cosine < _MOST_COSINES[size]
-        if is_sharp and _is_straight(ring, at, -1, arm) and _is_straight(ring, at, 1, arm):
+        if is_sharp and _is_straight(ring, at, -1, size) and _is_straight(ring, at, 1, size):
             sharpness = max(sharpness, 1 - cosine)
     return sharpness
 
 
 @inline
-def _is_sharpest(sharpness: Array, places: Array, stops: Mask, at: int) -> bool:
+def _is_sharpest(sharpness: Array, places: Array, stops: Mask, at: int, most: int) -> bool:
+    if sharpness[at] == _SQUARE:
+        return True
     for way in range(-1, 2, 2):
-        for steps in range(1, _reach(stops, at, way, _RIVALS) + 1):
+        for steps in range(1, _reach(stops, at, way, most) + 1):
             other = _moved(at, way * steps, len(stops))
             is_tie = sharpness[other] == sharpness[at]
             if sharpness[other] > sharpness[at] or (is_tie and places[other] < places[at]):

@@ -15,9 +15,10 @@ from segment.labels.borders import Borders, shared_borders
 from segment.labels.outlines import Outlines, ranges, starts_of
 
 _PASSES = 5  # Of smoothing, which gives the curves their joints and directions
-_MOST_SHIFT = 0.4  # In pixels, as are the rest
+_MOST_SHIFT = 0.3  # In pixels, as are the rest
 # A long curve may stray further than a short one, or it would follow the stairs of a gentle slope.
-_TOLERANCE, _TOLERANCE_PER_STEP, _MOST_TOLERANCE = 0.42, 0.012, 0.9
+_TOLERANCE, _TOLERANCE_PER_STEP, _MOST_TOLERANCE = 0.36, 0.015, 0.9
+_LINE_FACTOR = 1.3  # A line's ends are corners of pixels, and so off the true edge themselves.
 _TANGENT_STEPS = 16
 
 
@@ -45,8 +46,10 @@ def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
     counts, uses = np.diff(starts)[borders.uses], borders.uses
     is_back = np.repeat(borders.is_reversed, counts)
     # Counting up from minus the last index runs through a border backwards.
-    order = np.abs(ranges(np.where(borders.is_reversed, 1 - starts[uses + 1], starts[uses]), counts))
-    drawn = segments[order]
+    order = np.abs(
+        ranges(np.where(borders.is_reversed, 1 - starts[uses + 1], starts[uses]), counts)
+    )
+    drawn = segments[order].clip(0, labels.shape[::-1])
     drawn[is_back] = drawn[is_back, ::-1]
     return Curves(drawn, is_line[order], starts_of(counts)[borders.ring_starts])
 
@@ -168,7 +171,7 @@ def _fits_line(samples: _Samples, first: int, end: int, last: int, segment: Floa
     x, y = _offset(samples.smooth, first, end)
     if end - first < last or x == y == 0:
         return False
-    limit = _tolerance(2 * last) * math.sqrt(x * x + y * y)
+    limit = _LINE_FACTOR * _tolerance(last) * math.sqrt(x * x + y * y)
     for at in range(first, end):
         u, v = _offset(samples.raw, first, at)
         if abs(x * v - y * u) > limit:

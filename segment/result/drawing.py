@@ -63,8 +63,12 @@ class Drawing(NamedTuple):
         outlines = trace(labels, _MOST_SVG_SIDES, every_step=True)
         first_rings = outlines.patch_starts[np.searchsorted(outlines.labels, [*ids, ids.stop])]
         paths = path_data(*smooth_outlines(labels, outlines), first_rings)
-        groups = map(Group, ids, self.names, to_hex(self.colors), paths)
-        return svg_text(groups, labels.shape, _page_size(grid))
+        colors = to_hex(self.colors)
+        # The id with the longest outline is the likeliest to lie at any seam.
+        lengths = np.diff(outlines.ring_starts[first_rings])
+        backing = colors[lengths.argmax()] if labels.all() else None
+        groups = map(Group, ids, self.names, colors, paths)
+        return svg_text(groups, labels.shape, _page_size(grid), backing)
 
 
 def draw_clusters(result: Segmentation) -> Drawing:

@@ -89,7 +89,9 @@ class Objects:
     @cached_property
     def _sums(self) -> Sums:
         pixels = self._pixels
-        return sum_by_label(pixels.values, self.labels, pixels.grid, len(self), self._result.threads)
+        return sum_by_label(
+            pixels.values, self.labels, pixels.grid, len(self), self._result.threads
+        )
 
     def __repr__(self) -> str:
         return f"<{len(self):,} Objects in {self._pixels.grid} pixels>"
