@@ -149,8 +149,8 @@ def test_a_stack_has_polygons_in_every_plane_and_shapes_of_the_middle_one(run):
         own = [one for one in features if one["geometry"]["plane"] == {"c": -1, "z": z, "t": t}]
         assert {(one["properties"]["t"], one["properties"]["z"]) for one in own} == {(t, z)}
         assert np.array_equal(burnt(own, RING.shape), 1 + (series[t, z] > 0))
-    picture = rendered(Path("outputs/series/outlines.svg").read_text())
-    assert np.array_equal(picture[..., 0], series[1, 1])
+    picture = rendered(Path("outputs/series/outlines.svg").read_text(), 5)
+    assert np.array_equal(picture[2::5, 2::5, 0], series[1, 1])
 
 
 def test_the_objects_or_else_the_selection_are_outlined(run):

@@ -19,6 +19,7 @@ _MOST_SHIFT = 0.3  # In pixels, as are the rest
 # A long curve may stray further than a short one, or it would follow the stairs of a gentle slope.
 _TOLERANCE, _TOLERANCE_PER_STEP, _MOST_TOLERANCE = 0.36, 0.015, 0.9
 _LINE_FACTOR = 1.3  # A line's ends are corners of pixels, and so off the true edge themselves.
+_LEAST_COSINE = -0.2  # A curve that turned further would cut the tips off thin shapes.
 _TANGENT_STEPS = 16
 
 
@@ -119,6 +120,7 @@ def _blur(line: Floats, last: int, is_loop: bool, share: float) -> None:
 @inline
 def _smooth(samples: _Samples, last: int, is_loop: bool) -> None:
     """Each pass is partly taken back, so that shapes do not shrink (Taubin, 1995)."""
+    most = min(_MOST_SHIFT, last / 50)  # A speck has no stairs, and would all but vanish.
     for axis in range(2):
         raw, line = samples.raw[:, axis], samples.smooth[:, axis]
         for at in range(last + 1):
@@ -128,7 +130,7 @@ def _smooth(samples: _Samples, last: int, is_loop: bool) -> None:
             _blur(line, last, is_loop, 0.5)
             _blur(line, last, is_loop, -1.0)
         for at in range(last + 1):
-            line[at] = min(max(line[at], raw[at] - _MOST_SHIFT), raw[at] + _MOST_SHIFT)
+            line[at] = min(max(line[at], raw[at] - most), raw[at] + most)
     samples.along[0] = 0.0
     for at in range(last):
         x, y = _offset(samples.smooth, at, at + 1)
@@ -149,6 +151,12 @@ def _set_tangent(samples: _Samples, at: int, reach: int, last: int, is_loop: boo
     x, y = _offset(samples.smooth, before, after)
     length = math.sqrt(x * x + y * y) + 1e-9
     samples.tangents[at, 0], samples.tangents[at, 1] = x / length, y / length
+
+
+@inline
+def _cosine(samples: _Samples, first: int, end: int) -> float:
+    start, finish = samples.tangents[first], samples.tangents[end]
+    return float(start[0] * finish[0] + start[1] * finish[1])
 
 
 @inline
@@ -187,8 +195,7 @@ def _fits_cubic(samples: _Samples, first: int, end: int, segment: Floats) -> boo
     if not (length / 10 < out < length and length / 10 < back < length):
         out = back = length / 3
     _place(samples, first, end, out, back, segment)
-    x, y = _offset(samples.smooth, first, end)
-    if x == y == 0 and end - first > 1:
+    if _cosine(samples, first, end) < _LEAST_COSINE and end - first > 1:
         return False
     for at in range(first + 1, end):
         share = (along[at] - along[first]) / length
@@ -201,7 +208,7 @@ def _fits_cubic(samples: _Samples, first: int, end: int, segment: Floats) -> boo
 def _handles(samples: _Samples, first: int, end: int) -> tuple[float, float]:
     """The lengths of the two handles that bring the curve nearest to the samples."""
     along, start, finish = samples.along, samples.tangents[first], samples.tangents[end]
-    cosine = start[0] * finish[0] + start[1] * finish[1]
+    cosine = _cosine(samples, first, end)
     x, y = _offset(samples.smooth, first, end)
     outs = mixed = backs = pull_out = pull_back = 0.0
     for at in range(first + 1, end):
