@@ -24,7 +24,7 @@ def draw_coins():
 
 
 def draw_outlines():
-    result = segment.segment_image(SAMPLES / "astronaut.png", 5, smooth=1, min_size=100)
+    result = segment.segment_image(SAMPLES / "astronaut.png", 5, min_size=20)
     png = resvg_py.svg_to_bytes(svg_string=result.to_svg(), zoom=ZOOM)
     curves = np.array(Image.open(io.BytesIO(png)).convert("RGB"))
     pixels = result.render("mean").repeat(ZOOM, axis=0).repeat(ZOOM, axis=1)

@@ -5,12 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask
-from segment.errors import InputError
 from segment.jit.compiler import kernel
 from segment.labels.patches import Patches
-
-_SPECK_PIXELS = 8
-_MOST_SPECKS = 100_000
+from segment.labels.speckle import refuse_specks, too_speckled
 
 
 class Outlines(NamedTuple):
@@ -37,7 +34,7 @@ def trace(labels: Array, most_sides: int, every_step: bool = False) -> Outlines:
     framed = framed.reshape(-1, width + 2)
     n_sides = _border_length(framed, most_sides)
     patches = Patches(framed)
-    _refuse_specks(patches)
+    refuse_specks(patches.sizes[patches.labels > 0])
     numbers = np.arange(len(patches.labels), dtype=np.int32) * (patches.labels > 0)
 
     # A side is in two rings at most, and a ring has four sides or more.
@@ -71,28 +68,12 @@ def ranges(firsts: Array, lengths: Array) -> Array:
     return indices
 
 
-def too_speckled(problem: str) -> InputError:
-    return InputError(
-        f"the result is too speckled: {problem}; "
-        "clean it with --smooth 1 or --min-size 50 (smooth, min_size), or use a smaller image"
-    )
-
-
 def _border_length(framed: Array, most: int) -> int:
     across = np.count_nonzero(framed[:, 1:] != framed[:, :-1])
     length = int(across + np.count_nonzero(framed[1:] != framed[:-1]))
     if length > most:
         raise too_speckled(f"its outlines are {length:,} pixels long, and the limit is {most:,}")
     return length
-
-
-def _refuse_specks(patches: Patches) -> None:
-    count = np.count_nonzero((patches.sizes < _SPECK_PIXELS) & (patches.labels > 0))
-    if count > _MOST_SPECKS:
-        raise too_speckled(
-            f"{count:,} patches have under {_SPECK_PIXELS} pixels, "
-            f"and outlines allow {_MOST_SPECKS:,}"
-        )
 
 
 @kernel

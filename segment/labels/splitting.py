@@ -20,13 +20,13 @@ class _Neck(NamedTuple):
 
     pixels: float
     share: float  # Of the peak's height, on top of those
+    # Round objects that touch have peaks no further apart than their radii add up to. Where peaks
+    # are further apart, the object may be long, and a neck has to be up to so many times as deep.
+    most_doubt: float
 
 
 # A ridge in a volume has background all around it and not on just two sides, so it wobbles less.
-_NECKS = {2: _Neck(0.5, 0.03), 3: _Neck(0.14, 0.01)}
-# Round objects that touch have peaks no further apart than their radii add up to. Where peaks are
-# further apart, the object may be long, and a neck has to be up to this many times as deep.
-_MOST_DOUBT = 2.25
+_NECKS = {2: _Neck(0.5, 0.03, 2.25), 3: _Neck(0.25, 0.0, 1.25)}
 _BLUR = 1.0  # In pixels
 _FAR = 1e30
 
@@ -126,7 +126,8 @@ def _flood(
             low, high = (own, peak) if heights[own] < heights[peak] else (peak, own)
             radii = heights[low] + heights[high]
             doubt = _squared_distance(low, high, strides, spacing) / (radii * radii)
-            depth = (neck.pixels + neck.share * heights[low]) * min(max(doubt, 1.0), _MOST_DOUBT)
+            depth = neck.pixels + neck.share * heights[low]
+            depth *= min(max(doubt, 1.0), neck.most_doubt)
             if heights[low] - heights[pixel] < depth:
                 peaks[low] = own = high
     for pixel in order:

@@ -14,6 +14,7 @@ from segment.io.folder import ResultFolder
 from segment.io.pictures import LabelPng, label_png, png_writer
 from segment.io.placed import placed_labels, stack_suffix, write_stack
 from segment.io.writing import Files, Writer, bytes_writer, csv_writer, text_writer
+from segment.labels.speckle import refuse_specks
 from segment.options import OutputOptions
 from segment.result.pictures import picture_files
 from segment.result.selection import Selection, select_pixels
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from segment.result.segmentation import Segmentation
 
 _SIZE_NAMES = {"x": "width", "y": "height", "z": "depth", "t": "times"}
-_MOST_OBJECTS = 1_000_000  # About all the rows that a spreadsheet has
 
 
 def save_result(
@@ -70,10 +70,7 @@ def _selection_report(selection: Selection, pixels: Pixels) -> dict[str, Any]:
 
 
 def _object_files(objects: Objects, pixels: Pixels) -> Files:
-    if len(objects) > _MOST_OBJECTS:
-        from segment.labels.outlines import too_speckled
-
-        raise too_speckled(f"it has {len(objects):,} objects, and the limit is {_MOST_OBJECTS:,}")
+    refuse_specks(objects.sizes)
     columns, geometry = objects.stats(), pixels.geometry
     yield "objects.csv", csv_writer(list(columns), cells_of(columns))
     yield (

@@ -44,6 +44,11 @@ class Objects:
     def __len__(self) -> int:
         return self._count
 
+    @property
+    def sizes(self) -> Array:
+        """How many pixels each object has."""
+        return self._sums.counts
+
     @cached_property
     def palette(self) -> Array:
         """(ids + 1, 3) uint8: a random colour for each id; row 0 is black."""
