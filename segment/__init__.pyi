@@ -12,6 +12,7 @@ from .methods.rows import kmeans as kmeans
 from .model.clustering import Clustering as Clustering
 from .model.model import Model as Model
 from .model.model import load_model as load_model
+from .result.objects import Objects as Objects
 from .result.segmentation import Segmentation as Segmentation
 from .table.matching import Match as Match
 from .table.matching import match_classes as match_classes

@@ -220,6 +220,7 @@ def test_a_folder_has_real_areas_everywhere_but_for_a_map_in_degrees(run):
     area = str(200.0 * np.count_nonzero(field))
     selected = rows_in("outputs/selected.csv")
     assert [(row["area"], row["objects"]) for row in selected] == [("", "1"), (area, "1")]
+    assert [row["area"] for row in rows_in("outputs/objects.csv")] == ["", area]
     assert [row["area"] for row in rows_in("outputs/summary.csv")[1::2]] == ["", area]
     degrees, metres = map(rows_in, sorted(Path("outputs").glob("**/*/objects.csv")))
     assert "area" not in degrees[0] and (metres[0]["area"], metres[0]["unit"]) == (area, "m")
@@ -239,6 +240,14 @@ def test_one_table_gathers_the_objects_of_all_images(run):
     rows = rows_in("objects-2.csv")
     assert [row["input"] for row in rows] == ["'=many"] * 1600 + ["sized"]
     assert rows[-1] == rows_in("sized/dots/objects.csv")[0] | {"input": "sized"}
+
+
+def test_the_overlay_shows_the_objects(tmp_path):
+    result = segment.segment_image(balls((60, 120), [(30, 30), (30, 90)], 22), 2)
+    result.save(tmp_path, select=2, objects=True, overlay=True)
+    overlay = np.array(Image.open(tmp_path / "overlay.png"))
+    assert not overlay[0].any()  # The background is no object.
+    assert not np.array_equal(overlay[:, :60], overlay[:, 60:])
 
 
 def test_an_empty_selection_gives_empty_files(run):

@@ -37,6 +37,10 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
         result.save(folder, gif=True)
         result.model.apply(image, min_size=4).save(folder, overlay=True, select="#808080")
 
+    def measure(image: Array) -> None:
+        result = segment_image(image, 2)
+        result.save(folder, select=2, objects=True, split=True, geojson=True, svg=True)
+
     rng = np.random.default_rng(0)
     photo = rng.integers(0, 256, (*_SHAPE, 3), np.uint8)
     deep = rng.integers(0, 65536, (*_SHAPE, 3), np.uint16)
@@ -46,5 +50,10 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
         yield partial(cluster, photo, "lab", weight)
     for image in photo, photo[::2, ::2]:
         yield partial(lambda image: segment_regions(image).save(folder, overlay=True), image)
+    dots = np.zeros(_SHAPE, np.uint8)
+    for step in 100, 10:  # For objects with ids of one byte, and of two
+        dots[::step, ::step] = 255
+        yield partial(measure, dots.copy())
+        yield partial(measure, np.dstack([dots] * 3))
     for n_columns in 3, 4:
         yield partial(kmeans, rng.random((5000, n_columns)), 3)

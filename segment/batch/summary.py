@@ -21,10 +21,10 @@ class _Kind(NamedTuple):
     name: str
     first_columns: str  # They tell such a file from someone else's of that name.
     is_in: Callable[[dict[str, Any]], bool]
-    rows_of: Callable[[dict[str, Any], Path | None], Rows]  # From a report and its result folder
+    rows_of: Callable[[dict[str, Any], Path], Rows]  # From a report and its result folder
 
 
-def _selection_rows(report: dict[str, Any], folder: Path | None) -> Rows:
+def _selection_rows(report: dict[str, Any], folder: Path) -> Rows:
     selected = report["selected"]
     return [selected | {"ids": " ".join(map(str, selected["ids"]))}]
 
@@ -33,10 +33,8 @@ def _has_objects(report: dict[str, Any]) -> bool:
     return "objects" in report.get("selected", ())
 
 
-def _object_rows(report: dict[str, Any], folder: Path | None) -> Iterator[dict[str, Any]]:
+def _object_rows(report: dict[str, Any], folder: Path) -> Iterator[dict[str, Any]]:
     """They can be too many for a report, so they are read back from the image's own table."""
-    if folder is None:
-        return
     path = folder / "objects.csv"
     try:
         with path.open(encoding="utf-8", newline="") as file:
@@ -69,7 +67,7 @@ class Summaries(ExitStack):
             for kind in _KINDS
         ]
 
-    def add(self, name: str, report: dict[str, Any], folder: Path | None = None) -> None:
+    def add(self, name: str, report: dict[str, Any], folder: Path) -> None:
         for table in self._tables:
             table.add(name, report, folder)
 
@@ -82,7 +80,7 @@ class _Table:
         self._kind, self._spool = kind, spool
         self._columns: dict[str, None] = {}
 
-    def add(self, name: str, report: dict[str, Any], folder: Path | None) -> None:
+    def add(self, name: str, report: dict[str, Any], folder: Path) -> None:
         if not self._kind.is_in(report):
             return
         self._columns |= dict.fromkeys(self._kind.first_columns.split(","))

@@ -14,7 +14,7 @@ from segment.errors import OptionError, SegmentError
 from segment.notices import counted, listening
 from segment.tasks import as_failure, run_in_order
 
-_MOST_SWATCHES = 16
+_MOST_LISTED = 16
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Invocation:
                     console.error(f"{source}: {report}")
                 else:
                     n_done += 1
-                    summaries.add(str(source), report)
+                    summaries.add(str(source), report, folder)
                     line = (
                         _json(source, report) if self.as_json else _one_line(source, folder, report)
                     )
@@ -147,17 +147,20 @@ def _described(report: dict[str, Any]) -> str:
 def _selected(report: dict[str, Any]) -> str:
     ids, count, percent = (report["selected"][name] for name in ("ids", "pixels", "percent"))
     which = f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "no id"
+    which = counted(len(ids), "id") if len(ids) > _MOST_LISTED else which
     line = f"selected {which}: {counted(count, 'pixel')}, {percent:.2f}%"
     for name, power in ("area", "²"), ("volume", "³"):
         if name in report["selected"]:
             size, unit = report["selected"][name], report["selected"]["unit"]
             line += printable(f", {size:,.6g} {unit}{power}" if unit else f", {name} {size:,.6g}")
+    if "objects" in report["selected"]:
+        line += f", {counted(report['selected']['objects'], 'object')}"
     return line
 
 
 def _one_line(source: Path, folder: Path, report: dict[str, Any]) -> str:
     clusters = _over_all_times(report["clusters"])
-    swatches = "".join(swatch(row["color"]) for row in clusters[:_MOST_SWATCHES])
+    swatches = "".join(swatch(row["color"]) for row in clusters[:_MOST_LISTED])
     line = printable(f"{source}: {counted(len(clusters), 'id')} in {folder}")
     line += f"; {_selected(report)}" if "selected" in report else ""
     return f"{line}  {swatches}" if sys.stdout.isatty() else line

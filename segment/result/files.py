@@ -57,7 +57,7 @@ def save_result(
     if outputs.geojson or outputs.svg:
         files.update(_outline_files(result, selection, objects, outputs))
     title = folder.source.name if folder.source else ""
-    files.update(picture_files(result, pixels, outputs, title))
+    files.update(picture_files(result, pixels, outputs, title, objects))
     folder.write(files, settings, report, result.threads)
     return report
 

@@ -20,19 +20,24 @@ from segment.view.content import FeaturePlot, FigureContent, Plane
 from segment.view.display import as_rgb
 
 if TYPE_CHECKING:
+    from segment.result.objects import Objects
     from segment.result.segmentation import Segmentation
 
 _GIF_SIDE, _FIGURE_SIDE = 1280, 1000
 
 
 def picture_files(
-    result: Segmentation, pixels: Pixels, outputs: OutputOptions, title: str
+    result: Segmentation,
+    pixels: Pixels,
+    outputs: OutputOptions,
+    title: str,
+    objects: Objects | None,
 ) -> Files:
     """Of a stack, these show the middle slice."""
     plane = pixels.grid.middle
     labels, palette = result.labels[plane], result.palette
     if outputs.overlay:
-        yield "overlay.png", png_writer(lambda: overlay_of(result, plane))
+        yield "overlay.png", png_writer(lambda: overlay_of(result, plane, objects))
     if outputs.ids:
         yield "ids.png", png_writer(lambda: labels)
     if outputs.gif:
@@ -55,11 +60,11 @@ def picture_files(
         yield "candidates.png", png_writer(lambda: candidates_sheet(result, pixels, candidates))
 
 
-def overlay_of(result: Segmentation, plane: Plane = ()) -> Array:
-    photo = result.photo(1, plane)
+def overlay_of(result: Segmentation, plane: Plane = (), objects: Objects | None = None) -> Array:
+    photo, shown = result.photo(1, plane), result if objects is None else objects
     if result.display.projection is not None:  # False colours would drown the tints.
         photo = as_rgb(photo.mean(axis=-1, keepdims=True, dtype=np.float32).astype(np.uint8))
-    return render.overlay(photo, result.labels[plane], result.palette, result.threads, True)
+    return render.overlay(photo, shown.labels[plane], shown.palette, result.threads, True)
 
 
 def figure_content(result: Segmentation, title: str, features: FeaturePlot | None) -> FigureContent:
