@@ -245,6 +245,9 @@ class ImageOptions(PixelOptions, ClusterOptions):
     smooth: float = option(
         0.0, "--smooth", float, "Let neighbours vote, to remove noise. 1 suits most images."
     )
+    texture: bool = option(
+        False, "--texture", bool, "Tell surfaces apart by their pattern too. It also smooths."
+    )
     flatten: bool = option(False, "--flatten", bool, "Even out the lighting first.")
     colors: str | Sequence[Any] | None = option(
         None, "--colors", str, "Starting colours, such as '#966e46,white'; fixed by --max-iter 0."
