@@ -215,6 +215,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         How much position counts, 0.25 by default. Without `features`, giving it adds position.
     smooth : float
         Let neighbours vote, to remove noise. 1 suits most images.
+    texture : bool
+        Tell surfaces apart by their pattern as well as their colour. It smooths too.
     flatten : bool
         Even out the lighting first.
     standardize : bool
@@ -250,6 +252,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         color_space: str = "rgb",
         position_weight: float | None = None,
         smooth: float = 0.0,
+        texture: bool = False,
         flatten: bool = False,
         standardize: bool = False,
         init: str | ArrayLike = "k-means++",
@@ -270,6 +273,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.color_space = color_space
         self.position_weight = position_weight
         self.smooth = smooth
+        self.texture = texture
         self.flatten = flatten
         self.standardize = standardize
         self.init = init

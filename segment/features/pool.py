@@ -10,6 +10,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask, in_every_channel, seed_of
 from segment.cluster.starts.strategies import NEED_ORDER
+from segment.data.grid import Grid
 from segment.data.loading import NOTHING_LEFT
 from segment.data.pixels import Pixels
 from segment.data.ranges import Survey, ValueRange
@@ -32,6 +33,19 @@ class Request(NamedTuple):
     preparation: Preparation = Preparation()
     value_range: ValueRange | None = None  # Given along with a preparation
 
+    @property
+    def is_unprepared(self) -> bool:
+        """Whether a preparation is called for, and has yet to be chosen."""
+        return (self.options.flatten or self.options.texture) and self.value_range is None
+
+    def reach(self, grid: Grid) -> tuple[int, ...]:
+        """The halo that a chunk needs, to give the windows that a whole image would."""
+        cell = self.preparation.texture.cell if self.preparation.texture else 1
+        depth, *sides = window_for(grid, self.options) or (1, 1, 1)
+        halves = {"t": 0, "z": depth // 2} | dict.fromkeys("yx", max(sides) // 2 * cell)
+        own = zip(grid.axes, self.preparation.reach(grid), strict=True)
+        return tuple(reach + halves[axis] for axis, reach in own)
+
 
 class Contribution(NamedTuple):
     """What one image adds to a pool. It is small enough to send between machines."""
@@ -46,20 +60,20 @@ class Contribution(NamedTuple):
 
 def contribution_of(pixels: Pixels, request: Request, number: int, cutoff: float) -> Contribution:
     """`cutoff` is the pool's, at any earlier time: it saves work and never changes the result."""
-    options, survey = request.options, pixels.without_halo().survey
-    if request.value_range and pixels.count:
-        pixels = request.preparation.prepared(pixels.without_hot(), request.value_range, 1)
-    pixels = pixels.without_halo()
-    grid, n_channels, dtype = pixels.grid, pixels.n_channels, pixels.values.dtype
+    options, core = request.options, pixels.without_halo()
+    grid, n_channels = core.grid, core.n_channels
     coordinates = picked_features(options, n_channels, grid.coordinates)[1]
+    if request.value_range and (pixels.count or options.texture):  # Even no cells have their width.
+        pixels = request.preparation.prepared(pixels.without_hot(), request.value_range, 1)
+    window, dtype = window_for(grid, options), pixels.values.dtype
     content: Histogram | Sample
-    if not (coordinates or options.smooth) and is_countable(dtype, n_channels):
-        content = count_colors(pixels.values, pixels.included, 1)
+    if not (coordinates or window) and is_countable(dtype, n_channels):
+        counted_part = pixels.without_halo()
+        content = count_colors(counted_part.values, counted_part.included, 1)
     else:
         rng = np.random.default_rng((request.seed, number))
-        window = window_for(grid) if options.smooth else ()
         content = draw_sample(pixels, coordinates, window, cutoff, rng)
-    return Contribution(survey, pixels.bands, grid.coordinates, dtype, pixels.count, content)
+    return Contribution(core.survey, core.bands, grid.coordinates, dtype, core.count, content)
 
 
 class Pool:
@@ -90,27 +104,23 @@ class Pool:
         self._n_sampled_from += part.n_pixels
         self._samples.append(part.content)
         held = sum(len(sample.keys) for sample in self._samples)
-        room = capacity(part.survey.n_channels, part.content.included.shape[1:])
+        room = capacity(part.content.values.shape[-1], part.content.included.shape[1:])
         if held > 1.5 * room or len(self._samples) > 256:
             self._thin()
 
-    def prepare_like(self, pixels: Pixels, value_range: ValueRange) -> None:
-        """Choose from these pixels how all are prepared, which needs the range beforehand."""
-        options = self.request.options
-        preparation = Preparation.choose(
-            pixels.without_hot(), options, thread_count(options.threads)
-        )
+    def prepare_like(self, grid: Grid, pixels: Pixels, value_range: ValueRange) -> None:
+        """Choose from a part of one image how all are prepared, which needs the range already."""
+        preparation = Preparation.choose(self.request.options, grid, pixels)
         self.request = self.request._replace(preparation=preparation, value_range=value_range)
 
     def space(self) -> FeatureSpace:
         if not (self._first and self.n_pixels):
             raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
         survey, bands, coordinates = self._first.survey, self._first.bands, self._first.coordinates
-        value_range = self.request.value_range or survey.range
-        space = FeatureSpace.choose(
-            self.request.options, survey.n_channels, value_range, bands, coordinates
+        options, _, preparation, value_range = self.request
+        return FeatureSpace.choose(
+            options, survey.n_channels, value_range or survey.range, bands, coordinates, preparation
         )
-        return replace(space, preparation=self.request.preparation)
 
     def sample(self) -> Sample:
         sample = self._thin()
@@ -124,6 +134,7 @@ class Pool:
             lists.append((colors, counts[codes], np.empty((len(codes), 0))))
         if self._n_sampled_from:
             _, values, positions, _ = self._thin()
+            values = widened(values, space.color.n_channels)
             n_kept, n_pixels = len(values), self._n_sampled_from
             if n_kept < n_pixels:
                 notify(f"fitted on a random sample of {n_kept:,} of the {n_pixels:,} pixels")
@@ -142,7 +153,7 @@ class Pool:
 
     def _thin(self) -> Sample:
         assert self._first
-        every = Sample.joined(self._samples, self._first.survey.n_channels)
+        every = Sample.joined(self._samples)
         kept = every.lowest(capacity(every.values.shape[-1], every.included.shape[1:]))
         if len(kept.keys) < len(every.keys):
             self.cutoff = float(kept.keys.max())

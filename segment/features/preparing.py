@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Self
 from segment.data.grid import Grid
 from segment.data.pixels import Pixels
 from segment.data.ranges import ValueRange
-from segment.options import ImageOptions
+from segment.features.picking import picked_features
+from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
     from segment.features.lighting import Lighting
+    from segment.features.texture import Texture
 
 
 @dataclass(frozen=True)
@@ -19,17 +21,30 @@ class Preparation:
     """It is chosen from one image, and a model then does the same to every other."""
 
     lighting: Lighting | None = None
+    texture: Texture | None = None
 
     @classmethod
-    def choose(cls, pixels: Pixels, options: ImageOptions, threads: int) -> Self:
-        from segment.features.lighting import Lighting
+    def choose(cls, options: ImageOptions, grid: Grid, pixels: Pixels) -> Self:
+        """For an image on `grid`, of which `pixels` are all or a part."""
+        lighting = texture = None
+        if options.flatten:
+            from segment.features.lighting import Lighting
 
-        return cls(Lighting.of(pixels, threads) if options.flatten else None)
+            lighting = Lighting.of(pixels.without_hot(), thread_count(options.threads))
+        if options.texture:
+            from segment.features.texture import Texture
+
+            channels = picked_features(options, pixels.n_channels, grid.coordinates)[0]
+            are_some = options.color_space == "rgb" and 0 < len(channels) < pixels.n_channels
+            texture = Texture.for_grid(grid, channels if are_some else None)
+        return cls(lighting, texture)
 
     def reach(self, grid: Grid) -> tuple[int, ...]:
         """How far along each axis a prepared pixel depends on others."""
-        within = self.lighting.reach if self.lighting else 0
+        within = sum(step.reach for step in (self.lighting, self.texture) if step)
         return tuple(within * (axis in "yx") for axis in grid.axes)
 
     def prepared(self, pixels: Pixels, value_range: ValueRange, threads: int) -> Pixels:
-        return self.lighting.flattened(pixels, value_range, threads) if self.lighting else pixels
+        if self.lighting:
+            pixels = self.lighting.flattened(pixels, value_range, threads)
+        return self.texture.cells(pixels, value_range, threads) if self.texture else pixels

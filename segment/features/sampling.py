@@ -9,14 +9,17 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask
 from segment.data.grid import Grid
 from segment.data.pixels import Pixels
+from segment.options import ImageOptions
 
 Window = tuple[int, ...]
 """Depth, height and width; empty for a pixel alone."""
 
 _SAMPLE_PIXELS = 1_000_000
 _SAMPLE_VALUES = 8_000_000
-_WINDOW_PIXELS = 400_000  # Fewer, since neighbours vote on them many times over
 _FLAT_WINDOW, _DEEP_WINDOW = (1, 32, 32), (12, 12, 12)
+_FLAT_CELLS, _DEEP_CELLS = (1, 48, 48), (3, 32, 32)  # Wider, since texture's votes carry further
+# Fewer, since neighbours vote on them many times over
+_WINDOWS = {_FLAT_WINDOW: 390, _DEEP_WINDOW: 230, _FLAT_CELLS: 48, _DEEP_CELLS: 48}
 
 
 class Sample(NamedTuple):
@@ -26,8 +29,8 @@ class Sample(NamedTuple):
     included: Mask  # (n, *window)
 
     @classmethod
-    def joined(cls, samples: Sequence[Self], n_channels: int) -> Self:
-        """Grey among colour is r = g = b."""
+    def joined(cls, samples: Sequence[Self]) -> Self:
+        n_channels = max(sample.values.shape[-1] for sample in samples)
         wide = (sample._replace(values=widened(sample.values, n_channels)) for sample in samples)
         return cls(*map(np.concatenate, zip(*wide, strict=True)))
 
@@ -36,25 +39,35 @@ class Sample(NamedTuple):
         return Sample(self.keys[kept], self.values[kept], self.positions[kept], self.included[kept])
 
 
-def window_for(grid: Grid) -> Window:
-    return _DEEP_WINDOW if grid.is_deep else _FLAT_WINDOW
+def window_for(grid: Grid, options: ImageOptions) -> Window:
+    if options.texture:
+        return _DEEP_CELLS if grid.is_deep else _FLAT_CELLS
+    if options.smooth:
+        return _DEEP_WINDOW if grid.is_deep else _FLAT_WINDOW
+    return ()
 
 
 def capacity(n_channels: int, window: Window = ()) -> int:
     """How many pixels or windows a sample holds."""
-    n_pixels = min(_WINDOW_PIXELS if window else _SAMPLE_PIXELS, _SAMPLE_VALUES // n_channels)
-    return max(n_pixels // math.prod(window), 16 if window else 1000)
+    room = _SAMPLE_VALUES // n_channels // math.prod(window)
+    return min(max(room, 16), _WINDOWS[window]) if window else min(max(room, 1000), _SAMPLE_PIXELS)
 
 
 def draw_sample(
     pixels: Pixels, coordinates: str, window: Window, cutoff: float, rng: np.random.Generator
 ) -> Sample:
-    """The included pixels whose keys are lowest and under `cutoff`, in the middle of windows."""
-    keys, indices = _draw(pixels.count, capacity(pixels.n_channels, window), cutoff, rng)
-    if pixels.included is not None:
-        indices = np.flatnonzero(pixels.included)[indices]
+    """The included pixels whose keys are lowest and under `cutoff`, in the middle of windows.
+
+    A window may reach into the halo, but its middle is never there.
+    """
+    core = pixels.without_halo()
+    keys, indices = _draw(core.count, capacity(pixels.n_channels, window), cutoff, rng)
+    if core.included is not None:
+        indices = np.flatnonzero(core.included)[indices]
+    lags = np.subtract(core.grid.origin, pixels.grid.origin).astype(np.int64)
+    middles = np.array(np.unravel_index(indices, core.grid.shape)) + lags[:, None]
     shape, spread_over = pixels.grid.shape, (-1, *[1] * len(window))
-    index = [along.reshape(spread_over) for along in np.unravel_index(indices, shape)]
+    index = [along.reshape(spread_over) for along in middles]
     is_inside = np.ones((len(keys), *window), bool)
     for axis, steps in zip(range(-len(window), 0), np.indices(window, sparse=True), strict=True):
         if window[axis] > 1:
@@ -67,9 +80,11 @@ def draw_sample(
     return Sample(keys, pixels.values[*index], positions, is_inside)
 
 
-def windows_of(pixels: Pixels, coordinates: str, rng: np.random.Generator) -> Sample:
+def windows_of(
+    pixels: Pixels, coordinates: str, window: Window, rng: np.random.Generator
+) -> Sample:
     """Windows at random, or all of a small image as one window for each volume or plane."""
-    grid, window = pixels.grid, window_for(pixels.grid)
+    grid = pixels.grid
     if grid.size > capacity(pixels.n_channels, window) * math.prod(window):
         return draw_sample(pixels, coordinates, window, 1.0, rng)
     shape = -1, grid.depth if grid.is_deep else 1, *grid.shape[-2:]
@@ -85,7 +100,9 @@ def windows_of(pixels: Pixels, coordinates: str, rng: np.random.Generator) -> Sa
 
 
 def widened(values: Array, n_channels: int) -> Array:
-    return values if values.shape[-1] == n_channels else values.repeat(n_channels, axis=-1)
+    """Grey among colour is r = g = b. Any features of texture come after those."""
+    repeats = [n_channels - values.shape[-1] + 1] + [1] * (values.shape[-1] - 1)
+    return values if values.shape[-1] == n_channels else values.repeat(repeats, axis=-1)
 
 
 def _shares(grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]) -> Floats:

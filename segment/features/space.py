@@ -53,6 +53,7 @@ class FeatureSpace:
         value_range: ValueRange,
         bands: tuple[int, ...] | None,
         coordinates: str,
+        preparation: Preparation,
     ) -> Self:
         """The features that the options pick of an image with these bands and coordinates."""
         if options.color_space == "lab" and n_channels not in (1, 3):
@@ -64,13 +65,21 @@ class FeatureSpace:
         return cls(
             Color(n_channels, options.color_space, channels, value_range, bands),
             Position(coordinates, DEFAULT_POSITION_WEIGHT if weight is None else float(weight)),
-            (1.0,) * (len(channels) + len(coordinates)),
+            (1.0,) * (len(channels) + len(preparation.texture or ()) + len(coordinates)),
+            preparation,
         )
 
     @property
     def groups(self) -> tuple[FeatureGroup, ...]:
         """In the order of the columns. Position is last, because blocks do not store it."""
-        return self.color, self.position
+        texture = self.preparation.texture
+        return (self.color, texture, self.position) if texture else (self.color, self.position)
+
+    @property
+    def of_color(self) -> Self:
+        """The colour features alone, of pixels that need no preparation."""
+        deviations = self.deviations[: len(self.color)]
+        return type(self)(self.color, Position("", 0.0), deviations)
 
     def units(self, grid: Grid) -> tuple[Floats, Floats]:
         offsets, divisors = [], []
@@ -135,7 +144,8 @@ class FeatureSpace:
         """
         shape, rows = values.shape[:-1], values.reshape(-1, values.shape[-1])
         stored = unpack(self.color.blocks(partial(pack, rows), 1), len(rows))
-        columns = *stored.reshape(len(stored), *shape), *positions
+        patterns = np.moveaxis(values[..., self.color.n_channels :], -1, 0)  # Only cells have any.
+        columns = *stored.reshape(len(stored), *shape), *patterns, *positions
         features = np.empty((len(columns), *shape), np.float32)
         for feature, raw, offset, divisor in zip(features, columns, *self.units(grid), strict=True):
             real = np.promote_types(raw.dtype, np.float32).type

@@ -5,7 +5,8 @@ To the last bit, a result depends only on the pixels within `Votes.reach`, so ti
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -23,7 +24,9 @@ from segment.jit.lanes import (
     where,
 )
 
-_GAP = 3  # Between rows and between planes: as far as one round reaches
+_GAP = 4  # Between rows and between planes: as far as any one blur reaches
+_ROUND_REACH = 3
+_WIDE_STEPS = 1, 2, 4, 4
 
 
 class Votes(NamedTuple):
@@ -37,19 +40,25 @@ class Votes(NamedTuple):
     near_belief: float
     far_belief: float
     n_rounds: int
-    is_deep: bool = False  # Near takes in the planes on either side too, and far does not count.
+    is_deep: bool = False  # Near takes in the planes on either side too.
+    wide_confidence: float = 0.0  # In the evidence from far and wide, before the first round
 
     @property
     def reach(self) -> tuple[int, int]:
         """In pixels across planes, and within them."""
-        if not (self.n_rounds or self.near_evidence):
-            return 0, 0
-        if self.is_deep:
-            return self.n_rounds + 1, self.n_rounds + 1
-        return 0, _GAP * self.n_rounds + 1
+        first = _WIDE_STEPS if self.wide_confidence else (1,) * bool(self.near_evidence)
+        across = len(first) + self.n_rounds if self.is_deep else 0
+        return across, sum(first) + self.n_rounds * (_ROUND_REACH if self.far_belief else 1)
 
-
-NO_VOTES = Votes(1e30, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0)
+    def at_strength(self, strength: float) -> Self:
+        """More strength discounts the evidence and adds rounds; less leaves a pixel to itself."""
+        if not strength:
+            return type(self)(1e30, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0)
+        return self._replace(
+            own_evidence=self.own_evidence / max(strength, 1e-3),
+            near_evidence=self.near_evidence / max(strength, 1),
+            n_rounds=math.ceil(self.n_rounds * max(strength, 0.5)),
+        )
 
 
 class Field:
@@ -70,9 +79,9 @@ class Field:
         return layers
 
     def spread(self, layers: Array) -> Array:
-        """(n, *shape) as (n, length) float32, with 0 in the gaps."""
+        """n layers of the field's pixels, in any shape, as (n, length) float32 with 0 in the gaps."""
         flat = self.zeros(len(layers))
-        self.gathered(flat)[...] = layers
+        self.gathered(flat)[...] = layers.reshape(len(layers), *self.shape)
         return flat
 
     def gathered(self, flat: Array) -> Array:
@@ -81,20 +90,40 @@ class Field:
         _, depth, height, width = self.shape
         return inner.reshape(*flat.shape[:-1], *self._padded)[..., :depth, :height, :width]
 
-    def blurred(self, layers: Array) -> Array:
-        """The near blur of (n, length), which is not corrected for the gaps."""
-        blurred = self.zeros(len(layers))
-        _blur(layers, self._steps, blurred)
-        if self.plane:
-            before, after = (np.roll(blurred, shift, axis=1) for shift in (self.plane, -self.plane))
-            return np.asarray((before + after) / 4 + blurred / 2)
+    @property
+    def row_starts(self) -> Array:
+        """(planes, height): where each row begins."""
+        n_volumes, depth, height, _ = self.shape
+        starts = self.margin + self.row * np.arange(math.prod(self._padded[:3]))
+        starts = starts.reshape(self._padded[:3])[:, :depth, :height]
+        return np.ascontiguousarray(starts).reshape(n_volumes * depth, height)
+
+    def steps_of(self, distance: int) -> tuple[int, int]:
+        """What to add to a place to go this far along a row, and down. It may end in a gap."""
+        assert distance <= _GAP
+        return distance, distance * self.row
+
+    def blurred(self, layers: Array, steps: Sequence[int], across: bool = True) -> Array:
+        """(n, length) after a 1-2-1 blur with each step in turn. Excluded pixels count as 0."""
+        within, blurred = self.zeros(len(layers)), self.zeros(len(layers))
+        strides = self._steps._replace(plane=self.plane * across)
+        for step in steps:
+            _blur(layers, self.weights, strides, step, within, blurred)
+            layers = blurred
         return blurred
 
     def beliefs(self, costs: Array, votes: Votes) -> Array:
         """(labels, length) probabilities, 0 where a pixel is excluded. `costs` are overwritten."""
         beliefs, near = self.zeros(len(costs)), self.zeros(len(costs))
-        _infer(costs, self.weights, self._steps, votes, near, beliefs)
+        _weigh_evidence(costs, self.weights, votes.cap, beliefs)
+        wide = self.blurred(beliefs, _WIDE_STEPS) if votes.wide_confidence else beliefs
+        _infer(costs, wide, self.weights, self._steps, votes, near, beliefs)
         return beliefs
+
+    def probabilities(self, beliefs: Array) -> Array:
+        """Of the field's shape, and then the labels: they sum to 1, or 0 where excluded."""
+        sums = np.maximum(beliefs.sum(axis=0), np.float32(1e-30))
+        return np.moveaxis(self.gathered(beliefs / sums), 0, -1)
 
     def labels(self, beliefs: Array) -> Array:
         """Of the field's shape: 1 + the index of the likeliest label, or 0 where excluded."""
@@ -118,21 +147,31 @@ def _whole_lanes(count: int) -> int:
 
 
 @kernel
-def _infer(
-    costs: Array, weights: Array, steps: _Steps, votes: Votes, near: Array, beliefs: Array
-) -> None:
-    n_labels, end, evidence = len(costs), len(weights) - steps.margin, costs
-    for at in range(steps.margin, end, WIDTH):
+def _weigh_evidence(costs: Array, weights: Array, cap: float, evidence: Array) -> None:
+    for at in range(0, len(weights), WIDTH):
         least = as_lanes(np.inf, np.float32)
-        for label in range(n_labels):
+        for label in range(len(costs)):
             least = minimum(load(costs, (label, at)), least)
-        for label in range(n_labels):
-            excess = minimum(load(costs, (label, at)) - least, votes.cap)
-            store(beliefs, (label, at), excess * load(weights, at) * -1)
+        for label in range(len(costs)):
+            excess = minimum(load(costs, (label, at)) - least, cap)
+            store(evidence, (label, at), excess * load(weights, at) * -1)
 
+
+@kernel
+def _infer(
+    evidence: Array,
+    wide: Array,
+    weights: Array,
+    steps: _Steps,
+    votes: Votes,
+    near: Array,
+    beliefs: Array,
+) -> None:
+    """`beliefs` come in as each pixel's own evidence. `evidence` and `near` are scratch."""
+    n_labels, end = len(beliefs), len(weights) - steps.margin
     for round_ in range(votes.n_rounds + 1):
         if round_ or votes.near_evidence:
-            _blur_within_planes(beliefs, steps, near)
+            _blur_within_planes(beliefs, steps, 1, near)
         for at in range(steps.margin, end, WIDTH):
             most = as_lanes(-np.inf, np.float32)
             for label in range(n_labels):
@@ -141,10 +180,11 @@ def _infer(
                     support = multiply_add(around, votes.near_evidence, own * votes.own_evidence)
                     store(evidence, (label, at), support)
                     support *= votes.confidence
+                    support = multiply_add(load(wide, (label, at)), votes.wide_confidence, support)
                 else:
                     support = multiply_add(own, votes.own_belief, load(evidence, (label, at)))
                     support = multiply_add(around, votes.near_belief, support)
-                    if not steps.plane:
+                    if votes.far_belief:
                         far = _one_two_one(near, label, at, 2, 2 * steps.row)
                         support = multiply_add(far, votes.far_belief, support)
                 store(beliefs, (label, at), support)
@@ -153,16 +193,23 @@ def _infer(
 
 
 @kernel
-def _blur(layers: Array, steps: _Steps, blurred: Array) -> None:
-    _blur_within_planes(layers, steps, blurred)
+def _blur(
+    layers: Array, weights: Array, steps: _Steps, step: int, within: Array, blurred: Array
+) -> None:
+    _blur_within_planes(layers, steps, step, within)
+    for layer in range(len(layers)):
+        for at in range(steps.margin, len(weights) - steps.margin, WIDTH):
+            store(
+                blurred, (layer, at), _across_planes(within, layer, at, steps) * load(weights, at)
+            )
 
 
 @inline
-def _blur_within_planes(layers: Array, steps: _Steps, blurred: Array) -> None:
-    edge = steps.row + WIDTH - steps.row % WIDTH
+def _blur_within_planes(layers: Array, steps: _Steps, step: int, blurred: Array) -> None:
+    edge = (step * (steps.row + 1) + WIDTH - 1) // WIDTH * WIDTH
     for layer in range(len(layers)):
         for at in range(edge, layers.shape[1] - edge, WIDTH):
-            store(blurred, (layer, at), _one_two_one(layers, layer, at, 1, steps.row))
+            store(blurred, (layer, at), _one_two_one(layers, layer, at, step, step * steps.row))
 
 
 @inline

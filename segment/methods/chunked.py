@@ -6,6 +6,7 @@ import dask
 
 from segment.data.chunks import Chunks
 from segment.data.loading import NOTHING_LEFT
+from segment.data.pixels import Pixels
 from segment.errors import InputError
 from segment.features.pool import Pool, contribution_of
 from segment.features.sampling import capacity
@@ -30,9 +31,12 @@ def fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
 
 
 def _filled(pool: Pool, image: Chunks) -> Pool:
-    if pool.request.options.flatten and (middle := image.computed(_JUDGED_PIXELS)).count:
-        pool.prepare_like(middle, image.range)
-    image = image.with_halo(pool.request.preparation.reach)
+    if pool.request.is_unprepared:
+        part = _judged_part(image, pool.request.options)
+        if pool.request.options.flatten and not part.count:
+            return pool
+        pool.prepare_like(image.grid, part, image.range)
+    image = image.with_halo(pool.request.reach)
     chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
     contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
     # A few at a time, because all that they contribute might not fit in memory.
@@ -42,3 +46,13 @@ def _filled(pool: Pool, image: Chunks) -> Pool:
             pool.add(contribution)
         report_progress("chunks", batch[-1][0] + 1, len(image))
     return pool
+
+
+def _judged_part(image: Chunks, options: ImageOptions) -> Pixels:
+    """The middle, or if nothing there is included, the first chunk in which something is."""
+    if not options.flatten:  # Only lighting is judged by what the pixels hold.
+        return image.computed(1)
+    if (middle := image.computed(_JUDGED_PIXELS)).count:
+        return middle
+    chunks = (chunk.compute() for chunk in image.delayed())
+    return next((pixels for pixels in chunks if pixels.count), middle)

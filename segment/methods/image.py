@@ -32,6 +32,7 @@ def segment_image(
     color_space: str = "rgb",
     position_weight: float | None = None,
     smooth: float = 0.0,
+    texture: bool = False,
     flatten: bool = False,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
@@ -72,6 +73,8 @@ def segment_image(
     smooth : float
         Let neighbours vote, by as much as the noise calls for. 1 suits most images, and 2 is
         cleaner.
+    texture : bool
+        Tell surfaces apart by their pattern as well as their colour. It smooths too.
     flatten : bool
         Even out the lighting first. Statistics stay in the image's own values.
     standardize : bool

@@ -39,6 +39,7 @@ def fit_images(
     color_space: str = "rgb",
     position_weight: float | None = None,
     smooth: float = 0.0,
+    texture: bool = False,
     flatten: bool = False,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
@@ -82,6 +83,8 @@ def fit_images(
     smooth : float
         Let neighbours vote, by as much as the noise calls for. 1 suits most images, and 2 is
         cleaner.
+    texture : bool
+        Tell surfaces apart by their pattern as well as their colour. It smooths too.
     flatten : bool
         Even out the lighting first. Statistics stay in the image's own values.
     standardize : bool
@@ -164,10 +167,10 @@ def fit_stream(
     def calls() -> Iterator[tuple[Any, ...]]:
         for number, image in enumerate(images):
             names.append(str(image) if is_path(image) else f"image {number}")
-            if options.flatten and not pool.request.value_range:
+            if pool.request.is_unprepared:
                 with suppress(InputError), listening(Listener(notice=lambda _: None)):
                     first = load_pixels(image, options, 1)  # Its own task will report on it.
-                    pool.prepare_like(first, first.range)
+                    pool.prepare_like(first.grid, first, first.range)
             yield _snapshot(image), options, pool.request, number, pool.cutoff
 
     outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)

@@ -13,6 +13,7 @@ from segment.arrays import Array, Floats
 from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.assign.residuals import summed_residuals
 from segment.cluster.fit import Run
+from segment.cluster.rows import nearest_rows
 from segment.data.grid import View
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
@@ -126,12 +127,14 @@ class Clustering(Segmentation):
         Clusters are taken as Gaussians, and with `smooth` the neighbours' votes count too. Excluded
         pixels have 0 throughout. It is a Dask array if the image is one.
         """
+        from segment.model.mixture import Mixture
         from segment.model.smoothing import Smoothing
 
         model = self.model
         if model.smoothing is None:
             variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
-            model = replace(model, smoothing=Smoothing(0.0, max(variance, 1e-20)))
+            mixture = Mixture(self.centers, max(variance, 1e-20))
+            model = replace(model, smoothing=Smoothing(0.0, mixture))
         return probabilities_of(model, self.image, self.threads)
 
     def summary(self) -> dict[str, Any]:
@@ -163,5 +166,17 @@ def _in_means(model: Model, pixels: Pixels, view: View) -> Array:
 def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:
     if not pixels.without_halo().count:
         return 0.0
-    samples = lay_out(space.prepared(pixels, threads).without_halo(), space, threads).samples
+    prepared = space.prepared(pixels, threads).without_halo()
+    if space.preparation.texture:
+        return _inertia_of_cells(space, centers, prepared) * pixels.without_halo().count
+    samples = lay_out(prepared, space, threads).samples
     return summed_residuals(samples, centers, nearest_labels(samples, centers))
+
+
+def _inertia_of_cells(space: FeatureSpace, centers: Floats, cells: Pixels) -> float:
+    """The mean for one cell."""
+    if not cells.count:
+        return 0.0
+    rows = np.moveaxis(space.planes(cells), 0, -1)
+    rows = rows.reshape(-1, rows.shape[-1]) if cells.included is None else rows[cells.included]
+    return float(((rows - centers[nearest_rows(rows, centers, 1)]) ** 2).sum() / len(rows))

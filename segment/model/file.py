@@ -10,15 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from segment.arrays import Floats
 from segment.data.ranges import ValueRange
 from segment.errors import InputError, SegmentError
 from segment.features.preparing import Preparation
 from segment.features.space import SHARES, FeatureSpace
 from segment.io.writing import text_writer, write_whole
-from segment.options import MAX_CLUSTERS, MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS, ImageOptions
+from segment.options import MAX_CLUSTERS, ImageOptions
 from segment.view.colors import parse_colors, to_hex
 
 if TYPE_CHECKING:
+    from segment.features.lighting import Lighting
+    from segment.features.texture import Texture
     from segment.model.model import Model
     from segment.model.smoothing import Smoothing
 
@@ -33,12 +36,17 @@ def to_json(model: Model) -> str:
     flags = [channel in color.channels for channel in range(color.n_channels)]
     flags += [letter in position.coordinates for letter in "xy"] + [True] * has_z
     # A model that needs nothing newer is written as version 1, which every release can read.
-    lighting, smoothing = model.space.preparation.lighting, model.smoothing
-    optional = {
+    lighting, texture = model.space.preparation.lighting, model.space.preparation.texture
+    optional: dict[str, Any] = {
         "bands": color.bands,
         "flatten": lighting and asdict(lighting),
-        "smooth": smoothing and smoothing._asdict(),
+        "texture": texture and asdict(texture),
     }
+    of_clusters: dict[str, list[Any]] = {}
+    if model.smoothing:
+        from segment.model.voting_file import smoothing_fields
+
+        optional["smooth"], of_clusters = smoothing_fields(model.smoothing)
     newer = {name: value for name, value in optional.items() if value}
     head = {
         "format": _FORMAT,
@@ -58,6 +66,7 @@ def to_json(model: Model) -> str:
         "label_color": to_hex(model.label_colors),
         "tie_rank": np.argsort(model.tie_order).tolist(),
         "center": model.centers.tolist(),
+        **of_clusters,
     }
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     lines = "".join(f'  "{name}": {json.dumps(value)},\n' for name, value in head.items())
@@ -114,7 +123,8 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     _require(is_sized, "features do not match channels")
     bands = options.band_numbers
     _require(bands is None or len(bands) in (1, n_channels), "bands do not match channels")
-    space = FeatureSpace.choose(options, n_channels, scale, bands, "xyz")
+    preparation = Preparation(_lighting(document), _texture(document, n_channels))
+    space = FeatureSpace.choose(options, n_channels, scale, bands, "xyz", preparation)
     deviations = tuple(map(float, document["spreads"]))
     is_scaled = all(0 < number < 1e150 for number in (*deviations, scale.span))
     _require(
@@ -136,8 +146,8 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     is_shaped = centers.shape == (len(clusters), len(deviations))
     _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
     return {
-        "space": replace(space, preparation=_preparation(document)),
-        "smoothing": _smoothing(document, len(clusters)),
+        "space": space,
+        "smoothing": _smoothing(document, space, centers),
         "centers": centers,
         "has_fixed_colors": bool(document["fixed_colors"]),
         "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
@@ -146,27 +156,35 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _preparation(document: dict[str, Any]) -> Preparation:
+def _lighting(document: dict[str, Any]) -> Lighting | None:
     if "flatten" not in document:
-        return Preparation()
+        return None
     from segment.features.lighting import Lighting
 
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
         for name, value in dict(document["flatten"]).items()
     }
-    return Preparation(Lighting(**fields))
+    return Lighting(**fields)
 
 
-def _smoothing(document: dict[str, Any], n_clusters: int) -> Smoothing | None:
-    if "smooth" not in document:
+def _texture(document: dict[str, Any], n_channels: int) -> Texture | None:
+    if "texture" not in document:
         return None
-    from segment.model.smoothing import Smoothing
+    from segment.features.texture import CELL_SIDES, Texture
 
-    smoothing = Smoothing(*(float(document["smooth"][name]) for name in Smoothing._fields))
-    is_sound = 0 < smoothing.strength <= MAX_SMOOTH and 1e-30 <= smoothing.variance < math.inf
-    _require(is_sound and n_clusters <= MAX_SMOOTHED_CLUSTERS, "bad smoothing")
-    return smoothing
+    cell, channels = document["texture"]["cell"], document["texture"]["channels"]
+    are_known = channels is None or (channels and all(n in range(n_channels) for n in channels))
+    _require(cell in CELL_SIDES and are_known, "bad texture")
+    return Texture(int(cell), channels and tuple(map(int, channels)))
+
+
+def _smoothing(document: dict[str, Any], space: FeatureSpace, centers: Floats) -> Smoothing | None:
+    if not ("smooth" in document or space.preparation.texture):
+        return None
+    from segment.model.voting_file import read_smoothing
+
+    return read_smoothing(document["smooth"], document["clusters"], space, centers)
 
 
 def _require(condition: bool, problem: str) -> None:

@@ -35,7 +35,7 @@ def label_pixels(model: Model, pixels: Pixels, threads: int) -> Array:
         return np.zeros(pixels.grid.shape, ids.dtype)
     pixels = model.space.prepared(pixels, threads)
     if model.smoothing:
-        return model.smoothing.labels(pixels, model.space, model.centers, threads)
+        return model.smoothing.labels(pixels, model.space, threads)
     if can_sweep(model.space, len(ids)):
         return sweep(pixels, model.space, model.centers, model.tie_order, threads)
     tiles = Tiles(pixels, model.space, threads)
@@ -61,13 +61,18 @@ def probabilities_of(model: Model, image: Image, threads: int) -> Array:
 def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
     """How far along each axis a pixel's label depends on other pixels."""
     reach = model.space.preparation.reach(grid)
-    return tuple(map(add, reach, model.smoothing.reach(grid))) if model.smoothing else reach
+    if model.smoothing is None:
+        return reach
+    return tuple(map(add, reach, model.smoothing.reach(grid, model.space)))
 
 
 def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
     assert model.smoothing
-    pixels = model.space.prepared(pixels, threads) if pixels.count else pixels
-    return model.smoothing.probabilities(pixels, model.space, model.centers, threads)
+    if pixels.count == 0:
+        return np.zeros((*pixels.grid.shape, len(model.centers)), np.float32)
+    return model.smoothing.probabilities(
+        model.space.prepared(pixels, threads), model.space, threads
+    )
 
 
 def _adapted(model: Model, image: Image) -> Model:

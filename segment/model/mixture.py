@@ -1,16 +1,28 @@
 """Clusters as Gaussians about their centres, which give each pixel a cost for each id."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from segment.arrays import Array, Floats, aligned
 from segment.jit.compiler import kernel
-from segment.jit.lanes import WIDTH, as_lanes, load, multiply_add, store, total
+from segment.jit.lanes import WIDTH, as_lanes, load, minimum, multiply_add, store, total
 
 _LEAST_VARIANCE = 1e-8  # Of the whole, so that noise-free clusters have finite costs
+
+
+class Clusters(Protocol):
+    """What neighbours vote on. Features are (d, n), and beliefs and costs (k, n), on one field."""
+
+    @property
+    def means(self) -> Floats: ...
+
+    def costs(self, features: Array) -> Array: ...
+
+    def refitted(self, features: Array, beliefs: Array) -> Self: ...
+
+    def reordered(self, order: Array) -> Self: ...
 
 
 class Scatter(NamedTuple):
@@ -31,6 +43,7 @@ class Scatter(NamedTuple):
 class Mixture:
     means: Floats  # (k, d)
     variance: float  # The same for every cluster and in every direction, as in k-means
+    scatter: Scatter | None = None  # Only refitting needs it.
 
     @classmethod
     def about(cls, means: Floats, sizes: Array, scatter: Scatter) -> Self:
@@ -39,37 +52,43 @@ class Mixture:
         between = gaps.T @ (gaps * (sizes / sizes.sum())[:, None])
         whole = np.trace(scatter.covariance)
         within = np.vdot(scatter.covariance - between, between) / (np.trace(between) or 1)
-        return cls(means, float(max(within, _LEAST_VARIANCE * whole, 1e-30)))
+        return cls(means, float(max(within, _LEAST_VARIANCE * whole, 1e-30)), scatter)
 
-    def refitted(self, features: Array, beliefs: Array, scatter: Scatter) -> tuple[Self, Floats]:
-        """Moved to the means under these beliefs, and the sizes. An empty cluster stays."""
+    def refitted(self, features: Array, beliefs: Array) -> Self:
+        """Moved to the means under these beliefs. An empty cluster stays."""
+        assert self.scatter
         sizes = beliefs.sum(axis=1, dtype=np.float64)
         sums = np.empty(self.means.shape)
         _weighted_sums(features, beliefs, sums)
         is_empty = sizes[:, None] < 0.5
         means = np.where(is_empty, self.means, sums / np.maximum(sizes, 0.5)[:, None])
-        return self.about(means, sizes, scatter), sizes
+        return self.about(means, sizes, self.scatter)
+
+    def reordered(self, order: Array) -> Self:
+        return replace(self, means=self.means[order])
 
     def costs(self, features: Array) -> Array:
-        """Minus the log-likelihoods, up to a constant: (k, n) for a field's (d, n) features."""
-        costs = aligned((len(self.means), features.shape[1]), np.float32)
-        _scaled_distances(features, self._rounded_means, 0.5 / self.variance, costs)
-        return costs
+        """Minus the log-likelihoods, up to a constant."""
+        return squared_distances(features, self.means, 0.5 / self.variance)
 
-    @cached_property
-    def _rounded_means(self) -> Array:
-        return self.means.clip(-1e18, 1e18).astype(np.float32)
+
+def squared_distances(features: Array, means: Floats, factors: Floats | float = 1.0) -> Array:
+    """(k, n) from a field's (d, n) features to each mean, times that mean's factor."""
+    distances = aligned((len(means), features.shape[1]), np.float32)
+    rounded = np.ascontiguousarray(means.clip(-1e18, 1e18), np.float32)
+    _scaled_distances(features, rounded, np.full(len(means), factors, np.float32), distances)
+    return distances
 
 
 @kernel
-def _scaled_distances(features: Array, means: Array, factor: float, distances: Array) -> None:
+def _scaled_distances(features: Array, means: Array, factors: Array, distances: Array) -> None:
     for at in range(0, features.shape[1], WIDTH):
         for cluster in range(len(means)):
             summed = as_lanes(0, np.float32)
             for feature in range(len(features)):
                 gaps = load(features, (feature, at)) - means[cluster, feature]
                 summed = multiply_add(gaps, gaps, summed)
-            store(distances, (cluster, at), summed * factor)
+            store(distances, (cluster, at), minimum(summed * factors[cluster], 1e30))
 
 
 @kernel

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array
 from segment.data.grid import Grid, View
 from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
-from segment.labels.meanfield import NO_VOTES, Field, Votes
-from segment.model.mixture import Mixture
+from segment.labels.meanfield import Field, Votes
+from segment.model.mixture import Clusters
 from segment.threads import for_each
+
+Reader: TypeAlias = Callable[[Field, Array], Array]
+"""From beliefs on a field to what is wanted of each of its pixels."""
 
 # Fitted by gradient descent to generated blobs under noise, and for volumes to a brain scan too
 _IN_A_PLANE = Votes(7.0, 0.85, 1.3, 1.1, -2.3, 5.7, 6.1, n_rounds=6)
@@ -21,76 +25,62 @@ _IN_A_VOLUME = Votes(7.0, 0.85, 1.3, 2.1, 0.0, 7.5, 0.0, n_rounds=6, is_deep=Tru
 _FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 19, 1 << 22  # Pixels × (labels + features)
 
 
-class Smoothing(NamedTuple):
-    """What a model needs besides its centres to let neighbours vote."""
+@dataclass(frozen=True, eq=False)
+class Smoothing:
+    """What a model needs to let neighbours vote."""
 
     strength: float
-    variance: float
+    mixture: Clusters
 
     def votes(self, is_deep: bool) -> Votes:
-        """More strength discounts the evidence and adds rounds; less leaves a pixel to itself."""
-        if not self.strength:
-            return NO_VOTES
-        votes = _IN_A_VOLUME if is_deep else _IN_A_PLANE
-        return votes._replace(
-            own_evidence=votes.own_evidence / self.strength,
-            near_evidence=votes.near_evidence / max(self.strength, 1),
-            n_rounds=math.ceil(votes.n_rounds * max(self.strength, 0.5)),
-        )
+        return (_IN_A_VOLUME if is_deep else _IN_A_PLANE).at_strength(self.strength)
 
-    def reach(self, grid: Grid) -> tuple[int, ...]:
-        """How far the votes carry along each axis."""
-        across, within = self.votes(grid.is_deep).reach
-        return tuple({"t": 0, "z": across}.get(axis, within) for axis in grid.axes)
+    def reach(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
+        """How far the votes carry along each axis, in the image's pixels."""
+        return reach_along(grid, *self.votes(grid.is_deep).reach)
 
-    def labels(self, pixels: Pixels, space: FeatureSpace, centers: Floats, threads: int) -> Array:
-        labels = np.empty(pixels.grid.shape, np.min_scalar_type(len(centers)))
-        _fill(labels, Field.labels, pixels, space, Mixture(centers, self.variance), self, threads)
-        return labels
+    def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
+        an_id = np.array(0, np.min_scalar_type(len(self.mixture.means)))
+        return self._read(Field.labels, an_id, prepared, space, threads)
 
-    def probabilities(
-        self, pixels: Pixels, space: FeatureSpace, centers: Floats, threads: int
+    def probabilities(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
+        beliefs = np.empty(len(self.mixture.means), np.float32)
+        return self._read(Field.probabilities, beliefs, prepared, space, threads)
+
+    def _read(
+        self, read: Reader, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
     ) -> Array:
-        found = np.empty((*pixels.grid.shape, len(centers)), np.float32)
-        _fill(found, _ids_last, pixels, space, Mixture(centers, self.variance), self, threads)
-        return found
+        """An item such as `like` for each pixel."""
+        grid, votes = prepared.grid, self.votes(prepared.grid.is_deep)
+        result = np.empty((*grid.shape, *like.shape), like.dtype)
+        reach = reach_along(grid, *votes.reach)
+
+        def fill(core: View) -> None:
+            outer, inner = grid.around(core, reach)
+            tile = prepared.sliced(outer)
+            field = field_of(tile.grid, tile.included, votes.is_deep)
+            costs = self.mixture.costs(field.spread(space.planes(tile)))
+            found = read(field, field.beliefs(costs, votes))
+            result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
+
+        for_each(fill, tiles_for(grid, votes, sum(self.mixture.means.shape)), threads)
+        return result
 
 
-def _ids_last(field: Field, beliefs: Array) -> Array:
-    return np.moveaxis(field.gathered(beliefs), 0, -1)
+def reach_along(grid: Grid, across: int, within: int) -> tuple[int, ...]:
+    return tuple({"t": 0, "z": across}.get(axis, within) for axis in grid.axes)
 
 
-def _as_volumes(array: Array, shape: tuple[int, ...], is_deep: bool) -> Array:
-    """An array that ends in a grid's `shape`, with that as a field's four axes."""
-    lead = array.shape[: array.ndim - len(shape)]
-    return array.reshape(*lead, -1, shape[-3] if is_deep else 1, *shape[-2:])
+def field_of(grid: Grid, included: Array | None, is_deep: bool) -> Field:
+    included = np.ones(grid.shape, bool) if included is None else included
+    return Field(included.reshape(-1, grid.depth if is_deep else 1, *grid.shape[-2:]), is_deep)
 
 
-def _fill(
-    result: Array,
-    read: Callable[[Field, Array], Array],
-    pixels: Pixels,
-    space: FeatureSpace,
-    mixture: Mixture,
-    smoothing: Smoothing,
-    threads: int,
-) -> None:
-    grid = pixels.grid
-    votes, reach = smoothing.votes(grid.is_deep), smoothing.reach(grid)
-
-    def fill_tile(core: View) -> None:
-        outer, inner = grid.around(core, reach)
-        tile = pixels.sliced(outer)
-        shape = tile.grid.shape
-        included = np.ones(shape, bool) if tile.included is None else tile.included
-        field = Field(_as_volumes(included, shape, votes.is_deep), votes.is_deep)
-        features = field.spread(_as_volumes(space.planes(tile), shape, votes.is_deep))
-        found = read(field, field.beliefs(mixture.costs(features), votes))
-        result[core] = found.reshape(*shape, *result.shape[len(shape) :])[inner]
-
-    budget = _DEEP_TILE_VALUES if votes.is_deep else _FLAT_TILE_VALUES
-    size = budget // sum(mixture.means.shape)
-    side = max(round(size ** (1 / (3 if votes.is_deep else 2))), 2 * max(reach), 8)
-    n_planes = side if votes.is_deep else max(1, size // math.prod(grid.shape[-2:]))
-    sides = [{"t": 1, "z": n_planes}.get(axis, side) for axis in grid.axes]
-    for_each(fill_tile, grid.tiles(sides), threads)
+def tiles_for(grid: Grid, votes: Votes, values_per_pixel: float) -> list[View]:
+    """Tiles that stay in the cache, unless most of each would then be its halo."""
+    across, within = votes.reach
+    size = (_DEEP_TILE_VALUES if votes.is_deep else _FLAT_TILE_VALUES) / values_per_pixel
+    side = max(round(size ** (1 / (3 if votes.is_deep else 2))), 6 * within, 8)
+    area = math.prod(min(side, length) for length in grid.shape[-2:])
+    n_planes = max(int(size / area), 2 * across, 1)
+    return grid.tiles([{"t": 1, "z": n_planes}.get(axis, side) for axis in grid.axes])

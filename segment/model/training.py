@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,19 +20,24 @@ if TYPE_CHECKING:
 
 def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | None]:
     """The fit, and the image's labels if it gave them on the way. Hot pixels have no say."""
-    threads, coordinates = thread_count(options.threads), pixels.grid.coordinates
-    space = FeatureSpace.choose(options, pixels.n_channels, pixels.range, pixels.bands, coordinates)
+    threads, grid = thread_count(options.threads), pixels.grid
+    preparation = Preparation.choose(options, grid, pixels)
+    space = FeatureSpace.choose(
+        options, pixels.n_channels, pixels.range, pixels.bands, grid.coordinates, preparation
+    )
     sound = pixels.without_hot()
-    if options.flatten:
-        space = replace(space, preparation=Preparation.choose(sound, options, threads))
     prepared = space.prepared(sound, threads)
-    if options.smooth:
-        from segment.features.sampling import windows_of
+    if options.smooth or options.texture:
+        from segment.features.sampling import window_for, windows_of
         from segment.model.refining import fit_windows
 
         rng = np.random.default_rng(seed_of(options.rng))
-        windows = windows_of(prepared, space.position.coordinates, rng)
-        return fit_windows(windows, prepared.count, space, options, prepared), None
+        windows = windows_of(prepared, space.position.coordinates, window_for(grid, options), rng)
+        fitted = fit_windows(windows, sound.count, space, options, prepared)
+        model = fitted.model
+        assert model.smoothing
+        is_whole = sound is pixels
+        return fitted, model.smoothing.labels(prepared, model.space, threads) if is_whole else None
     layout = lay_out(prepared, space, threads)
     fitted, labels = fit_layout(layout, space, options, prepared)
     if sound is not pixels:
@@ -45,7 +49,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
 
 def fit_pool(pool: Pool) -> Fitted:
     options, space = pool.request.options, pool.space()
-    if not options.smooth:
+    if not (options.smooth or options.texture):
         return fit_layout(pool.lay_out(space), space, options)[0]
     from segment.model.refining import fit_windows
 

@@ -1,0 +1,139 @@
+"""A part of a plane at ever coarser octaves, and how much contrast each has in each direction.
+
+To the last bit, a cell's numbers depend only on its own pixels and those of the cells next to it.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.data.ranges import ValueRange
+from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import WIDTH, Lanes, absolute, as_lanes, load, store, where
+
+N_CONTRASTS = 8
+"""For each octave: slope and then curvature, along a row, down, down-right and down-left."""
+
+_FARTHEST = 1e4  # In spans of the range, so that no hot pixel overflows
+
+
+class Octave(NamedTuple):
+    """Whole cells, with a rim one cell wide. What is excluded or outside the image is NaN."""
+
+    rows: Array  # float32 on 0..1, channels interleaved, and with room for a vector after each row
+    width: int
+    n_channels: int
+    cell: int  # A cell's side, in this octave's pixels
+
+    @classmethod
+    def blank(cls, height: int, width: int, n_channels: int, cell: int) -> Self:
+        rows = np.full((height, (width + 1) * n_channels + WIDTH), np.nan, np.float32)
+        return cls(rows, width, n_channels, cell)
+
+    @property
+    def values(self) -> Array:
+        """A view as (height, width, channels)."""
+        used = self.rows[:, : self.width * self.n_channels]
+        return used.reshape(len(used), self.width, self.n_channels)
+
+    @property
+    def core(self) -> Array:
+        return self.values[self.cell : -self.cell, self.cell : -self.cell]
+
+    def paste(
+        self, values: Array, included: Mask | None, top: int, left: int, value_range: ValueRange
+    ) -> None:
+        target = self.values[top : top + len(values), left : left + values.shape[1]]
+        real = np.promote_types(values.dtype, np.float32).type
+        with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
+            shifted = values - real(value_range.low) if value_range.low else values
+            np.multiply(shifted, real(1 / value_range.span), out=target, casting="same_kind")
+        if values.dtype != np.uint8:
+            target.clip(-_FARTHEST, _FARTHEST, out=target)
+        if included is not None:
+            target[~included] = np.nan
+
+    def halved(self) -> "Octave":
+        half = Octave.blank(len(self.rows) // 2, self.width // 2, self.n_channels, self.cell // 2)
+        _halve(self, np.empty(self.rows.shape[1], np.float32), half)
+        return half
+
+    def contrasts(self, channels: Array) -> Array:
+        """(rows, columns, N_CONTRASTS) for the cells inside the rim, averaged over `channels`."""
+        shape = len(self.rows) // self.cell - 2, self.width // self.cell - 2, N_CONTRASTS
+        contrasts = np.empty(shape, np.float32)
+        sums = np.empty((N_CONTRASTS + 1, self.rows.shape[1]), np.float32)
+        _measure(self, channels, sums, contrasts)
+        return contrasts
+
+
+@inline
+def _or_zero(values: Lanes) -> Lanes:
+    return where(values == values, values, 0)
+
+
+@inline
+def _is_there(values: Lanes) -> Lanes:
+    return where(values == values, as_lanes(1, np.float32), 0)
+
+
+@kernel
+def _halve(octave: Octave, means: Array, half: Octave) -> None:
+    depth = octave.n_channels
+    for y in range(len(half.rows)):
+        for at in range(0, octave.width * depth, WIDTH):
+            summed = count = as_lanes(0, np.float32)
+            for corner in range(4):
+                values = load(octave.rows, (2 * y + corner // 2, at + corner % 2 * depth))
+                summed, count = summed + _or_zero(values), count + _is_there(values)
+            store(means, at, summed / count)
+        for channel in range(depth):
+            for x in range(half.width):
+                mean = means[np.uint64(2 * x * depth + channel)]
+                half.rows[np.uint64(y), np.uint64(x * depth + channel)] = mean
+
+
+@kernel
+def _measure(octave: Octave, channels: Array, sums: Array, contrasts: Array) -> None:
+    cell, depth = octave.cell, octave.n_channels
+    for row in range(len(contrasts)):
+        for at in range(cell * depth, (octave.width - cell) * depth, WIDTH):
+            _sum_down(octave, (row + 1) * cell, at, sums)
+        for column in range(contrasts.shape[1]):
+            left = (column + 1) * cell
+            share = np.float32(1) / max(
+                np.float32(1), _sum_across(octave, channels, sums[-1], left)
+            )
+            for kind in range(N_CONTRASTS):
+                summed = _sum_across(octave, channels, sums[np.uint64(kind)], left)
+                contrasts[np.uint64(row), np.uint64(column), kind] = summed * share
+
+
+@inline
+def _sum_down(octave: Octave, top: int, at: int, sums: Array) -> None:
+    """Each kind of contrast, and then the count of pixels, summed over the rows of a cell."""
+    rows, depth = octave.rows, octave.n_channels
+    for direction, (down, across) in enumerate(((0, 1), (1, 0), (1, 1), (1, -1))):
+        slopes = curvatures = as_lanes(0, np.float32)
+        for y in range(top, top + octave.cell):
+            own = load(rows, (y, at))
+            ahead = _or_zero(load(rows, (y + down, at + across * depth)) - own)
+            behind = _or_zero(load(rows, (y - down, at - across * depth)) - own)
+            slopes += absolute(ahead - behind)
+            curvatures += absolute(ahead + behind)
+        store(sums, (direction, at), slopes)
+        store(sums, (direction + N_CONTRASTS // 2, at), curvatures)
+    count = as_lanes(0, np.float32)
+    for y in range(top, top + octave.cell):
+        count += _is_there(load(rows, (y, at)))
+    store(sums, (N_CONTRASTS, at), count)
+
+
+@inline
+def _sum_across(octave: Octave, channels: Array, sums: Array, left: int) -> np.float32:
+    summed = np.float32(0)
+    for x in range(left, left + octave.cell):
+        for channel in channels:
+            summed += sums[np.uint64(x * octave.n_channels + channel)]
+    return summed

@@ -1,0 +1,48 @@
+"""The part of a model file that says how neighbours vote."""
+
+from typing import Any
+
+import numpy as np
+
+from segment.arrays import Floats
+from segment.features.space import FeatureSpace
+from segment.model.mixture import Mixture
+from segment.model.smoothing import Smoothing
+from segment.model.student import StudentMixture
+from segment.model.surfaces import Surfaces
+from segment.options import MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS
+
+
+def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """The file's "smooth", and further columns of its clusters."""
+    mixture, shared = smoothing.mixture, {"strength": float(smoothing.strength)}
+    if isinstance(mixture, Mixture):
+        return shared | {"variance": mixture.variance}, {}
+    assert isinstance(mixture, StudentMixture)
+    columns = {"variance": mixture.variances.tolist(), "covariance": mixture.covariances.tolist()}
+    return shared | {"projection": mixture.projection.tolist()}, columns
+
+
+def read_smoothing(
+    shared: dict[str, Any], clusters: list[dict[str, Any]], space: FeatureSpace, centers: Floats
+) -> Smoothing:
+    """A ValueError says what is wrong."""
+    strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
+    if not (0 < strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS):
+        raise ValueError("bad smoothing")
+    if not space.preparation.texture:
+        return Smoothing(strength, Mixture(centers, float(_numbers(shared["variance"], (), 1e-30))))
+    size = len(shared["projection"])
+    projection = _numbers(shared["projection"], (size, n_features))
+    covariances = _numbers([row["covariance"] for row in clusters], (n_clusters, size, size))
+    variances = _numbers([row["variance"] for row in clusters], (n_clusters,), 0)
+    np.linalg.cholesky(covariances)  # Its error is a ValueError too.
+    mixture = StudentMixture(centers, projection, covariances, variances, len(space.color))
+    return Surfaces(strength, mixture)
+
+
+def _numbers(listed: object, shape: tuple[int, ...], least: float = -1e30) -> Floats:
+    numbers = np.array(listed, np.float64)
+    if numbers.shape != shape or not ((least <= numbers) & (numbers < 1e30)).all():
+        raise ValueError("bad smoothing")
+    return numbers
