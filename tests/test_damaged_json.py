@@ -77,6 +77,8 @@ def test_a_damaged_manifest_does_no_harm(run, photo):
         {"features": "labxy", "color_space": "lab", "standardize": True},
         {"bands": [3, 1], "position_weight": 1},
         {"colors": "red,white", "max_iter": 0},
+        {"smooth": 1},
+        {"texture": True, "features": "rgx"},
     ],
 )
 def test_a_damaged_model_is_refused_or_applies(tmp_path, photo, options):

@@ -14,7 +14,7 @@ from segment.features.pyramid import N_CONTRASTS, Octave
 from segment.threads import for_each
 
 CELL_SIDES = 2, 4, 8, 16, 32
-_CELLS_PER_SIDE = 128
+_CELLS_PER_SIDE = 144
 _LEAST_CELLS_PER_SIDE = 48
 _DETAILS_PER_CELL = 4
 _LEAST_CONTRAST = 1e-3  # Of the range; fainter patterns count as none.
@@ -26,9 +26,7 @@ _TILE_VALUES = 1 << 20
 class Cells(Pixels):
     """An image with a pixel for each cell: its mean channels, and then its raw texture features."""
 
-    details: Pixels = field(
-        kw_only=True
-    )  # The channels alone, on the grid that borders are drawn on
+    details: Pixels = field(kw_only=True)  # The channels alone, on a grid for drawing borders
     source: Pixels = field(kw_only=True)
 
 

@@ -79,7 +79,7 @@ class Field:
         return layers
 
     def spread(self, layers: Array) -> Array:
-        """n layers of the field's pixels, in any shape, as (n, length) float32 with 0 in the gaps."""
+        """n layers of pixels, in any shape, as (n, length) float32 with 0 in the gaps."""
         flat = self.zeros(len(layers))
         self.gathered(flat)[...] = layers.reshape(len(layers), *self.shape)
         return flat

@@ -68,7 +68,7 @@ def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
 
 def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
     assert model.smoothing
-    if pixels.count == 0:
+    if not pixels.count:
         return np.zeros((*pixels.grid.shape, len(model.centers)), np.float32)
     return model.smoothing.probabilities(
         model.space.prepared(pixels, threads), model.space, threads

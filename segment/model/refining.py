@@ -15,7 +15,7 @@ from segment.labels.sums import mean_by_label
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted, dark_to_light
 from segment.model.mixture import Clusters, squared_distances
-from segment.model.starting import start_on_cells, start_on_pixels
+from segment.model.starting import start_on_pixels
 from segment.options import ImageOptions
 
 _MOST_REFITS = 8
@@ -39,6 +39,8 @@ def fit_windows(
     field = Field(windows.included, is_deep := windows.included.shape[1] > 1)
     weight = n_pixels / np.count_nonzero(windows.included)
     if space.preparation.texture:
+        from segment.model.texture_start import start_on_cells
+
         start = start_on_cells(windows, field, space, options)
     else:
         start = start_on_pixels(windows, field, weight, space, options, pixels)

@@ -11,7 +11,7 @@ from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, as_lanes, load, minimum, multiply_add, store
 
 RIDGE = 0.01  # The least variance along any projected direction
-_DEGREES_OF_FREEDOM = 10
+_DEGREES_OF_FREEDOM = 5
 _LEAST_BELIEF = 0.01  # Samples with less are left out of a cluster's moments, to save time.
 
 
@@ -24,10 +24,12 @@ class StudentMixture:
     n_colors: int
 
     @classmethod
-    def about(cls, means: Floats, projection: Floats, n_colors: int) -> Self:
-        """Round clusters, which have yet to be fitted."""
-        covariances = np.tile(np.eye(len(projection)), (len(means), 1, 1))
-        return cls(means, projection, covariances, np.zeros(len(means)), n_colors)
+    def of(cls, features: Array, beliefs: Array, projection: Floats, n_colors: int) -> Self:
+        """With the moments under these beliefs, in which no cluster may be empty."""
+        k, (size, n_features) = len(beliefs), projection.shape
+        means, covariances = np.zeros((k, n_features)), np.zeros((k, size, size))
+        blank = cls(means, projection, covariances, np.zeros(k), n_colors)
+        return blank.refitted(features, beliefs)
 
     def refitted(self, features: Array, beliefs: Array) -> Self:
         """With the moments under these beliefs. An empty cluster stays."""

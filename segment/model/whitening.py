@@ -12,9 +12,9 @@ MOST_DIRECTIONS = 32
 _BLUR_STEPS = 1, 2, 4
 _LAG = 3  # A cell's change is the difference between those this far to either side of it.
 _N_SAMPLES = 4096
-_INNER_SHARE = 0.7  # The cells that change faster are taken to lie near a border.
-_LEAST_COLOR_CHANGE, _LEAST_PATTERN_CHANGE = 0.01, 0.002  # In feature units
-_POSITION_SCALE = 30.0
+_INNER_SHARE = 0.85  # The cells that change faster are taken to lie near a border.
+_LEAST_COLOR_CHANGE, _LEAST_PATTERN_CHANGE = 0.012, 0.008  # In feature units
+_POSITION_SCALE = 20.0
 
 
 class Whitened(NamedTuple):
@@ -39,9 +39,8 @@ def whitened(
 
     n_own = len(features) - len(space.position)
     changes = [(blurred_at(step) - blurred_at(-step))[:, :n_own] for step in field.steps_of(_LAG)]
-    floors = np.where(
-        np.arange(n_own) < len(space.color), _LEAST_COLOR_CHANGE, _LEAST_PATTERN_CHANGE
-    )
+    floors = np.full(n_own, _LEAST_PATTERN_CHANGE)
+    floors[: len(space.color)] = _LEAST_COLOR_CHANGE
     whitener, is_inner = _whitener(np.array(changes), floors)
     blurred = blurred_at(0)[is_inner]
     projection = _main_directions(blurred[:, :n_own] @ whitener.T) @ whitener
