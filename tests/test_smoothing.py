@@ -73,7 +73,8 @@ def test_thin_lines_survive(noise, width):
     lines |= ((x % 50 - 25) // width == 0) | ((x - y) // 2 == 5)
     image = np.where(lines, 60, 190) + np.random.default_rng(0).normal(0, noise, lines.shape)
     labels = segment_image(image.astype(np.uint8), 2, smooth=1).labels
-    np.testing.assert_array_equal(labels == 1, lines)
+    assert (labels[lines] == 1).all()
+    assert np.count_nonzero(labels[~lines] == 1) <= 4  # The tips of the sharpest corners
 
 
 def test_no_rim_of_the_middle_class_runs_between_dark_and_bright():

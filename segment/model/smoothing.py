@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +12,7 @@ from segment.arrays import Array
 from segment.data.grid import Grid, View
 from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
+from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field, Votes
 from segment.model.mixture import Clusters
 from segment.threads import for_each
@@ -21,6 +23,7 @@ Reader: TypeAlias = Callable[[Field, Array], Array]
 # Fitted by gradient descent to generated blobs under noise, and for volumes to a brain scan too
 _IN_A_PLANE = Votes(7.0, 0.85, 1.3, 1.1, -2.3, 5.7, 6.1, n_rounds=6)
 _IN_A_VOLUME = Votes(7.0, 0.85, 1.3, 2.1, 0.0, 7.5, 0.0, n_rounds=6, is_deep=True)
+_CLEAN_CAP = 14.0  # Lets a line of one pixel stand where there is little noise, but no lone pixel
 
 _FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 19, 1 << 22  # Pixels × (labels + features)
 
@@ -33,7 +36,19 @@ class Smoothing:
     mixture: Clusters
 
     def votes(self, is_deep: bool) -> Votes:
-        return (_IN_A_VOLUME if is_deep else _IN_A_PLANE).at_strength(self.strength)
+        votes = _IN_A_VOLUME if is_deep else _IN_A_PLANE
+        cap = min(max(self._least_cost_of_a_mistake, votes.cap), _CLEAN_CAP)
+        return votes._replace(cap=cap).at_strength(self.strength)
+
+    @cached_property
+    def _least_cost_of_a_mistake(self) -> float:
+        """Of giving a cluster's centre another id. A cap under that can make no rim."""
+        means = self.mixture.means
+        if not (self.strength and len(means) > 1):
+            return 0.0
+        centers = np.pad(means.T.clip(-1e18, 1e18), ((0, 0), (0, -len(means) % WIDTH)))
+        costs = self.mixture.costs(np.ascontiguousarray(centers, np.float32))[:, : len(means)]
+        return float(np.sort(costs, axis=0)[1].min())
 
     def reach(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
         """How far the votes carry along each axis, in the image's pixels."""

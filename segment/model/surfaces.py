@@ -17,7 +17,7 @@ from segment.model.student import StudentMixture
 from segment.threads import for_each
 
 # Chosen on mosaics of fabrics, and by eye on photos
-_AMONG_CELLS = Votes(3.5, 1.0, 0.0, 0.0, -3.0, 1.0, 10.0, n_rounds=5, wide_confidence=3.0)
+_AMONG_CELLS = Votes(4.0, 1.0, 0.0, 0.0, -3.0, 1.0, 10.0, n_rounds=6, wide_confidence=3.0)
 _AMONG_DETAILS = Votes(1e30, 0.3, 1.0, 1.0, -1.0, 4.0, 4.0, n_rounds=2)
 _CELLS_SAY, _MOST_COLOR_SAY = 4.0, 3.0  # A colour alone never overrules cells that are sure.
 _LEAST_VARIANCE = 1e-6

@@ -22,12 +22,12 @@ from segment.model.starting import Start, check_count, features_on
 from segment.model.student import StudentMixture
 from segment.model.surfaces import Surfaces
 from segment.model.whitening import whitened
-from segment.notices import listener, listening, notify
-from segment.options import AUTO_CLUSTERS, ImageOptions
+from segment.notices import counted, listener, listening, notify
+from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions
 from segment.view.palettes import label_colors
 
-_MORE_STARTS = 3  # They are cheap here, and a poor one joins two surfaces for good.
-_LEAST_GAIN = 0.17  # In log-likelihood for each cell, that a further cluster has to bring
+# In log-likelihood for each cell. Without the first, a herringbone would count as two surfaces.
+_BORDER_PRICE, _CLUSTER_PRICE = 4.0, 0.12
 
 
 class _Candidate(NamedTuple):
@@ -37,42 +37,73 @@ class _Candidate(NamedTuple):
     score: float
 
 
+class _Trials:
+    """Ways to cluster the inner cells of some windows."""
+
+    def __init__(self, windows: Sample, field: Field, space: FeatureSpace, seed: int) -> None:
+        self.features = features_on(windows, field, space)
+        self._space, self._seed = space, seed
+        self._cells = cells = whitened(self.features, field, space, np.random.default_rng(seed))
+        self._inner = self.features.take(cells.places, axis=1)
+        self._values = _values_at(cells.places, windows, field, space)
+
+    def likeliest(self, options: ImageOptions) -> _Candidate:
+        """The best outcome of k-means under each projection."""
+        options = replace(options, rng=self._seed)
+        with listening(listener()._replace(notice=lambda _: None)):  # Or each would repeat them.
+            candidates = [self._candidate(each, options) for each in self._cells.projections]
+        return max(candidates, key=lambda found: found.score)
+
+    def _candidate(self, projection: Floats, options: ImageOptions) -> _Candidate:
+        space, cells = self._space, self._cells
+        run, labels = _k_means(cells.blurred @ projection.T, options)
+        beliefs = (labels == np.unique(labels)[:, None]).astype(np.float32)
+        means = beliefs @ self._values / beliefs.sum(axis=1, keepdims=True)
+        # Likelihoods can be compared only along the same directions.
+        mixture = StudentMixture.of(self._inner, beliefs, cells.projections[0], len(space.color))
+        colors, k = space_display(space, mixture.means).show(means), len(means)
+        surfaces, palette = Surfaces(options.smooth or 1.0, mixture), label_colors(k, self._seed)
+        model = Model(space, mixture.means, np.arange(k), colors, palette, False, surfaces)
+        borders = _border_share(cells.around, run.centers[run.kept], projection)
+        score = _likelihood(mixture, self._inner, beliefs)
+        return _Candidate(run, model, means, score - _BORDER_PRICE * borders - _CLUSTER_PRICE * k)
+
+
 def start_on_cells(
     windows: Sample, field: Field, space: FeatureSpace, options: ImageOptions
 ) -> Start:
     _check(options)
-    seed, features = seed_of(options.rng), features_on(windows, field, space)
-    options = replace(options, rng=seed, n_init=_MORE_STARTS * options.n_init)
-    places, blurred, projection = whitened(features, field, space, np.random.default_rng(seed))
-    inner, values = features.take(places, axis=1), _values_at(places, windows, field, space)
-    rows, n_columns = blurred @ projection.T, len(projection)
-    units = np.zeros(n_columns), np.ones(n_columns)
-    samples = Samples(row_blocks(pack(rows, range(n_columns)), len(rows), *units), 1)
-
-    def candidate(options: ImageOptions) -> _Candidate:
-        run, _ = fit(samples, options, Order(len(rows), rows.__getitem__))
-        labels = nearest_labels(samples, run.centers).ravel()[: len(rows)]
-        beliefs = (labels == np.unique(labels)[:, None]).astype(np.float32)
-        means = beliefs @ values / beliefs.sum(axis=1, keepdims=True)
-        mixture = StudentMixture.of(inner, beliefs, projection, len(space.color))
-        colors, k = space_display(space, mixture.means).show(means), len(means)
-        surfaces, palette = Surfaces(options.smooth or 1.0, mixture), label_colors(k, seed)
-        model = Model(space, mixture.means, np.arange(k), colors, palette, False, surfaces)
-        return _Candidate(run, model, means, _score(mixture, inner, beliefs))
-
+    trials = _Trials(windows, field, space, seed_of(options.rng))
     if options.n_clusters != "auto":
-        best = candidate(options)
-        return Start(best.model, features, best.means, {}, {})
+        best, wanted = trials.likeliest(options), int(options.n_clusters or DEFAULT_CLUSTERS)
+        if len(best.means) < wanted:
+            made = counted(len(best.means), "cluster")
+            notify(f"made {made}, not {wanted}: there are no more different patterns")
+        return Start(best.model, trials.features, best.means, {}, {})
     tried: dict[int, _Candidate] = {}
-    with listening(listener()._replace(notice=lambda _: None)):  # Too few values are no news.
-        for k in AUTO_CLUSTERS:
-            found = candidate(replace(options, n_clusters=k))
-            tried.setdefault(len(found.means), found)
+    for k in AUTO_CLUSTERS:
+        found = trials.likeliest(replace(options, n_clusters=k))
+        tried.setdefault(len(found.means), found)
     best = max(tried.values(), key=lambda found: found.score)
     notify(f"chose k={len(best.means)}, the best of {min(tried)} to {max(tried)} by likelihood")
     runs = {k: (found.score, found.run) for k, found in tried.items()}
     others = {k: found.model for k, found in tried.items()}
-    return Start(best.model, features, best.means, runs, others)
+    return Start(best.model, trials.features, best.means, runs, others)
+
+
+def _k_means(rows: Floats, options: ImageOptions) -> tuple[Run, Array]:
+    n_rows, n_columns = rows.shape
+    units = np.zeros(n_columns), np.ones(n_columns)
+    samples = Samples(row_blocks(pack(rows, range(n_columns)), n_rows, *units), 1)
+    run, _ = fit(samples, options, Order(n_rows, rows.__getitem__))
+    return run, nearest_labels(samples, run.centers).ravel()[:n_rows]
+
+
+def _border_share(around: Array, centers: Floats, projection: Floats) -> float:
+    """How often the two sides of a cell are nearest to different centres."""
+    scores = around @ (centers @ projection).T - (centers**2).sum(axis=1) / 2
+    before, after = scores.argmax(axis=-1)
+    return float(np.mean(before != after))
 
 
 def _check(options: ImageOptions) -> None:
@@ -82,13 +113,13 @@ def _check(options: ImageOptions) -> None:
         raise OptionError(given, "cannot give a pattern to start from; leave out that or texture")
 
 
-def _score(mixture: StudentMixture, features: Array, beliefs: Array) -> float:
-    """The cells' mean log-likelihood, less what fitting gains by chance and a price a cluster."""
+def _likelihood(mixture: StudentMixture, features: Array, beliefs: Array) -> float:
+    """The cells' mean log-likelihood, less what fitting gains by chance."""
     (n_clusters, n_cells), size = beliefs.shape, len(mixture.projection)
     costs = mixture.costs(np.pad(features, ((0, 0), (0, -n_cells % WIDTH))))[:, :n_cells]
     by_chance = size * (size + 3) / 4 / n_cells
     cost = float(np.sum(costs * beliefs, dtype=np.float64)) / n_cells
-    return -cost - n_clusters * (by_chance + _LEAST_GAIN)
+    return -cost - n_clusters * by_chance
 
 
 def _values_at(places: Array, windows: Sample, field: Field, space: FeatureSpace) -> Floats:

@@ -8,13 +8,24 @@ from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
 from segment.labels.meanfield import Field
 
-MOST_DIRECTIONS = 32
+_MOST_DIRECTIONS = 32
 _BLUR_STEPS = 1, 2, 4
 _LAG = 3  # A cell's change is the difference between those this far to either side of it.
 _N_SAMPLES = 4096
 _INNER_SHARE = 0.85  # The cells that change faster are taken to lie near a border.
-_LEAST_COLOR_CHANGE, _LEAST_PATTERN_CHANGE = 0.012, 0.008  # In feature units
+_N_TRIMS = 3
 _POSITION_SCALE = 20.0
+
+
+class _Gauge(NamedTuple):
+    """A way to judge how much one surface varies. Each is misled by other images."""
+
+    calm_share: float  # Only the cells that change least are taken to show it.
+    least_of_color: float  # In feature units
+    least_of_pattern: float
+
+
+_GAUGES = _Gauge(0.85, 0.012, 0.008), _Gauge(0.6, 0.012, 0.008), _Gauge(0.7, 0.03, 0.002)
 
 
 class Whitened(NamedTuple):
@@ -22,7 +33,8 @@ class Whitened(NamedTuple):
 
     places: Array  # (n,), in the field
     blurred: Floats  # (n, d)
-    projection: Floats  # (m, d)
+    around: Array  # (2, 2, n, d): the same at either side of each, along a row and down
+    projections: list[Floats]  # Each is (m, d).
 
 
 def whitened(
@@ -32,37 +44,47 @@ def whitened(
     places = np.sort(rng.choice(places, min(len(places), _N_SAMPLES), replace=False))
     sums = field.blurred(np.vstack([features, field.weights]), _BLUR_STEPS)
 
-    def blurred_at(step: int) -> Floats:
+    def blurred_at(step: int) -> Array:
         """Past an edge, a cell stands in for its neighbour."""
         rows = sums.take(np.where(field.weights[places + step], places + step, places), axis=1)
-        return np.asarray((rows[:-1] / rows[-1]).T, np.float64)
+        return np.asarray((rows[:-1] / rows[-1]).T)
 
     n_own = len(features) - len(space.position)
-    changes = [(blurred_at(step) - blurred_at(-step))[:, :n_own] for step in field.steps_of(_LAG)]
-    floors = np.full(n_own, _LEAST_PATTERN_CHANGE)
-    floors[: len(space.color)] = _LEAST_COLOR_CHANGE
-    whitener, is_inner = _whitener(np.array(changes), floors)
-    blurred = blurred_at(0)[is_inner]
-    projection = _main_directions(blurred[:, :n_own] @ whitener.T) @ whitener
-
-    # Position is kept apart, or else its weight would be whitened away.
-    of_position = _POSITION_SCALE * np.eye(len(features))[n_own:]
-    projection = np.vstack([np.pad(projection, ((0, 0), (0, len(of_position)))), of_position])
-    return Whitened(places[is_inner], blurred, projection)
-
-
-def _whitener(changes: Floats, floors: Floats) -> tuple[Floats, Array]:
-    """The matrix that makes (directions, n, d) changes round, and the samples that change least."""
-    is_inner = np.ones(changes.shape[1], bool)
-    for _ in range(2):
-        rows = changes[:, is_inner].reshape(-1, len(floors))
-        scatter = rows.T @ rows / is_inner.sum() + np.diag(floors**2)
-        whitener = np.linalg.inv(np.linalg.cholesky(scatter))
-        speeds = ((changes @ whitener.T) ** 2).sum(axis=(0, 2))
-        is_inner = speeds <= np.quantile(speeds, _INNER_SHARE)
-    return whitener, is_inner
+    steps = field.steps_of(_LAG)
+    around = np.array([[blurred_at(side * step) for step in steps] for side in (-1, 1)])
+    changes = (around[1] - around[0])[..., :n_own]
+    whiteners = [_whitener(changes, gauge, len(space.color)) for gauge in _GAUGES]
+    speeds = _speeds(changes, whiteners[0])
+    is_inner = speeds <= np.quantile(speeds, _INNER_SHARE)
+    blurred = blurred_at(0)[is_inner].astype(np.float64)
+    centered = blurred[:, :n_own] - blurred[:, :n_own].mean(axis=0)
+    scatter = centered.T @ centered
+    projections = [_projection(each, scatter, len(space.position)) for each in whiteners]
+    return Whitened(places[is_inner], blurred, around[:, :, is_inner], projections)
 
 
-def _main_directions(rows: Floats) -> Floats:
-    centered = rows - rows.mean(axis=0)
-    return np.asarray(np.linalg.eigh(centered.T @ centered)[1].T[::-1][:MOST_DIRECTIONS])
+def _whitener(changes: Array, gauge: _Gauge, n_colors: int) -> Floats:
+    """The matrix that makes the calm ones of (directions, n, d) changes round."""
+    floors = np.full(changes.shape[2], gauge.least_of_pattern)
+    floors[:n_colors] = gauge.least_of_color
+    calm = changes
+    for trims_left in reversed(range(_N_TRIMS)):
+        rows = calm.reshape(-1, len(floors))
+        variances, directions = np.linalg.eigh((rows.T @ rows / calm.shape[1]) + np.diag(floors**2))
+        whitener = (directions / np.sqrt(np.maximum(variances, floors.min() ** 2))).T
+        if trims_left:
+            speeds = _speeds(changes, whitener)
+            calm = changes[:, speeds <= np.quantile(speeds, gauge.calm_share)]
+    return np.asarray(whitener)
+
+
+def _speeds(changes: Array, whitener: Floats) -> Array:
+    whitened = changes @ whitener.T.astype(changes.dtype)
+    return np.asarray(np.einsum("anf,anf->n", whitened, whitened))
+
+
+def _projection(whitener: Floats, scatter: Floats, n_coordinates: int) -> Floats:
+    """The directions in which surfaces differ most, and then position, which keeps its weight."""
+    directions = np.linalg.eigh(whitener @ scatter @ whitener.T)[1].T[::-1][:_MOST_DIRECTIONS]
+    of_position = _POSITION_SCALE * np.eye(len(scatter) + n_coordinates)[len(scatter) :]
+    return np.vstack([np.pad(directions @ whitener, ((0, 0), (0, n_coordinates))), of_position])
