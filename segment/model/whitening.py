@@ -25,7 +25,7 @@ class _Gauge(NamedTuple):
     least_of_pattern: float
 
 
-_GAUGES = _Gauge(0.85, 0.012, 0.008), _Gauge(0.6, 0.012, 0.008), _Gauge(0.7, 0.03, 0.002)
+_GAUGES = _Gauge(0.85, 0.012, 0.008), _Gauge(0.6, 0.012, 0.025), _Gauge(0.7, 0.03, 0.002)
 
 
 class Whitened(NamedTuple):
