@@ -9,7 +9,8 @@ from scipy import ndimage, special
 from benchmarks.scenes import accuracy, blobs
 from benchmarks.smoothing import brain
 from segment import OptionError, segment_image
-from segment.labels.meanfield import Field, Votes
+from segment.labels.meanfield import Field
+from segment.labels.voting import Votes
 
 
 def blurred(layers, step, axes=(-1, -2)):
@@ -31,10 +32,11 @@ def naive_beliefs(costs, included, votes):
     evidence = votes.own_evidence * own + votes.near_evidence * blurred(own, 1, (-1, -2, *across))
     support = votes.confidence * evidence + votes.wide_confidence * wide
     for _ in range(votes.n_rounds):
-        beliefs = special.softmax(support, axis=0) * included
+        beliefs = special.softmax(support, axis=0) * included * (support > support.max(axis=0) - 8)
         near = blurred(beliefs, 1)
         support = evidence + votes.own_belief * beliefs + votes.far_belief * blurred(near, 2)
         support += votes.near_belief * blurred(near, 1, across)
+        support[blurred(near, 1, across) == 0] = -1e9
     return (special.softmax(support, axis=0) * included)[..., 3:-3, 3:-3]
 
 

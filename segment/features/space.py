@@ -143,15 +143,21 @@ class FeatureSpace:
         `positions` has an array for each coordinate, which broadcasts to that shape.
         """
         shape, rows = values.shape[:-1], values.reshape(-1, values.shape[-1])
-        stored = unpack(self.color.blocks(partial(pack, rows), 1), len(rows))
+        if self.color.is_lab:
+            stored = unpack(self.color.blocks(partial(pack, rows), 1), len(rows))
+            colors = list(stored.reshape(len(stored), *shape))
+        else:
+            colors = [values[..., channel] for channel in self.color.channels]
         patterns = np.moveaxis(values[..., self.color.n_channels :], -1, 0)  # Only cells have any.
-        columns = *stored.reshape(len(stored), *shape), *patterns, *positions
+        columns = *colors, *patterns, *positions
         features = np.empty((len(columns), *shape), np.float32)
         for feature, raw, offset, divisor in zip(features, columns, *self.units(grid), strict=True):
             real = np.promote_types(raw.dtype, np.float32).type
             with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
-                feature[...] = (raw - real(offset)) * real(1 / divisor)
-        return features if included is None else np.where(included, features, np.float32(0))
+                np.multiply(raw - real(offset), real(1 / divisor), out=feature)
+        if included is not None and not included.all():
+            np.copyto(features, 0, where=~included)
+        return features
 
     def planes(self, pixels: Pixels) -> Array:
         """The features of every pixel, as (features, *shape) float32."""

@@ -10,8 +10,9 @@ from segment.cluster.fit import Run
 from segment.data.pixels import Pixels
 from segment.features.sampling import Sample
 from segment.features.space import FeatureSpace
-from segment.labels.meanfield import Field, Votes
+from segment.labels.meanfield import Field
 from segment.labels.sums import mean_by_label
+from segment.labels.voting import Votes
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted, dark_to_light
 from segment.model.mixture import Clusters, squared_distances
@@ -20,6 +21,7 @@ from segment.options import ImageOptions
 
 _MOST_REFITS = 8
 _LOOSENESS = 10  # Times `tol`: votes keep a few pixels wavering long after the rest has settled.
+_THINNING = 7  # Every so many pixels are enough to scale `tol` by.
 
 
 class Rounds(NamedTuple):
@@ -73,7 +75,7 @@ def refine(
     mixture: Clusters, features: Array, field: Field, votes: Votes, options: ImageOptions
 ) -> Rounds:
     """Neighbours vote and the clusters follow, until those hardly move."""
-    spread = features.var(axis=1, where=field.weights > 0).mean()
+    spread = features.take(np.flatnonzero(field.weights)[::_THINNING], axis=1).var(axis=1).mean()
     mixtures, converged = [mixture], False
     while True:
         beliefs = field.beliefs(mixtures[-1].costs(features), votes)

@@ -13,7 +13,8 @@ from segment.data.grid import Grid, View
 from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
 from segment.jit.lanes import WIDTH
-from segment.labels.meanfield import Field, Votes
+from segment.labels.meanfield import Field
+from segment.labels.voting import Votes
 from segment.model.mixture import Clusters
 from segment.threads import for_each
 
@@ -25,7 +26,7 @@ _IN_A_PLANE = Votes(7.0, 0.85, 1.3, 1.1, -2.3, 5.7, 6.1, n_rounds=6)
 _IN_A_VOLUME = Votes(7.0, 0.85, 1.3, 2.1, 0.0, 7.5, 0.0, n_rounds=6, is_deep=True)
 _CLEAN_CAP = 14.0  # Lets a line of one pixel stand where there is little noise, but no lone pixel
 
-_FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 19, 1 << 22  # Pixels × (labels + features)
+_FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 20, 1 << 22  # Pixels × (labels + features)
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,8 @@ from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
 from segment.features.texture import Cells
 from segment.labels.enlarging import enlarged
-from segment.labels.meanfield import Field, Votes
+from segment.labels.meanfield import Field
+from segment.labels.voting import Votes
 from segment.model.mixture import squared_distances
 from segment.model.smoothing import Reader, Smoothing, field_of, reach_along, tiles_for
 from segment.model.student import StudentMixture
@@ -19,6 +20,7 @@ from segment.threads import for_each
 # Chosen on mosaics of fabrics, and by eye on photos
 _AMONG_CELLS = Votes(4.0, 1.0, 0.0, 0.0, -3.0, 1.0, 10.0, n_rounds=6, wide_confidence=3.0)
 _AMONG_DETAILS = Votes(1e30, 0.3, 1.0, 1.0, -1.0, 4.0, 4.0, n_rounds=2)
+_DETAILS_REACH = _AMONG_DETAILS.reach[1] + 1  # With that of interpolating them
 _CELLS_SAY, _MOST_COLOR_SAY = 4.0, 3.0  # A colour alone never overrules cells that are sure.
 _LEAST_VARIANCE = 1e-6
 
@@ -36,7 +38,7 @@ class Surfaces(Smoothing):
         texture = space.preparation.texture
         assert texture
         # Softening the cells' beliefs reaches one further, and so does each interpolation.
-        of_details = (_AMONG_DETAILS.reach[1] + 2) * texture.detail
+        of_details = (_DETAILS_REACH + 1) * texture.detail
         return reach_along(grid, across, (within + 2) * texture.cell + of_details)
 
     def _read(
@@ -56,10 +58,16 @@ class Surfaces(Smoothing):
             field = field_of(tile.grid, tile.included, False)
             costs = self._color_costs(field.spread(colors.planes(tile)), variances)
             costs -= _CELLS_SAY * enlarged(of_cells, prepared.grid, tile.grid, field)
-            beliefs = field.gathered(field.beliefs(costs, _AMONG_DETAILS))
-            included = None if source.included is None else source.included[core]
-            field = field_of(part, included, False)
-            beliefs = enlarged(beliefs.reshape(-1, *tile.grid.shape), tile.grid, part, field)
+            beliefs = field.beliefs(costs, _AMONG_DETAILS)
+            if factor == 1:
+                inner = source.grid.around(core, reach_along(part, 0, _DETAILS_REACH))[1]
+                result[core] = read(field, beliefs).reshape(*tile.grid.shape, *like.shape)[inner]
+                return
+            beliefs = field.gathered(beliefs).reshape(-1, *tile.grid.shape)
+            field = field_of(
+                part, None if source.included is None else source.included[core], False
+            )
+            beliefs = enlarged(beliefs, tile.grid, part, field)
             result[core] = read(field, beliefs).reshape(*part.shape, *like.shape)
 
         values_per_pixel = (len(a_belief) + len(space.color) / factor**2) / min(factor, 4)
@@ -95,7 +103,7 @@ def _details_for(part: Grid, details: Grid, factor: int) -> View:
     for axis, first, length, origin in zip(
         part.axes, part.origin, part.shape, details.origin, strict=True
     ):
-        step, extra = (factor, _AMONG_DETAILS.reach[1] + 1) if axis in "yx" else (1, 0)
+        step, extra = (factor, _DETAILS_REACH) if axis in "yx" else (1, 0)
         start, last = (int(end // step - origin) for end in (first, first + length - 1))
         view.append(slice(max(start - extra, 0), last + extra + 1))
     return tuple(view)

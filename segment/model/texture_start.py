@@ -28,6 +28,8 @@ from segment.view.palettes import label_colors
 
 # In log-likelihood for each cell. Without the first, a herringbone would count as two surfaces.
 _BORDER_PRICE, _CLUSTER_PRICE = 4.0, 0.12
+_LOOSENESS = 10  # Times `tol`: refitting follows, so a start need not be exact.
+_SPARE_DIRECTIONS = 4
 
 
 class _Candidate(NamedTuple):
@@ -49,13 +51,17 @@ class _Trials:
 
     def likeliest(self, options: ImageOptions) -> _Candidate:
         """The best outcome of k-means under each projection."""
-        options = replace(options, rng=self._seed)
+        options = replace(options, rng=self._seed, tol=_LOOSENESS * options.tol)
         with listening(listener()._replace(notice=lambda _: None)):  # Or each would repeat them.
             candidates = [self._candidate(each, options) for each in self._cells.projections]
         return max(candidates, key=lambda found: found.score)
 
     def _candidate(self, projection: Floats, options: ImageOptions) -> _Candidate:
         space, cells = self._space, self._cells
+        # k clusters differ along fewer than k directions, and position's come last.
+        n_own = len(projection) - len(space.position)
+        needed = int(options.n_clusters or DEFAULT_CLUSTERS) + _SPARE_DIRECTIONS
+        projection = np.delete(projection, range(needed, n_own), axis=0)
         run, labels = _k_means(cells.blurred @ projection.T, options)
         beliefs = (labels == np.unique(labels)[:, None]).astype(np.float32)
         means = beliefs @ self._values / beliefs.sum(axis=1, keepdims=True)
@@ -101,8 +107,9 @@ def _k_means(rows: Floats, options: ImageOptions) -> tuple[Run, Array]:
 
 def _border_share(around: Array, centers: Floats, projection: Floats) -> float:
     """How often the two sides of a cell are nearest to different centres."""
-    scores = around @ (centers @ projection).T - (centers**2).sum(axis=1) / 2
-    before, after = scores.argmax(axis=-1)
+    scores = around.reshape(-1, around.shape[-1]) @ (centers @ projection).T.astype(around.dtype)
+    scores -= (centers**2).sum(axis=1) / 2
+    before, after = scores.argmax(axis=1).reshape(2, -1)
     return float(np.mean(before != after))
 
 

@@ -52,7 +52,7 @@ def whitened(
     n_own = len(features) - len(space.position)
     steps = field.steps_of(_LAG)
     around = np.array([[blurred_at(side * step) for step in steps] for side in (-1, 1)])
-    changes = (around[1] - around[0])[..., :n_own]
+    changes = around[1, ..., :n_own] - around[0, ..., :n_own]
     whiteners = [_whitener(changes, gauge, len(space.color)) for gauge in _GAUGES]
     speeds = _speeds(changes, whiteners[0])
     is_inner = speeds <= np.quantile(speeds, _INNER_SHARE)
@@ -60,7 +60,7 @@ def whitened(
     centered = blurred[:, :n_own] - blurred[:, :n_own].mean(axis=0)
     scatter = centered.T @ centered
     projections = [_projection(each, scatter, len(space.position)) for each in whiteners]
-    return Whitened(places[is_inner], blurred, around[:, :, is_inner], projections)
+    return Whitened(places[is_inner], blurred, around.compress(is_inner, axis=2), projections)
 
 
 def _whitener(changes: Array, gauge: _Gauge, n_colors: int) -> Floats:
@@ -74,7 +74,7 @@ def _whitener(changes: Array, gauge: _Gauge, n_colors: int) -> Floats:
         whitener = (directions / np.sqrt(np.maximum(variances, floors.min() ** 2))).T
         if trims_left:
             speeds = _speeds(changes, whitener)
-            calm = changes[:, speeds <= np.quantile(speeds, gauge.calm_share)]
+            calm = changes.compress(speeds <= np.quantile(speeds, gauge.calm_share), axis=1)
     return np.asarray(whitener)
 
 
