@@ -18,8 +18,13 @@ _SAMPLE_PIXELS = 1_000_000
 _SAMPLE_VALUES = 8_000_000
 _FLAT_WINDOW, _DEEP_WINDOW = (1, 32, 32), (12, 12, 12)
 _FLAT_CELLS, _DEEP_CELLS = (1, 48, 48), (3, 32, 32)  # Wider, since texture's votes carry further
-# Fewer, since neighbours vote on them many times over
-_WINDOWS = {_FLAT_WINDOW: 390, _DEEP_WINDOW: 230, _FLAT_CELLS: 48, _DEEP_CELLS: 48}
+# How many of each a sample holds: few pixels in all, since they are voted on many times over
+_WINDOWS: dict[Window, int] = {
+    _FLAT_WINDOW: 390,
+    _DEEP_WINDOW: 230,
+    _FLAT_CELLS: 48,
+    _DEEP_CELLS: 48,
+}
 
 
 class Sample(NamedTuple):

@@ -126,7 +126,7 @@ def _likelihood(mixture: StudentMixture, features: Array, beliefs: Array) -> flo
     costs = mixture.costs(np.pad(features, ((0, 0), (0, -n_cells % WIDTH))))[:, :n_cells]
     by_chance = size * (size + 3) / 4 / n_cells
     cost = float(np.sum(costs * beliefs, dtype=np.float64)) / n_cells
-    return -cost - n_clusters * by_chance
+    return float(-cost - n_clusters * by_chance)
 
 
 def _values_at(places: Array, windows: Sample, field: Field, space: FeatureSpace) -> Floats:
