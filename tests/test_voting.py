@@ -166,7 +166,7 @@ def test_too_many_clusters_are_refused(scene):
 @pytest.mark.parametrize("flags", [("--smooth", 1), ("--texture",)])
 def test_the_command(run, flags, photo):
     Image.fromarray(photo).save("a.png")
-    assert run("a.png", *flags, "-k", "auto", "--gif", "--probabilities").status == 0
+    assert run("a.png", *flags, "-k", "auto", "--figure", "--probabilities").status == 0
     assert {"candidates.png", "probabilities.tif"} <= {p.name for p in Path("outputs/a").iterdir()}
     assert run("fit", "a.png", *flags, "-k", 3).status == 0
     assert run("a.png", "--model", "model.json", "-o", "applied").status == 0

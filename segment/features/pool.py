@@ -110,7 +110,7 @@ class Pool:
 
     def prepare_like(self, grid: Grid, pixels: Pixels, value_range: ValueRange) -> None:
         """Choose from a part of one image how all are prepared, which needs the range already."""
-        preparation = Preparation.choose(self.request.options, grid, pixels)
+        preparation = Preparation.choose(self.request.options, grid, pixels, value_range)
         self.request = self.request._replace(preparation=preparation, value_range=value_range)
 
     def space(self) -> FeatureSpace:

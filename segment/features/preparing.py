@@ -24,13 +24,15 @@ class Preparation:
     texture: Texture | None = None
 
     @classmethod
-    def choose(cls, options: ImageOptions, grid: Grid, pixels: Pixels) -> Self:
+    def choose(
+        cls, options: ImageOptions, grid: Grid, pixels: Pixels, value_range: ValueRange
+    ) -> Self:
         """For an image on `grid`, of which `pixels` are all or a part."""
         lighting = texture = None
         if options.flatten:
             from segment.features.lighting import Lighting
 
-            lighting = Lighting.of(pixels.without_hot(), thread_count(options.threads))
+            lighting = Lighting.of(pixels.without_hot(), thread_count(options.threads), value_range)
         if options.texture:
             from segment.features.texture import Texture
 

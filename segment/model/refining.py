@@ -65,7 +65,8 @@ def fit_windows(
     ]
     inertias = weight * np.array([_inertia(start.features, field, centers) for centers in path])
     sizes = weight * np.bincount(labels.ravel(), minlength=len(order) + 1)[1:][order]
-    run = Run(path, inertias, sizes, path[-1], np.arange(len(order)), rounds.converged, start.tried)
+    run = Run(path, inertias, sizes, path[-1], np.arange(len(order)), rounds.converged)
+    run = replace(run, candidates=start.run.candidates, start=start.run.start)
     ids = consecutive_ids(len(order))
     history = Refits(space, run, ids, model.label_colors, start.others, models)
     return Fitted(models[-1], history, means)

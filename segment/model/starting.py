@@ -26,8 +26,8 @@ class Start(NamedTuple):
     model: Model  # With a smoothing
     features: Array  # (d, n), on the field
     means: Floats  # Of each cluster, in the values of the images
-    tried: dict[int, tuple[float, Run]]  # The score and run of each k that "auto" tried
-    others: dict[int, Model]  # And their models
+    run: Run  # Of k-means
+    others: dict[int, Model]  # For each k that "auto" tried
 
 
 def start_on_pixels(
@@ -52,7 +52,7 @@ def start_on_pixels(
     sizes = np.bincount(nearest, field.weights, len(model.centers))
     mixture = Mixture.about(model.centers, sizes, Scatter.of(features, field.weights))
     model = replace(model, smoothing=Smoothing(options.smooth, mixture))
-    return Start(model, features, means, history.run.candidates, history.others)
+    return Start(model, features, means, history.run, history.others)
 
 
 def check_count(n_clusters: object, option: str) -> None:

@@ -85,7 +85,7 @@ def start_on_cells(
         if len(best.means) < wanted:
             made = counted(len(best.means), "cluster")
             notify(f"made {made}, not {wanted}: there are no more different patterns")
-        return Start(best.model, trials.features, best.means, {}, {})
+        return Start(best.model, trials.features, best.means, best.run, {})
     tried: dict[int, _Candidate] = {}
     for k in AUTO_CLUSTERS:
         found = trials.likeliest(replace(options, n_clusters=k))
@@ -94,7 +94,9 @@ def start_on_cells(
     notify(f"chose k={len(best.means)}, the best of {min(tried)} to {max(tried)} by likelihood")
     runs = {k: (found.score, found.run) for k, found in tried.items()}
     others = {k: found.model for k, found in tried.items()}
-    return Start(best.model, trials.features, best.means, runs, others)
+    return Start(
+        best.model, trials.features, best.means, replace(best.run, candidates=runs), others
+    )
 
 
 def _k_means(rows: Floats, options: ImageOptions) -> tuple[Run, Array]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | None]:
     """The fit, and the image's labels if it gave them on the way. Hot pixels have no say."""
     threads, grid = thread_count(options.threads), pixels.grid
-    preparation = Preparation.choose(options, grid, pixels)
+    preparation = Preparation.choose(options, grid, pixels, pixels.range)
     space = FeatureSpace.choose(
         options, pixels.n_channels, pixels.range, pixels.bands, grid.coordinates, preparation
     )
