@@ -39,7 +39,7 @@ class Texture:
 
     @classmethod
     def for_grid(cls, grid: Grid, channels: tuple[int, ...] | None) -> Self:
-        """A photo gets about as many cells as its thumbnail, so both show the same surfaces."""
+        """A photo gets about as many cells as its thumbnail, so its patches are as large."""
         side = math.sqrt(math.prod(grid.shape[-2:]))
         if side < _LEAST_CELLS_PER_SIDE * CELL_SIDES[1]:
             return cls(CELL_SIDES[0], channels)
