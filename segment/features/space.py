@@ -53,6 +53,7 @@ class FeatureSpace:
         value_range: ValueRange,
         bands: tuple[int, ...] | None,
         coordinates: str,
+        preparation: Preparation,
     ) -> Self:
         """The features that the options pick of an image with these bands and coordinates."""
         if options.color_space == "lab" and n_channels not in (1, 3):
@@ -64,13 +65,21 @@ class FeatureSpace:
         return cls(
             Color(n_channels, options.color_space, channels, value_range, bands),
             Position(coordinates, DEFAULT_POSITION_WEIGHT if weight is None else float(weight)),
-            (1.0,) * (len(channels) + len(coordinates)),
+            (1.0,) * (len(channels) + len(preparation.texture or ()) + len(coordinates)),
+            preparation,
         )
 
     @property
     def groups(self) -> tuple[FeatureGroup, ...]:
         """In the order of the columns. Position is last, because blocks do not store it."""
-        return self.color, self.position
+        texture = self.preparation.texture
+        return (self.color, texture, self.position) if texture else (self.color, self.position)
+
+    @property
+    def of_color(self) -> Self:
+        """The colour features alone, of pixels that need no preparation."""
+        deviations = self.deviations[: len(self.color)]
+        return type(self)(self.color, Position("", 0.0), deviations)
 
     def units(self, grid: Grid) -> tuple[Floats, Floats]:
         offsets, divisors = [], []
@@ -134,14 +143,21 @@ class FeatureSpace:
         `positions` has an array for each coordinate, which broadcasts to that shape.
         """
         shape, rows = values.shape[:-1], values.reshape(-1, values.shape[-1])
-        stored = unpack(self.color.blocks(partial(pack, rows), 1), len(rows))
-        columns = *stored.reshape(len(stored), *shape), *positions
+        if self.color.is_lab:
+            stored = unpack(self.color.blocks(partial(pack, rows), 1), len(rows))
+            colors = list(stored.reshape(len(stored), *shape))
+        else:
+            colors = [values[..., channel] for channel in self.color.channels]
+        patterns = np.moveaxis(values[..., self.color.n_channels :], -1, 0)  # Only cells have any.
+        columns = *colors, *patterns, *positions
         features = np.empty((len(columns), *shape), np.float32)
         for feature, raw, offset, divisor in zip(features, columns, *self.units(grid), strict=True):
             real = np.promote_types(raw.dtype, np.float32).type
             with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
-                feature[...] = (raw - real(offset)) * real(1 / divisor)
-        return features if included is None else np.where(included, features, np.float32(0))
+                np.multiply(raw - real(offset), real(1 / divisor), out=feature)
+        if included is not None and not included.all():
+            np.copyto(features, 0, where=~included)
+        return features
 
     def planes(self, pixels: Pixels) -> Array:
         """The features of every pixel, as (features, *shape) float32."""

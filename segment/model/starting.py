@@ -1,0 +1,79 @@
+"""What voting starts from: k-means on denoised pixels."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.fit import Run
+from segment.data.pixels import Pixels
+from segment.errors import OptionError
+from segment.features.layouts import WeightedPixels
+from segment.features.sampling import Sample
+from segment.features.space import SHARES, FeatureSpace
+from segment.labels.meanfield import Field
+from segment.model.fitting import fit_layout
+from segment.model.mixture import Mixture, Scatter, squared_distances
+from segment.model.model import Model
+from segment.model.smoothing import Smoothing
+from segment.options import MAX_SMOOTHED_CLUSTERS, ImageOptions, thread_count
+
+_NOISE_SPAN = 3  # A pixel this many deviations of the noise from its surroundings is detail.
+
+
+class Start(NamedTuple):
+    model: Model  # With a smoothing
+    features: Array  # (d, n), on the field
+    means: Floats  # Of each cluster, in the values of the images
+    run: Run  # Of k-means
+    others: dict[int, Model]  # For each k that "auto" tried
+
+
+def start_on_pixels(
+    windows: Sample,
+    field: Field,
+    weight: float,
+    space: FeatureSpace,
+    options: ImageOptions,
+    pixels: Pixels | None,
+) -> Start:
+    """Each pixel of the `windows` stands for `weight` of them."""
+    check_count(options.n_clusters, "smooth")
+    values, positions = _denoised(windows, field, space), windows.positions[windows.included]
+    weights, threads = np.full(len(values), weight), thread_count(options.threads)
+    layout = WeightedPixels(values, weights, space, threads, positions)
+    (model, history, means), _ = fit_layout(layout, space, options, pixels)
+    check_count(len(model.centers), "smooth")
+
+    # The variance is what is left if every pixel belongs to its nearest centre.
+    features = features_on(windows, field, model.space)
+    nearest = squared_distances(features, model.centers).argmin(axis=0)
+    sizes = np.bincount(nearest, field.weights, len(model.centers))
+    mixture = Mixture.about(model.centers, sizes, Scatter.of(features, field.weights))
+    model = replace(model, smoothing=Smoothing(options.smooth, mixture))
+    return Start(model, features, means, history.run, history.others)
+
+
+def check_count(n_clusters: object, option: str) -> None:
+    if isinstance(n_clusters, int | np.integer) and n_clusters > MAX_SMOOTHED_CLUSTERS:
+        raise OptionError(option, f"takes at most {MAX_SMOOTHED_CLUSTERS} clusters")
+
+
+def features_on(windows: Sample, field: Field, space: FeatureSpace) -> Array:
+    places = list(np.moveaxis(windows.positions, -1, 0))
+    return field.spread(space.features(windows.values, places, SHARES, windows.included))
+
+
+def _denoised(windows: Sample, field: Field, space: FeatureSpace) -> Array:
+    """The included pixels' values, blurred wherever that changes them no more than noise would."""
+    _, low, span = space.color.range
+    values = np.where(windows.included[..., None], (windows.values - np.float64(low)) / span, 0)
+    layers = field.spread(np.moveaxis(values, -1, 0))
+    blurred = field.blurred(np.vstack([layers, field.weights]), (1,) if field.plane else (1, 1, 1))
+    is_included = field.weights > 0
+    own, blurred = layers[:, is_included], blurred[:-1, is_included] / blurred[-1, is_included]
+    changes = np.linalg.norm(own - blurred, axis=0)
+    deviation = np.median(changes) / 0.6745
+    shares = np.where(changes <= _NOISE_SPAN * deviation, blurred, own)
+    return np.asarray(shares.T.astype(np.float64) * span + low)

@@ -1,0 +1,90 @@
+"""Where texture's k-means starts from: blurred cells, in units of how much one surface varies."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.features.space import FeatureSpace
+from segment.labels.meanfield import Field
+
+_MOST_DIRECTIONS = 32
+_BLUR_STEPS = 1, 2, 4
+_LAG = 3  # A cell's change is the difference between those this far to either side of it.
+_N_SAMPLES = 4096
+_INNER_SHARE = 0.85  # The cells that change faster are taken to lie near a border.
+_N_TRIMS = 3
+_POSITION_SCALE = 20.0
+
+
+class _Gauge(NamedTuple):
+    """A way to judge how much one surface varies. Each is misled by other images."""
+
+    calm_share: float  # Only the cells that change least are taken to show it.
+    least_of_color: float  # In feature units
+    least_of_pattern: float
+
+
+_GAUGES = _Gauge(0.85, 0.012, 0.008), _Gauge(0.6, 0.012, 0.025), _Gauge(0.7, 0.03, 0.002)
+
+
+class Whitened(NamedTuple):
+    """Some cells from the insides of surfaces."""
+
+    places: Array  # (n,), in the field
+    blurred: Floats  # (n, d)
+    around: Array  # (2, 2, n, d): the same at either side of each, along a row and down
+    projections: list[Floats]  # Each is (m, d).
+
+
+def whitened(
+    features: Array, field: Field, space: FeatureSpace, rng: np.random.Generator
+) -> Whitened:
+    places = np.flatnonzero(field.weights)
+    places = np.sort(rng.choice(places, min(len(places), _N_SAMPLES), replace=False))
+    sums = field.blurred(np.vstack([features, field.weights]), _BLUR_STEPS)
+
+    def blurred_at(step: int) -> Array:
+        """Past an edge, a cell stands in for its neighbour."""
+        rows = sums.take(np.where(field.weights[places + step], places + step, places), axis=1)
+        return np.asarray((rows[:-1] / rows[-1]).T)
+
+    n_own = len(features) - len(space.position)
+    steps = field.steps_of(_LAG)
+    around = np.array([[blurred_at(side * step) for step in steps] for side in (-1, 1)])
+    changes = around[1, ..., :n_own] - around[0, ..., :n_own]
+    whiteners = [_whitener(changes, gauge, len(space.color)) for gauge in _GAUGES]
+    speeds = _speeds(changes, whiteners[0])
+    is_inner = speeds <= np.quantile(speeds, _INNER_SHARE)
+    blurred = blurred_at(0)[is_inner].astype(np.float64)
+    centered = blurred[:, :n_own] - blurred[:, :n_own].mean(axis=0)
+    scatter = centered.T @ centered
+    projections = [_projection(each, scatter, len(space.position)) for each in whiteners]
+    return Whitened(places[is_inner], blurred, around.compress(is_inner, axis=2), projections)
+
+
+def _whitener(changes: Array, gauge: _Gauge, n_colors: int) -> Floats:
+    """The matrix that makes the calm ones of (directions, n, d) changes round."""
+    floors = np.full(changes.shape[2], gauge.least_of_pattern)
+    floors[:n_colors] = gauge.least_of_color
+    calm = changes
+    for trims_left in reversed(range(_N_TRIMS)):
+        rows = calm.reshape(-1, len(floors))
+        variances, directions = np.linalg.eigh((rows.T @ rows / calm.shape[1]) + np.diag(floors**2))
+        whitener = (directions / np.sqrt(np.maximum(variances, floors.min() ** 2))).T
+        if trims_left:
+            speeds = _speeds(changes, whitener)
+            calm = changes.compress(speeds <= np.quantile(speeds, gauge.calm_share), axis=1)
+    return np.asarray(whitener)
+
+
+def _speeds(changes: Array, whitener: Floats) -> Array:
+    whitened = changes @ whitener.T.astype(changes.dtype)
+    return np.asarray(np.einsum("anf,anf->n", whitened, whitened))
+
+
+def _projection(whitener: Floats, scatter: Floats, n_coordinates: int) -> Floats:
+    """The directions in which surfaces differ most, and then position, which keeps its weight."""
+    directions = np.linalg.eigh(whitener @ scatter @ whitener.T)[1].T[::-1][:_MOST_DIRECTIONS]
+    of_position = _POSITION_SCALE * np.eye(len(scatter) + n_coordinates)[len(scatter) :]
+    return np.vstack([np.pad(directions @ whitener, ((0, 0), (0, n_coordinates))), of_position])
