@@ -1,0 +1,119 @@
+"""Strokes that show classes: a label image, or paint on a transparent layer."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from segment.arrays import Array, Mask
+from segment.data.grid import Grid
+from segment.data.loading import ImageLike, _read, is_path
+from segment.errors import InputError
+from segment.io.raster import Raster, Reading, full_scale
+from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
+
+_SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
+_MOST_PAINTS = 64
+_LEAST_FLAT_SHARE = 0.2
+_SHADE = 8  # Levels that are counted together
+
+
+class Marks(NamedTuple):
+    labels: Array  # Unsigned, of the image's shape; 0 is unmarked
+    colors: Array | None  # From a layer, the 8-bit RGB paint of each id from 1, dark to light
+
+
+def read_marks(source: ImageLike, grid: Grid, max_pixels: int) -> Marks:
+    """In a label image the stored values are the ids. In a layer, each colour gets one."""
+    try:
+        raster = _stored(source, grid, max_pixels)
+        if (shape := raster.values.shape[:-1]) != grid.shape:
+            raise InputError(f"they are {Grid.of(shape)} pixels but the image is {grid}")
+        marks = _marks_of(raster)
+    except ValueError as error:
+        raise InputError(f"the marks cannot be used: {error}") from error
+    if not marks.labels.any():
+        raise InputError("the marks cannot be used: no pixel is marked")
+    return marks
+
+
+def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
+    is_file = is_path(source) or isinstance(source, Image.Image)
+    has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
+    axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
+    reading = Reading(max_pixels, None, axis, as_stored=True)
+    return _read(source, reading, PixelOptions(alpha=True))
+
+
+def _marks_of(raster: Raster) -> Marks:
+    values = np.nan_to_num(np.ma.filled(raster.values, 0))
+    if raster.missing is not None:
+        values = values * ~raster.missing[..., None]
+    is_grey = all(np.array_equal(values[..., 0], band) for band in np.moveaxis(values, -1, 0)[1:])
+    if raster.alpha is not None and 2 * float(raster.alpha.min()) <= raster.alpha.max():
+        return _painted(values, raster.alpha > raster.alpha.max() / 2)
+    if not is_grey:
+        raise InputError(
+            "they are in colours but not transparent; export the layer of strokes alone, as a PNG"
+        )
+    if raster.is_lossy:
+        raise InputError("lossy compression has changed their values; save them as a PNG")
+    ids = values[..., 0]
+    is_whole = ids.dtype.kind != "f" or np.array_equal(ids, ids.round())
+    if not (is_whole and ids.min() >= 0 and ids.max() <= MAX_CLUSTERS):
+        raise InputError(f"their values must be whole numbers from 0 to {MAX_CLUSTERS:,}")
+    return Marks(ids.astype(np.min_scalar_type(int(ids.max()))), None)
+
+
+def _painted(values: Array, is_painted: Mask) -> Marks:
+    """Where one stroke's soft edge lies over another, the blend counts as the nearer paint."""
+    if values.shape[-1] not in (1, 3):
+        raise InputError(f"a layer is grey or RGB, and this has {values.shape[-1]} channels")
+    white = 255 if values.max() <= 255 and values.dtype.itemsize > 2 else full_scale(values.dtype)
+    white = 1 if values.dtype.kind == "f" and values.max() <= 1 else white
+    colors = np.rint(values[is_painted] * (255 / white)).clip(0, 255).astype(np.uint8)
+    colors = np.broadcast_to(colors, (len(colors), 3))
+    codes = np.ravel_multi_index(tuple((colors // _SHADE).T), (256 // _SHADE,) * 3)
+    _, firsts, shade_of, counts = np.unique(codes, True, True, True)
+    shades = colors[firsts].astype(np.float32)
+
+    paints = _paints(shades, counts, _flat_counts(is_painted, shade_of) / counts)
+    paints = paints[np.argsort(paints.sum(axis=1), kind="stable")]
+    labels = np.zeros(is_painted.shape, np.uint8)
+    if len(paints):
+        nearest = np.linalg.norm(shades[:, None] - paints, axis=2).argmin(axis=1)
+        labels[is_painted] = nearest[shade_of] + 1
+    return Marks(labels, paints.astype(np.uint8))
+
+
+def _flat_counts(is_painted: Mask, shade_of: Array) -> Array:
+    """For each shade, its pixels that touch no other shade. Blends always lie against one."""
+    shades = np.zeros(is_painted.shape, np.uint16)
+    shades[is_painted] = shade_of + 1
+    is_flat = is_painted.copy()
+    for axis in -2, -1:
+        lines, flags = shades.swapaxes(0, axis), is_flat.swapaxes(0, axis)
+        is_calm = (lines[1:] == lines[:-1]) | (lines[1:] == 0) | (lines[:-1] == 0)
+        flags[1:] &= is_calm
+        flags[:-1] &= is_calm
+    return np.bincount(shade_of, is_flat[is_painted])
+
+
+def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
+    """The commonest shades, without those that are near one of them, or a blend of two."""
+    paints = shades[:0]
+    for index in np.argsort(-counts, kind="stable"):
+        shade = shades[index]
+        is_near = (np.linalg.norm(paints - shade, axis=1) < _SAME_PAINT).any()
+        if is_near or (flat_shares[index] < _LEAST_FLAT_SHARE and _is_blend(shade, paints)):
+            continue
+        if len(paints) == _MOST_PAINTS:
+            raise InputError(f"they have over {_MOST_PAINTS} colours; paint each class in one")
+        paints = np.vstack([paints, shade])
+    return paints
+
+
+def _is_blend(shade: Array, paints: Array) -> bool:
+    """It lies between two paints in every channel, whether they were mixed as light or levels."""
+    lows, highs = np.minimum(paints[:, None], paints), np.maximum(paints[:, None], paints)
+    return bool(((lows - _SHADE <= shade) & (shade <= highs + _SHADE)).all(axis=2).any())

@@ -1,0 +1,82 @@
+"""From superpixels to cells: one more graph cut, in a band along the border."""
+
+import numpy as np
+
+from segment.arrays import Array, Floats, Mask
+from segment.labels.patches import Patches
+from segment.methods.cut.colors import lab_of, log_odds
+from segment.methods.cut.hints import KEEP
+from segment.methods.cut.mincut import min_cut
+from segment.methods.cut.network import network_of, with_neighbors
+from segment.methods.cut.scene import Scene
+from segment.methods.regions.miniature import blur
+
+_REACHES = 1, 2, 4  # Of the blur whose ramp is the band
+_SETTLED = 0.02  # A cell's blurred vote is within this of 0 or 1 outside the band.
+_VOTE, _NEAR_COLOR, _ANY_COLOR = 2.0, 0.6, 0.3  # What each counts for in a cell's gain
+_SMOOTHNESS, _LEAST_COST = 4.0, 0.2
+_LEAST_PART = 0.1  # Of the largest; smaller ones go, unless they hold a keep.
+
+
+def outlined(scene: Scene, votes: Floats, sides: Array) -> Mask:
+    """Whether each cell is kept. `sides` is KEEP, DROP or 0 for each."""
+    shares = votes.astype(np.float32)[scene.owners]
+    np.putmask(shares, sides > 0, sides == KEEP)
+    is_kept = shares > 0.5
+    ramp = blur(is_kept[None].astype(np.float32), *_REACHES)[0]
+    is_open = (np.abs(ramp - is_kept) > _SETTLED) & (sides == 0)
+    if is_open.any():
+        # Hinted and settled cells next to the band join it, with their side fixed.
+        band = np.flatnonzero(_grown(is_open))
+        lab = lab_of(scene.cells.reshape(-1, 3).take(band, axis=0))
+        odds = _color_odds(scene, votes)[scene.owners.ravel()[band], scene.words.nearest(lab)]
+        gains = _VOTE * (ramp.ravel()[band] + shares.ravel()[band] - 1) + odds
+        gains = np.where(is_open.ravel()[band], gains, (is_kept.ravel()[band] - 0.5) * np.inf)
+        ends = _neighbors(band, is_kept.shape)
+        is_kept.ravel()[band] = min_cut(network_of(ends, len(band)), gains, _costs(lab, ends))
+    return _without_specks(is_kept, sides == KEEP)
+
+
+def _grown(mask: Mask) -> Mask:
+    grown = mask.copy()
+    for target, source in (grown, mask), (grown.T, mask.T):
+        target[1:] |= source[:-1]
+        target[:-1] |= source[1:]
+    return grown
+
+
+def _color_odds(scene: Scene, votes: Floats) -> Array:
+    """For each superpixel and word, what the word says there, by the colours near and far."""
+    nodes = scene.nodes
+    near, far = [], []
+    for shares in votes, 1 - votes:
+        counts = nodes.smooth_colors * (shares * nodes.areas).astype(np.float32)[:, None]
+        near.append(with_neighbors(scene.network, with_neighbors(scene.network, counts)))
+        far.append(counts.sum(axis=0))
+        near[-1] += far[-1] / (far[-1].sum() + 1)  # For where this side has no superpixel near
+    return _NEAR_COLOR * log_odds(*near) + _ANY_COLOR * log_odds(*far)
+
+
+def _neighbors(band: Array, shape: tuple[int, ...]) -> Array:
+    """The pairs of cells in `band` that share a side, as places in it."""
+    height, width = shape
+    places = np.full((height + 1) * width, -1, np.int32)
+    places[band] = np.arange(len(band))
+    right = np.where((band + 1) % width, places[band + 1], -1)
+    pairs = [(np.flatnonzero(far >= 0), far[far >= 0]) for far in (right, places[band + width])]
+    return np.hstack(pairs)
+
+
+def _costs(lab: Array, ends: Array) -> Floats:
+    squares = sum((channel.take(ends[0]) - channel.take(ends[1])) ** 2 for channel in lab.T)
+    usual = np.mean(squares) + 1 if ends.size else 1
+    return np.asarray(_LEAST_COST + _SMOOTHNESS / (1 + 2 * squares / usual))
+
+
+def _without_specks(is_kept: Mask, is_marked: Mask) -> Mask:
+    patches = Patches(is_kept)
+    sizes = patches.sizes * patches.labels
+    is_wanted = sizes > _LEAST_PART * sizes.max()
+    runs = np.searchsorted(patches.runs.starts, np.flatnonzero(is_marked), side="right") - 1
+    is_wanted[patches.runs.patches[runs]] = True
+    return patches.paint(is_wanted)

@@ -1,0 +1,97 @@
+"""What the hints say about each superpixel, before the object's colours are known."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats, Mask
+from segment.methods.cut.colors import log_odds
+from segment.methods.cut.hints import DROP, KEEP
+from segment.methods.cut.network import diffused, distances
+from segment.methods.cut.options import Box
+from segment.methods.cut.scene import Scene
+from segment.methods.cut.weights import OUTLINE, Prior
+
+_SURE = 100  # How firmly a hinted superpixel holds a random walk; the frame does so by `_LIKELY`.
+_LIKELY = 0.2
+_FARTHEST = 3.0  # In outlines crossed
+
+
+class Evidence(NamedTuple):
+    is_kept: Mask
+    is_dropped: Mask
+    measures: Floats  # (superpixels, the fields of `Prior`)
+    insets: Floats | None  # (4, superpixels): from each side of the box, as a share of the box
+    outline_odds: Floats  # For each border
+
+
+def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
+    """`sides` is KEEP, DROP or 0 for each cell."""
+    nodes = scene.nodes
+    corners = np.subtract(box or scene.crop, scene.crop[:2] * 2) / scene.step
+    shares = (nodes.places - corners[:2]) / (corners[2:] - corners[:2])
+    insets = np.vstack([shares.T, 1 - shares.T])
+    is_kept, is_dropped = _hinted(scene, sides, corners, insets)
+    # Objects often stand on the bottom of the frame, and seldom touch its other sides.
+    is_framing = nodes.on_frame[:, :3].any(axis=1) & ~is_kept
+    is_outside = is_dropped | is_framing
+    odds = np.exp(scene.borders.contrasts @ OUTLINE)
+    barriers = (odds / (1 + odds)) ** 1.5
+
+    def crossed(sources: Mask) -> Floats:
+        return np.log((distances(scene.network, barriers, sources).clip(0, _FARTHEST) + 0.02) / 0.1)
+
+    def region_shares(chosen: Mask) -> list[Floats]:
+        return [
+            np.bincount(ids, chosen * nodes.areas)[ids] / np.bincount(ids, nodes.areas)[ids]
+            for ids in nodes.regions
+        ]
+
+    inset, nothing = insets.min(axis=0).clip(0), np.zeros(len(is_kept))
+    inner = (~is_dropped * nodes.areas * inset * (1 - inset)).astype(np.float32)
+    colors = (amounts @ nodes.smooth_colors for amounts in (inner, is_outside * nodes.areas))
+    n_kept = np.count_nonzero(is_kept)
+    measures = Prior(
+        base=nothing + 1,
+        enclosed=(crossed(is_outside) + crossed(is_outside | nodes.on_frame[:, 3])) / 2,
+        from_drops=crossed(is_dropped) if is_dropped.any() else nothing,
+        from_keeps=crossed(is_kept) if n_kept else nothing,
+        walk=_walked(scene, odds, is_kept, is_dropped, is_framing, inner),
+        inset=np.log((2 * inset + 0.05) / 0.35),
+        low=(2 * insets[1] - 1).clip(-1, 1),
+        busyness=nodes.busyness,
+        dropped_region=np.sqrt(region_shares(is_outside)).mean(axis=0) - 0.3,
+        kept_region=np.greater(region_shares(is_kept), 0).mean(axis=0) - 0.5 * bool(n_kept),
+        unlike_outside=nodes.colors @ log_odds(*colors),
+        few_keeps=nothing + (n_kept and n_kept**-0.5),
+    )
+    return Evidence(is_kept, is_dropped, np.column_stack(measures), insets if box else None, odds)
+
+
+def _hinted(scene: Scene, sides: Array, corners: Floats, insets: Floats) -> tuple[Mask, Mask]:
+    """A superpixel follows most of its marks. With none, it goes if it is mostly out of bounds."""
+    left, top, right, bottom = np.append(np.floor(corners[:2]), np.ceil(corners[2:])).astype(int)
+    sides, owners = (plane[top:bottom, left:right] for plane in (sides, scene.owners))
+    n_nodes = insets.shape[1]
+    n_keeps, n_drops = (np.bincount(owners[sides == side], None, n_nodes) for side in (KEEP, DROP))
+    is_outside = insets.min(axis=0) < 0
+    if scene.included is not None:
+        # Excluded cells are in `sides` as drops, which must not outvote a superpixel's others.
+        n_excluded = np.bincount(scene.owners[~scene.included], None, n_nodes)
+        is_outside |= 2 * n_excluded > np.bincount(scene.owners.ravel())
+        n_drops -= np.bincount(owners[~scene.included[top:bottom, left:right]], None, n_nodes)
+    is_kept = n_keeps > n_drops
+    return is_kept, (is_outside | (n_drops > n_keeps)) & ~is_kept
+
+
+def _walked(
+    scene: Scene, odds: Floats, is_kept: Mask, is_dropped: Mask, is_framing: Mask, inner: Array
+) -> Floats:
+    """Random walks that seldom cross an outline, as in Grady (2006)."""
+    conductances = scene.borders.lengths * np.minimum(0.05 / odds, 5) ** 1.5
+    leaks = _SURE * (is_kept | is_dropped) + _LIKELY * is_framing + 1e-6
+    if is_kept.any():
+        chances = diffused(scene.borders.ends, conductances, leaks, _SURE * is_kept)
+        return np.log((chances + 0.002) / (1.002 - chances))
+    times = diffused(scene.borders.ends, conductances, leaks, scene.nodes.areas)
+    return np.log(times / np.average(times, weights=inner + 1e-9) + 0.03) + 1

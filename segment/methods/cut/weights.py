@@ -1,0 +1,90 @@
+"""The fitted constants of a cut, as `python -m benchmarks.tune_cutouts` prints them."""
+
+from typing import Any, NamedTuple
+
+
+class Contrast(NamedTuple):
+    """Measures of the border between two superpixels, or a weight for each."""
+
+    base: Any
+    lasting: Any  # How long it survives as regions merge
+    salience: Any  # The slope along it, over the usual one nearby
+    color: Any  # The distance between the colour histograms around its two sides
+    texture: Any  # And between their texture histograms
+    lightness: Any  # The step in mean lightness
+    hue: Any  # And in a and b
+    busyness: Any  # The mean slope within the two sides
+
+
+class Prior(NamedTuple):
+    """What speaks for a superpixel before the object's colours are known, or a weight for each."""
+
+    base: Any
+    enclosed: Any  # The outlines to cross on the way to what is dropped or to the frame
+    from_drops: Any  # On the way to what is dropped
+    from_keeps: Any  # On the way to what is kept
+    walk: Any  # Whether a random walk from it ends at a keep; or with none, how long it takes
+    inset: Any  # Its distance from the box or the frame
+    low: Any  # How far down it lies
+    busyness: Any
+    dropped_region: Any  # How much of its regions is dropped or on the frame
+    kept_region: Any  # How many of its regions have a keep
+    unlike_outside: Any  # How rare its colours are in what is dropped and on the frame
+    few_keeps: Any  # The same for all: a single point says less than a stroke
+
+
+class Fitting(NamedTuple):
+    """How the looks of object and background are learnt."""
+
+    start: Any  # Added to the prior, for the first guess at the object
+    color: Any  # The weight of the colours' odds
+    texture: Any  # And of the textures'
+    reach: Any  # The pull towards a side of the box that the object falls short of
+
+
+class Merit(NamedTuple):
+    """Measures of a whole cut, or a weight for each."""
+
+    outline: Any  # How likely its border is to be an outline
+    length: Any
+    area: Any
+    overlap: Any  # Of the colours on its two sides
+    shortfall: Any  # From the sides of the box
+    cost: Any  # Of its border, for its area
+
+
+class Weights(NamedTuple):
+    prior: Prior
+    cost: Contrast  # For the logarithm of what cutting a border costs
+    fitting: Fitting
+    merit: Merit
+
+
+# The standard deviation of each weight among the cuts that vote
+SPREAD = (
+    Prior(0.7, 0.12, 0.1, 0.12, 0.15, 0.2, 0.3, 0.3, 0.7, 0.5, 0.12, 0.2),
+    Contrast(0.35, 0.12, 0.4, 0.2, 0.25, 0.25, 0.25, 0.3),
+    Fitting(1.0, 0.3, 0.3, 1.5),
+)
+
+# For the log-odds that a border is part of an object's outline
+OUTLINE = Contrast(-3.2, 0.6, 1.2, 0.2, 0.4, 0.15, 0.1, -0.25)
+
+BOXED = Weights(
+    Prior(0.0, 0.25, 0.05, -0.2, 0.35, 0.35, -0.3, 0.2, -1.1, 0.5, 0.0, 0.0),
+    Contrast(0.7, -0.3, -0.7, -0.2, -0.3, -0.15, -0.15, 0.25),
+    Fitting(-1.0, 1.0, 0.6, 2.0),
+    Merit(8, 3, 0, -9, -12, -2),
+)
+MARKED = Weights(
+    Prior(-0.5, 0.6, 0.25, -0.4, 0.5, 0.15, -0.2, 0.0, 0.0, 0.6, 0.15, 0.0),
+    Contrast(0.6, -0.3, -0.7, -0.2, -0.3, -0.15, -0.15, 0.2),
+    Fitting(-1.0, 0.7, 0.2, 0.0),
+    Merit(8, 0, 0, -5, 0, -2),
+)
+UNAIDED = Weights(
+    Prior(-1.0, 0.4, 0.0, 0.0, 0.5, 0.6, -0.3, 0.3, -1.1, 0.0, 0.2, 0.0),
+    Contrast(0.7, -0.3, -0.7, -0.2, -0.3, -0.15, -0.15, 0.25),
+    Fitting(-1.0, 0.8, 0.4, 0.0),
+    Merit(8, 0, 0, -5, 0, -2),
+)
