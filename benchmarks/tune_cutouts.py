@@ -25,7 +25,7 @@ KINDS = {
     "MARKED": ("few", "many", "point"),
     "UNAIDED": ("none",),
 }
-_N_STEPS, _BATCH, _RATE = 60, 16, 0.6
+_N_STEPS, _BATCH, _RATE = 60, 16, 1.5
 _SHARPNESS = 25  # Of the vote: the merit of a cut whose IoU is expected to be higher by 1
 
 

@@ -3,6 +3,8 @@ from .errors import InputError as InputError
 from .errors import OptionError as OptionError
 from .errors import SegmentError as SegmentError
 from .errors import SegmentWarning as SegmentWarning
+from .methods.cut.api import cut_out as cut_out
+from .methods.cut.result import Cutout as Cutout
 from .methods.image import segment_image as segment_image
 from .methods.many import fit_images as fit_images
 from .methods.regions.api import segment_regions as segment_regions

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from segment.arrays import Array
+from segment.methods.cut.api import cut_out
 from segment.methods.image import segment_image
 from segment.methods.many import fit_images
 from segment.methods.regions.api import segment_regions
@@ -46,5 +47,6 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
         yield partial(cluster, photo, "lab", weight)
     for image in photo, photo[::2, ::2]:
         yield partial(lambda image: segment_regions(image).save(folder, overlay=True), image)
+    yield partial(cut_out, photo, keep=[(300, 300)])
     for n_columns in 3, 4:
         yield partial(kmeans, rng.random((5000, n_columns)), 3)

@@ -19,6 +19,7 @@ from segment.tasks import as_failure
 
 _COMMANDS = {  # Only the one that runs is imported.
     "compile": "segment.cli.compile:compile_kernels",
+    "cut": "segment.cli.cut:cut",
     "fit": "segment.cli.fit:fit",
     "regions": "segment.cli.images:regions",
     "table": "segment.cli.table:table",

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from segment.batch.inputs import find_images, result_folders
-from segment.batch.recipe import Recipe
+from segment.batch.recipe import CUT, Recipe
 from segment.cli.console import Console, aligned, announce_compiling, printable, swatch
 from segment.errors import OptionError, SegmentError
 from segment.notices import counted, listening
@@ -38,10 +38,11 @@ class Invocation:
         inputs, problems = find_images(self.inputs, self.stack)
         is_single = len(inputs) == 1 and inputs[0].path in self.inputs and not self.dask
         if self.show and not is_single:
-            raise OptionError("show", "takes one image file; use --figure for several")
+            way_out = "" if recipe.method is CUT else "; use --figure for several"
+            raise OptionError("show", f"takes one image file{way_out}")
         for problem in problems:
             console.error(problem)
-        also_read = [Path(path) for path in (recipe.options.mask, model) if path]
+        also_read = [path for path in (*recipe.option_files.values(), model) if path]
         folders = result_folders(inputs, self.output, recipe.method.ending, also_read)
         jobs = [(item.path, folder) for item, folder in zip(inputs, folders, strict=True)]
         if is_single:
@@ -55,7 +56,9 @@ class Invocation:
         result = None
         try:
             with listening(console.listener._replace(notice=name_and_notify)):
-                if self.show:
+                if self.show and recipe.method is CUT:
+                    report = recipe.edit(source, folder)
+                elif self.show:
                     report, result = recipe.fill(source, folder)
                 else:
                     report = recipe.process(source, folder)
@@ -66,7 +69,8 @@ class Invocation:
         console.close()
         console.result(_json(source, report) if self.as_json else _described(report))
         if report["excluded"]:
-            name_and_notify(f"{counted(report['excluded'], 'pixel')} excluded, with label 0")
+            fate = "with label 0" if report["clusters"] else "and dropped"
+            name_and_notify(f"{counted(report['excluded'], 'pixel')} excluded, {fate}")
         console.notice(f"results are in {folder}")
         if result:
             result.show(source.name)
@@ -140,6 +144,8 @@ def _over_all_times(clusters: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def _described(report: dict[str, Any]) -> str:
+    if not report["clusters"]:  # A cut-out
+        return _selected(report)
     table = cluster_table(_over_all_times(report["clusters"]))
     return f"{table}\n\n{_selected(report)}" if "selected" in report else table
 
@@ -147,7 +153,8 @@ def _described(report: dict[str, Any]) -> str:
 def _selected(report: dict[str, Any]) -> str:
     ids, count, percent = (report["selected"][name] for name in ("ids", "pixels", "percent"))
     which = f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "no id"
-    line = f"selected {which}: {counted(count, 'pixel')}, {percent:.2f}%"
+    what = f"selected {which}:" if report["clusters"] else "kept"
+    line = f"{what} {counted(count, 'pixel')}, {percent:.2f}%"
     for name, power in ("area", "²"), ("volume", "³"):
         if name in report["selected"]:
             size, unit = report["selected"][name], report["selected"]["unit"]
@@ -158,7 +165,8 @@ def _selected(report: dict[str, Any]) -> str:
 def _one_line(source: Path, folder: Path, report: dict[str, Any]) -> str:
     clusters = _over_all_times(report["clusters"])
     swatches = "".join(swatch(row["color"]) for row in clusters[:_MOST_SWATCHES])
-    line = printable(f"{source}: {counted(len(clusters), 'id')} in {folder}")
+    made = counted(len(clusters), "id") if clusters else "a cut-out"
+    line = printable(f"{source}: {made} in {folder}")
     line += f"; {_selected(report)}" if "selected" in report else ""
     return f"{line}  {swatches}" if sys.stdout.isatty() else line
 

@@ -25,7 +25,9 @@ class Hints(NamedTuple):
 
     def with_pixels(self, x: Array, y: Array, sides: Array | int) -> Self:
         added = {"x": x, "y": y, "sides": np.broadcast_to(sides, x.shape)}
-        x, y, sides = (np.append(getattr(self, name), new.astype("i4")) for name, new in added.items())
+        x, y, sides = (
+            np.append(getattr(self, name), new.astype("i4")) for name, new in added.items()
+        )
         return self._replace(x=x, y=y, sides=sides)
 
     def within(self, box: Box) -> Self:

@@ -105,7 +105,8 @@ def _solve_banded(band: Floats, values: Floats) -> None:
     n_rows, width = band.shape
     for row in range(n_rows):
         for gap in range(1, min(width, n_rows - row)):
-            if factor := band[row, gap] / band[row, 0]:
+            factor = band[row, gap] / band[row, 0]
+            if factor != 0:
                 values[row + gap] -= factor * values[row]
                 for place in range(width - gap):
                     band[row + gap, place] -= factor * band[row, np.uint64(place + gap)]

@@ -90,7 +90,9 @@ class Scene:
         borders = _borders(graph, hierarchy, nodes, colors @ words.centers, n_pixels / count)
         owners = np.asarray(Image.fromarray(labels).resize(shape[::-1], Image.Resampling.NEAREST))
         network = network_of(borders.ends, count)
-        return cls(crop, reduced.step, reduced.rgb, included, owners, words, nodes, borders, network)
+        return cls(
+            crop, reduced.step, reduced.rgb, included, owners, words, nodes, borders, network
+        )
 
 
 def _any_in_squares(mask: Mask, step: int) -> Mask:
@@ -152,7 +154,9 @@ def _borders(graph: Graph, hierarchy: Hierarchy, nodes: Nodes, lab: Array, size:
         hue=np.log((np.hypot(steps[:, 1], steps[:, 2]) + 2) / 8),
         busyness=(nodes.busyness[a] + nodes.busyness[b]) / 2,
     )
-    return Borders(np.stack([a, b]).astype(np.intp), lengths / size**0.5, np.column_stack(contrasts))
+    return Borders(
+        np.stack([a, b]).astype(np.intp), lengths / size**0.5, np.column_stack(contrasts)
+    )
 
 
 def _regions_left(hierarchy: Hierarchy, ends: Array) -> Array:

@@ -1,0 +1,48 @@
+"""The command that cuts an object out of a photo: `segment cut`."""
+
+from typing import Any
+
+import click
+
+from segment.batch.recipe import CUT, Recipe
+from segment.cli import flags
+from segment.cli.console import Console
+from segment.cli.run import Invocation
+from segment.methods.cut.options import CutOptions
+from segment.options import OutputOptions, gather
+
+_METAVARS = {"box": "L,T,R,B", "keep": "X,Y", "drop": "X,Y", "marks": "FILE"}
+
+
+def _with_hints_first(command: click.Command) -> click.Command:
+    command.params.sort(key=lambda flag: flag.name not in _METAVARS)
+    for flag in command.params:
+        flag.metavar = _METAVARS.get(flag.name or "", flag.metavar)
+    return command
+
+
+@_with_hints_first
+@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.inputs_argument
+@click.option("--show", is_flag=True, help="Open a window in which to drag a box and paint.")
+@flags.output_flag
+@flags.json_flag
+@flags.jobs_flag
+@flags.dask_flag
+@flags.resume_flag
+@flags.flags_for(CutOptions, without=["min_size", "rng", "z_spacing"])
+@click.pass_obj
+def cut(console: Console, /, **values: Any) -> int:
+    """Cut an object out of a photo. Hints combine, and with none it takes the main subject.
+
+    Writes cutout.png, with a soft edge, and selection.png into outputs/<name>-cut/.
+
+    \b
+    Examples:
+      segment cut photo.jpg --box 40,30,410,290          left, top, right, bottom
+      segment cut photo.jpg --keep 200,150 --drop 20,20  points on the object and off it
+      segment cut photo.jpg --marks strokes.png          strokes from a paint program
+      segment cut photo.jpg --show                       drag a box, paint, and watch it update
+    """
+    recipe = Recipe(CUT, gather(CutOptions, values), OutputOptions(), resume=values["resume"])
+    return gather(Invocation, values | {"stack": False}).start(console, recipe, None)
