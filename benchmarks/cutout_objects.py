@@ -29,7 +29,7 @@ class Case(NamedTuple):
 
 
 def measured_cases(data: Path) -> Iterator[Case]:
-    """The objects of the GrabCut and Berkeley sets. No weight is fitted on these."""
+    """The objects of the GrabCut and Berkeley sets."""
     folder = data / "cutouts"
     for name, box in json.loads((folder / "boxes.json").read_text()).items():
         photo = np.asarray(Image.open(next(folder.glob(f"{name}.*"))).convert("RGB"))

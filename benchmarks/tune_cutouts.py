@@ -1,8 +1,8 @@
 """Refit the weights of a cut: `python -m benchmarks.tune_cutouts DATA`.
 
-It starts from today's weights and prints new ones for `segment/methods/cut/weights.py`. Half of
-the examples come from BSDS500's training photos and half from the measured objects, so only the
-validation photos show how the weights do on others. With `--bsds`, it leaves the measured ones out.
+It starts from today's weights and prints new ones for `segment/methods/cut/weights.py`. It learns
+from BSDS500's training photos and from the measured objects, so only the validation photos show how
+the weights do on others. With `--bsds`, it leaves the measured objects out.
 """
 
 import sys
@@ -25,7 +25,7 @@ KINDS = {
     "MARKED": ("few", "many", "point"),
     "UNAIDED": ("none",),
 }
-_N_STEPS, _BATCH, _RATE = 60, 16, 1.5
+_N_STEPS, _BATCH, _RATE = 100, 12, 0.8
 _SHARPNESS = 25  # Of the vote: the merit of a cut whose IoU is expected to be higher by 1
 
 
@@ -73,7 +73,7 @@ def fit(start: weights.Weights, examples: list[Example], n_steps: int) -> weight
     rng, spread = np.random.default_rng(0), np.concatenate(weights.SPREAD)
     evidences = [example.evidence() for example in examples]
     groups = [(example.kind, example.is_measured) for example in examples]
-    chances = np.array([(1 if group[1] else 0.5) / groups.count(group) for group in groups])
+    chances = np.array([(1 if group[1] else 0.4) / groups.count(group) for group in groups])
     path, merits, scores = [np.concatenate(start[:3])], [], []
     for _ in range(n_steps):
         slope = np.zeros(len(spread))

@@ -9,6 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.backend_bases import MouseButton
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.transforms import IdentityTransform
 from matplotlib.widgets import Button
 from PIL import Image
 
@@ -64,6 +65,7 @@ class CutWindow:
         self.panels = _Panel(), _Panel()
         self._box, self._trace = Line2D([], [], color=_BOX), Line2D([], [], solid_capstyle="round")
         for artist in *self.panels, self._box, self._trace:
+            artist.set_transform(IdentityTransform())  # Places are the screen's pixels.
             figure.add_artist(artist)
         self._trace.set_animated(True)
         self.status = figure.text(0.99, 0.04, "", ha="right", va="center", parse_math=False)
@@ -96,7 +98,6 @@ class CutWindow:
     def _add_button(self, place: int, name: str) -> Button:
         axes = self.figure.add_axes((0.01 + 0.09 * place, 0.015, 0.08, 0.05))
         button = Button(axes, f"{name} ({name[0]})", useblit=False)
-        axes.set(xticks=[], yticks=[])
         for axis in axes.xaxis, axes.yaxis:  # Laying them out would slow down every drawing.
             axis.set_visible(False)
         button.on_clicked(lambda _: self._actions[name]())
@@ -147,8 +148,6 @@ class CutWindow:
         if self.editor.box:
             corners = np.reshape(self.editor.box, (2, 2)) * self._zoom * [1, -1]
             self._box.set_data(*_rectangle(*corners + self._top_left(self.panels[0])))
-        for line in self._box, self._trace:
-            line.set_transform(None)  # type: ignore[arg-type]
         self._choose(self.is_boxing)
 
     def _top_left(self, panel: _Panel) -> Array:

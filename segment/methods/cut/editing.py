@@ -65,7 +65,8 @@ class Editor:
         if min(place.shape):
             cells = Image.fromarray(is_kept * np.uint8(255))
             extent = 0, 0, scene.crop.shape[1] / scene.step, scene.crop.shape[0] / scene.step
-            opacity[place.view] = cells.resize(place.shape[::-1], Image.Resampling.BILINEAR, extent)
+            cells = cells.resize(place.shape[::-1], Image.Resampling.BILINEAR, extent)
+            opacity[place.view] = np.asarray(cells)
         strokes[(hints.y * zoom[1]).astype(int), (hints.x * zoom[0]).astype(int)] = hints.sides
         return opacity, strokes
 

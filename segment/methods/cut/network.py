@@ -40,7 +40,7 @@ def with_neighbors(network: Network, rows: Array) -> Array:
     return sums
 
 
-def diffused(ends: Array, conductances: Floats, leaks: Floats, inflows: Floats) -> Floats:
+def diffused(ends: Array, conductances: Floats, leaks: Floats, inflows: Array) -> Floats:
     """The level at which each node settles, if it loses `leaks` times that and gains `inflows`.
 
     Nodes that are neighbours should have near numbers, as the time grows with the gap squared.

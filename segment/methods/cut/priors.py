@@ -10,10 +10,9 @@ from segment.methods.cut.hints import DROP, KEEP
 from segment.methods.cut.network import diffused, distances
 from segment.methods.cut.options import Box
 from segment.methods.cut.scene import Scene
-from segment.methods.cut.weights import OUTLINE, Prior
+from segment.methods.cut.weights import OUTLINE, Contrast, Prior
 
-_SURE = 100  # How firmly a hinted superpixel holds a random walk; the frame does so by `_LIKELY`.
-_LIKELY = 0.2
+_SURE, _LIKELY = 100.0, 0.2  # How firmly a hint holds a random walk, and how firmly the frame does
 _FARTHEST = 3.0  # In outlines crossed
 
 
@@ -39,7 +38,8 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
     barriers = (odds / (1 + odds)) ** 1.5
 
     def crossed(sources: Mask) -> Floats:
-        return np.log((distances(scene.network, barriers, sources).clip(0, _FARTHEST) + 0.02) / 0.1)
+        outlines = distances(scene.network, barriers, sources).clip(0, _FARTHEST)
+        return np.asarray(np.log((outlines + 0.02) / 0.1))
 
     def region_shares(chosen: Mask) -> list[Floats]:
         return [
@@ -49,7 +49,8 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
 
     inset, nothing = insets.min(axis=0).clip(0), np.zeros(len(is_kept))
     inner = (~is_dropped * nodes.areas * inset * (1 - inset)).astype(np.float32)
-    colors = (amounts @ nodes.smooth_colors for amounts in (inner, is_outside * nodes.areas))
+    amounts = np.stack([inner, is_kept * nodes.areas, is_outside * nodes.areas])
+    inner_colors, kept_colors, outer_colors = amounts @ nodes.smooth_colors
     n_kept = np.count_nonzero(is_kept)
     measures = Prior(
         base=nothing + 1,
@@ -62,8 +63,11 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
         busyness=nodes.busyness,
         dropped_region=np.sqrt(region_shares(is_outside)).mean(axis=0) - 0.3,
         kept_region=np.greater(region_shares(is_kept), 0).mean(axis=0) - 0.5 * bool(n_kept),
-        unlike_outside=nodes.colors @ log_odds(*colors),
+        unlike_outside=nodes.colors @ log_odds(inner_colors, outer_colors),
         few_keeps=nothing + (n_kept and n_kept**-0.5),
+        like_keeps=nodes.colors @ log_odds(kept_colors, outer_colors) if n_kept else nothing,
+        nearer_keeps=_nearer(scene, is_kept, is_outside) if n_kept else nothing,
+        off_center=(2 * insets[0] - 1).clip(-1, 1) ** 2 - 0.3,
     )
     return Evidence(is_kept, is_dropped, np.column_stack(measures), insets if box else None, odds)
 
@@ -82,6 +86,13 @@ def _hinted(scene: Scene, sides: Array, corners: Floats, insets: Floats) -> tupl
         n_drops -= np.bincount(owners[~scene.included[top:bottom, left:right]], None, n_nodes)
     is_kept = n_keeps > n_drops
     return is_kept, (is_outside | (n_drops > n_keeps)) & ~is_kept
+
+
+def _nearer(scene: Scene, near: Mask, far: Mask) -> Floats:
+    contrast = Contrast(*scene.borders.contrasts.T)
+    steps = np.exp(contrast.lightness) + np.exp(contrast.hue)
+    short, long = (distances(scene.network, steps, ends).clip(0, 200) + 2 for ends in (near, far))
+    return np.asarray(np.log(long / short))
 
 
 def _walked(

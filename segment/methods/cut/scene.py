@@ -72,10 +72,11 @@ class Scene:
         if included is not None:
             included = included[crop.view]
             photo = photo * included[..., None]  # So that hidden colours have no say
-        reduced = shrink(photo, None, _CELLS, threads)
+        step = max(1, round((photo[..., 0].size / _CELLS) ** 0.5))
+        cells = np.ascontiguousarray(photo if step == 1 else Image.fromarray(photo).reduce(step))
         if included is not None:
-            included = _any_in_squares(included, reduced.step)
-        sketch = shrink(_sketched(reduced.rgb), None, _SKETCH_PIXELS, threads)._replace(step=1)
+            included = _any_in_squares(included, step)
+        sketch = shrink(_sketched(cells), None, _SKETCH_PIXELS, threads)
         n_pixels = sketch.rgb[..., 0].size
         wanted = min(_N_NODES, max(n_pixels // _LEAST_NODE_SIZE, min(n_pixels, 64)))
         labels, count = superpixels_of_photo(sketch.rgb, None, sketch, wanted, threads)
@@ -84,15 +85,13 @@ class Scene:
         hierarchy = merge_all(graph, WEIGHTS)
 
         labels, lab = labels.astype(np.int32) - 1, lab_of(sketch.rgb)
-        words, shape = ColorWords.of(lab), reduced.rgb.shape[:2]
+        words, shape = ColorWords.of(lab), cells.shape[:2]
         colors = words.shares(lab, labels, count)
         nodes = _nodes(labels, shape, colors, words, cues.busyness, graph, hierarchy)
         borders = _borders(graph, hierarchy, nodes, colors @ words.centers, n_pixels / count)
         owners = np.asarray(Image.fromarray(labels).resize(shape[::-1], Image.Resampling.NEAREST))
         network = network_of(borders.ends, count)
-        return cls(
-            crop, reduced.step, reduced.rgb, included, owners, words, nodes, borders, network
-        )
+        return cls(crop, step, cells, included, owners, words, nodes, borders, network)
 
 
 def _any_in_squares(mask: Mask, step: int) -> Mask:
@@ -170,4 +169,4 @@ def _regions_left(hierarchy: Hierarchy, ends: Array) -> Array:
     while (is_apart := (a != b) & (joined_at < count - 1)).any():
         joined_at = np.where(is_apart, np.minimum(ends_at[a], ends_at[b]), joined_at)
         a, b = (np.where(is_apart & (ends_at[n] == joined_at), parents[n], n) for n in (a, b))
-    return np.maximum(count - joined_at, 1)
+    return np.asarray(np.maximum(count - joined_at, 1))

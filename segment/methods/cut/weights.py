@@ -31,6 +31,9 @@ class Prior(NamedTuple):
     kept_region: Any  # How many of its regions have a keep
     unlike_outside: Any  # How rare its colours are in what is dropped and on the frame
     few_keeps: Any  # The same for all: a single point says less than a stroke
+    like_keeps: Any  # How much likelier its colours are among the keeps than outside
+    nearer_keeps: Any  # Than to what is dropped, where a step in colour counts as distance
+    off_center: Any  # To the left or the right
 
 
 class Fitting(NamedTuple):
@@ -62,7 +65,7 @@ class Weights(NamedTuple):
 
 # The standard deviation of each weight among the cuts that vote
 SPREAD = (
-    Prior(0.7, 0.12, 0.1, 0.12, 0.15, 0.2, 0.3, 0.3, 0.7, 0.5, 0.12, 0.2),
+    Prior(0.7, 0.12, 0.1, 0.12, 0.15, 0.2, 0.3, 0.3, 0.7, 0.5, 0.12, 0.2, 0.12, 0.2, 0.4),
     Contrast(0.35, 0.12, 0.4, 0.2, 0.25, 0.25, 0.25, 0.3),
     Fitting(1.0, 0.3, 0.3, 1.5),
 )
@@ -71,19 +74,21 @@ SPREAD = (
 OUTLINE = Contrast(-4.19, 0.66, 0.73, 0.42, 0.3, 0.08, 0.01, 0.04)
 
 BOXED = Weights(
-    Prior(-0.06, 0.27, 0.08, -0.2, 0.44, 0.34, -0.23, 0.14, -1.44, 0.46, 0.06, -0.01),
-    Contrast(0.76, -0.31, -0.78, -0.19, -0.33, -0.13, -0.21, 0.2),
-    Fitting(-1.04, 1.05, 0.7, 2.36),
-    Merit(-1.46, 4.15, -3.53, -13.19, -12.74, -5.77),
+    Prior(0.18, 0.36, 0.07, -0.23, 0.52, 0.36, -0.39, 0.28, -2.11, 0.3, 0.1, -0.01, 0.11, 0.05, -0.22),
+    Contrast(0.84, -0.41, -0.83, -0.08, -0.47, -0.12, -0.23, 0.32),
+    Fitting(-1.6, 1.21, 0.85, 2.32),
+    Merit(0.33, 3.68, -4.11, -13.22, -15.17, -4.84),
 )
 MARKED = Weights(
-    Prior(-0.48, 0.67, 0.27, -0.36, 0.45, 0.31, -0.25, 0.19, -1.49, 0.52, 0.37, -0.22),
-    Contrast(0.33, -0.36, -0.65, -0.25, -0.29, -0.17, -0.15, -0.04),
-    Fitting(-1.04, 0.97, 0.61, 0.03),
-    Merit(-8.56, 12.09, -12.34, -0.15, 0.0, -7.32),
+    Prior(-0.78, 0.67, 0.33, -0.34, 0.47, 0.28, -0.35, 0.24, -1.6, 0.65, 0.45, -0.23, 0.12, 0.2, -0.27),
+    Contrast(0.28, -0.35, -0.7, -0.34, -0.39, -0.22, -0.06, -0.05),
+    Fitting(-0.92, 1.14, 0.74, -0.33),
+    Merit(-0.61, 10.59, -10.96, 2.31, 0.0, -5.86),
 )
 UNAIDED = Weights(
-    Prior(-1.61, 0.66, -0.02, -0.16, 0.52, 0.68, -0.29, 0.13, -2.42, -0.1, 0.31, 0.08),
+    Prior(
+        -1.61, 0.66, -0.02, -0.16, 0.52, 0.68, -0.29, 0.13, -2.42, -0.1, 0.31, 0.08, 0.0, 0.0, -0.5
+    ),
     Contrast(0.84, -0.34, -0.7, -0.42, -0.32, 0.0, -0.05, -0.04),
     Fitting(-2.09, 1.01, 0.62, 1.58),
     Merit(26.93, 3.03, -2.07, 6.56, 0.0, -0.98),
