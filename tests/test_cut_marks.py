@@ -36,6 +36,7 @@ def test_stored_values_count_however_a_file_shows_them(tmp_path):
     indexed = Image.fromarray(IDS)
     indexed.putpalette([9, 9, 9, 255, 0, 0, 0, 255, 0] + [200] * 30)
     indexed.save(tmp_path / "indexed.png", transparency=0)
+    Image.fromarray(IDS).save(tmp_path / "clear.png", transparency=0)
     for mode in "L", "RGB", "RGBA":
         Image.fromarray(IDS).convert(mode).save(tmp_path / f"{mode}.png")
     for source in indexed, *tmp_path.iterdir():
@@ -64,6 +65,11 @@ def test_soft_edges_and_crossings_make_no_classes(width):
         expected = [[224, 16, 16], [32, 208, 64], [255, 255, 128]]
         np.testing.assert_allclose(marks.colors, expected, atol=12)
         assert marks.labels[[65, 100, 142, 5], [145, 75, 154, 190]].tolist() == [1, 2, 3, 0]
+
+
+def test_a_translucent_stroke_counts():
+    image = layer(("#ff000050", (0, 20, 199, 20), 9), ("lime", (0, 60, 199, 60), 9))
+    assert sorted(read(image, (200, 200)).labels[[20, 40, 60], 30]) == [0, 1, 2]
 
 
 def test_a_paint_between_two_others_is_a_class_of_its_own():

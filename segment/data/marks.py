@@ -14,6 +14,7 @@ from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
 
 _SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
 _MOST_PAINTS = 64
+_FAINTEST = 1 / 6  # Of the most opaque stroke
 _LEAST_FLAT_SHARE = 0.2
 _SHADE = 8  # Levels that are counted together
 
@@ -51,7 +52,10 @@ def _marks_of(raster: Raster) -> Marks:
         values = values * ~raster.missing[..., None]
     is_grey = all(np.array_equal(values[..., 0], band) for band in np.moveaxis(values, -1, 0)[1:])
     if raster.alpha is not None and 2 * float(raster.alpha.min()) <= raster.alpha.max():
-        return _painted(values, raster.alpha > raster.alpha.max() / 2)
+        is_painted = raster.alpha > _FAINTEST * raster.alpha.max()
+        if not (is_grey and _are_ids(values[is_painted])):
+            return _painted(values, is_painted)
+        values = values * is_painted[..., None]
     if not is_grey:
         raise InputError(
             "they are in colours but not transparent; export the layer of strokes alone, as a PNG"
@@ -63,6 +67,11 @@ def _marks_of(raster: Raster) -> Marks:
     if not (is_whole and ids.min() >= 0 and ids.max() <= MAX_CLUSTERS):
         raise InputError(f"their values must be whole numbers from 0 to {MAX_CLUSTERS:,}")
     return Marks(ids.astype(np.min_scalar_type(int(ids.max()))), None)
+
+
+def _are_ids(levels: Array) -> bool:
+    """Greys so near to black that nobody painted them: a label image whose 0 is transparent."""
+    return levels.dtype.kind != "f" and 0 < levels.max(initial=0) < _SAME_PAINT
 
 
 def _painted(values: Array, is_painted: Mask) -> Marks:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
 
+import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.backend_bases import MouseButton
@@ -40,7 +41,8 @@ class Editor(Protocol):
 
 
 def show(editor: Editor, title: str, save: Callable[[], object] | None) -> None:
-    to_window(partial(CutWindow, editor, save), _SIZE, title)
+    with matplotlib.rc_context({"toolbar": "none"}):  # Its Save would be a picture of the window.
+        to_window(partial(CutWindow, editor, save), _SIZE, title)
 
 
 class _Panel(Artist):
@@ -105,7 +107,7 @@ class CutWindow:
 
     def _connect(self) -> None:
         canvas = self.figure.canvas
-        if manager := canvas.manager:  # matplotlib's own keys and tools would pan, or save a plot.
+        if manager := canvas.manager:  # matplotlib's own keys would pan, or save a plot.
             canvas.mpl_disconnect(manager.key_press_handler_id or 0)
         canvas.mpl_connect("button_press_event", self._on_press)
         canvas.mpl_connect("motion_notify_event", self._on_move)

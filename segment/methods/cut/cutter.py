@@ -15,7 +15,7 @@ from segment.methods.cut.scene import Scene
 from segment.methods.cut.voting import votes_for
 from segment.view.display import Display
 
-_SURROUNDINGS = 0.3  # What is looked at beyond a box, as a share of its mean side
+_SURROUNDINGS = 0.25  # What is looked at beyond a box, as a share of its mean side
 _LEAST_SURROUNDINGS = 8  # In pixels
 _N_LANDMARKS = 4096
 

@@ -12,9 +12,9 @@ from segment.methods.cut.scene import Scene
 from segment.methods.regions.miniature import blur
 
 _REACHES = 1, 2, 4  # Of the blur whose ramp is the band
-_SETTLED = 0.02  # A cell's blurred vote is within this of 0 or 1 outside the band.
+_SETTLED = 0.05  # A cell's blurred vote is within this of 0 or 1 outside the band.
 _VOTE, _NEAR_COLOR, _ANY_COLOR = 1.0, 0.8, 0.6  # What each counts for in a cell's gain
-_SMOOTHNESS, _LEAST_COST = 6.0, 0.2
+_SMOOTHNESS, _LEAST_COST = 4.0, 0.1
 _LEAST_PART = 0.02  # Of the largest; smaller ones go, unless they hold a keep.
 
 
@@ -32,8 +32,9 @@ def outlined(scene: Scene, votes: Floats, sides: Array) -> Mask:
         odds = _color_odds(scene, votes)[scene.owners.ravel()[band], scene.words.nearest(lab)]
         gains = _VOTE * (ramp.ravel()[band] + shares.ravel()[band] - 1) + odds
         gains = np.where(is_open.ravel()[band], gains, (is_kept.ravel()[band] - 0.5) * np.inf)
-        ends = _neighbors(band, is_kept.shape)
-        is_kept.ravel()[band] = min_cut(network_of(ends, len(band)), gains, _costs(lab, ends))
+        ends, gaps = _neighbors(band, is_kept.shape)
+        network, costs = network_of(ends, len(band)), _costs(lab, ends, gaps)
+        is_kept.ravel()[band] = min_cut(network, gains, costs)
     return _without_specks(is_kept, sides == KEEP)
 
 
@@ -57,20 +58,21 @@ def _color_odds(scene: Scene, votes: Floats) -> Array:
     return _NEAR_COLOR * log_odds(*near) + _ANY_COLOR * log_odds(*far)
 
 
-def _neighbors(band: Array, shape: tuple[int, ...]) -> Array:
-    """The pairs of cells in `band` that share a side, as places in it."""
+def _neighbors(band: Array, shape: tuple[int, ...]) -> tuple[Array, Floats]:
+    """The pairs of cells that share a side or a corner, as places in `band`, and their distances."""
     height, width = shape
-    places = np.full((height + 1) * width, -1, np.int32)
-    places[band] = np.arange(len(band))
-    right = np.where((band + 1) % width, places[band + 1], -1)
-    pairs = [(np.flatnonzero(far >= 0), far[far >= 0]) for far in (right, places[band + width])]
-    return np.hstack(pairs)
+    padded = band + band // width  # With a spare column, so that rows do not wrap around
+    places = np.full((height + 2) * (width + 1), -1, np.int32)
+    places[padded] = np.arange(len(band))
+    fars = (places[padded + offset] for offset in (1, width + 1, width, width + 2))
+    pairs = [(np.flatnonzero(far >= 0), far[far >= 0]) for far in fars]
+    return np.hstack(pairs), np.repeat([1, 1, 2**0.5, 2**0.5], [len(near) for near, _ in pairs])
 
 
-def _costs(lab: Array, ends: Array) -> Floats:
+def _costs(lab: Array, ends: Array, gaps: Floats) -> Floats:
     squares = sum((channel.take(ends[0]) - channel.take(ends[1])) ** 2 for channel in lab.T)
     usual = np.mean(squares) + 1 if ends.size else 1
-    return np.asarray(_LEAST_COST + _SMOOTHNESS / (1 + 2 * squares / usual))
+    return np.asarray((_LEAST_COST + _SMOOTHNESS / (1 + 4 * squares / usual)) / gaps)
 
 
 def _without_specks(is_kept: Mask, is_marked: Mask) -> Mask:

@@ -26,8 +26,8 @@ from segment.methods.regions.superpixels import superpixels_of_photo
 from segment.methods.regions.weights import WEIGHTS
 
 _CELLS = 200_000  # About this many are each kept or dropped.
-_SKETCH_PIXELS = 60_000  # Superpixels are found in a copy of this size.
-_N_NODES, _LEAST_NODE_SIZE = 1000, 25
+_SKETCH_PIXELS = 45_000  # Superpixels are found in a copy of this size.
+_N_NODES, _LEAST_NODE_SIZE = 750, 25
 _LEVELS = 4, 10, 25, 60  # Numbers of regions
 
 
