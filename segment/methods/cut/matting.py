@@ -18,8 +18,8 @@ from segment.methods.regions.miniature import blur
 _TILE = 4  # Cells along each side of a square that shares its estimate of the two colours
 _NOISE = 2.0  # In levels
 _FREEDOM = 0.1  # The variance of the opacity on the cut itself, before colours are seen
-_MISFIT = 2.0
-_SETTLED = 0.01
+_MISFIT = 2.0  # How much less a colour is trusted for lying off the line
+_SETTLED = 0.01  # The wide ramp is within this of 0 or 1 away from the edge.
 _OBJECT, _BACKGROUND, _OBJECT_DOUBT, _BACKGROUND_DOUBT = 0, 3, 6, 7  # Columns of a tile
 _PAIRS = tuple(combinations_with_replacement(range(3), 2))
 

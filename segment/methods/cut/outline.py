@@ -11,9 +11,9 @@ from segment.methods.cut.network import network_of, with_neighbors
 from segment.methods.cut.scene import Scene
 from segment.methods.regions.miniature import blur
 
-_REACHES = 1, 2, 4  # Of the blur whose ramp is the band
+_REACHES = 1, 2, 4, 7  # Of the blur whose ramp is the band
 _SETTLED = 0.05  # A cell's blurred vote is within this of 0 or 1 outside the band.
-_VOTE, _NEAR_COLOR, _ANY_COLOR = 1.0, 0.8, 0.6  # What each counts for in a cell's gain
+_VOTE, _NEAR_COLOR, _ANY_COLOR = 0.6, 0.8, 0.6  # What each counts for in a cell's gain
 _SMOOTHNESS, _LEAST_COST = 4.0, 0.1
 _LEAST_PART = 0.02  # Of the largest; smaller ones go, unless they hold a keep.
 

@@ -24,7 +24,7 @@ from segment.methods.cut.weights import (
     Weights,
 )
 
-N_CUTS, N_ROUNDS = 12, 2
+N_CUTS, N_ROUNDS = 12, 3
 _SLACK = 0.08  # The share of a box that may lie between its side and the object
 _MEMORY = 0.1  # The share of the first guess that stays in later ones
 
