@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from segment.arrays import Array
+from segment.methods.cut.api import cut_out
 from segment.methods.image import segment_image
 from segment.methods.many import fit_images
 from segment.methods.regions.api import segment_regions
@@ -55,5 +56,6 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
         dots[::step, ::step] = 255
         yield partial(measure, dots.copy())
         yield partial(measure, np.dstack([dots] * 3))
+    yield partial(cut_out, photo, keep=[(300, 300)])
     for n_columns in 3, 4:
         yield partial(kmeans, rng.random((5000, n_columns)), 3)
