@@ -104,6 +104,13 @@ def test_over_255_clusters_are_sixteen_bit(run, photo):
         assert image.mode == "P"
 
 
+@pytest.mark.parametrize("flags", [(), ("--smooth", 1)])
+def test_all_starts_are_compared_on_a_sheet(run, photo, flags):
+    finished = run(save("a.png", photo), "-k", 4, "--init", "all", *flags)
+    assert "the best of 7 strategies" in finished.err
+    assert Image.open("outputs/a/candidates.png").width > 3 * photo.shape[1]
+
+
 def test_auto_says_what_it_chose_and_shows_the_candidates(run):
     assert "chose k=3" in run(save("a.png", stripes(0, 90, 255)), "-k", "auto").err
     assert read("outputs/a/candidates.png").shape[1] > 1000
@@ -214,7 +221,9 @@ def test_a_missing_file_is_one_line(run):
     assert run("none.jpg") == (1, "", "segment: error: none.jpg: No such file or directory\n")
 
 
-@pytest.mark.parametrize("name", ["images:images", "images:regions", "fit:fit", "table:table"])
+@pytest.mark.parametrize(
+    "name", ["images:images", "images:regions", "cut:cut", "fit:fit", "table:table"]
+)
 def test_help_has_every_flag_under_a_heading(name):
     command = pkgutil.resolve_name(f"segment.cli.{name}")
     text = command.get_help(click.Context(command))

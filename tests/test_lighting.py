@@ -16,9 +16,9 @@ import segment
 from segment.data.grid import Grid
 from segment.data.pixels import Pixels
 from segment.data.ranges import BYTES, storage_of
-from segment.features.cells import Cells
-from segment.features.ground import Windows
-from segment.features.lighting import Lighting
+from segment.features.light.cells import Cells
+from segment.features.light.ground import Windows
+from segment.features.light.lighting import Lighting
 
 SHAPE = 240, 320
 

@@ -10,7 +10,7 @@ from benchmarks.scenes import accuracy, blobs
 from benchmarks.smoothing import brain
 from segment import OptionError, segment_image
 from segment.labels.meanfield import Field
-from segment.labels.voting import Votes
+from segment.labels.votes import Votes
 
 
 def blurred(layers, step, axes=(-1, -2)):

@@ -14,8 +14,8 @@ from segment.data.pixels import Pixels
 from segment.data.ranges import BYTES
 from segment.features.texture import Texture
 from segment.labels.enlarging import enlarged
-from segment.model.smoothing import field_of
-from segment.model.student import RIDGE, StudentMixture
+from segment.model.voting.smoothing import field_of
+from segment.model.voting.student import RIDGE, StudentMixture
 
 IMAGE, TRUTH = weaves(320, 3, seed=0)
 

@@ -11,18 +11,8 @@ from segment.cli.run import Invocation
 from segment.methods.cut.options import CutOptions
 from segment.options import OutputOptions, gather
 
-_METAVARS = {"box": "L,T,R,B", "keep": "X,Y", "drop": "X,Y", "marks": "FILE"}
 
-
-def _with_hints_first(command: click.Command) -> click.Command:
-    command.params.sort(key=lambda flag: flag.name not in _METAVARS)
-    for flag in command.params:
-        flag.metavar = _METAVARS.get(flag.name or "", flag.metavar)
-    return command
-
-
-@_with_hints_first
-@click.command(context_settings=flags.CONTEXT, no_args_is_help=True)
+@flags.command
 @flags.inputs_argument
 @click.option("--show", is_flag=True, help="Open a window in which to drag a box and paint.")
 @flags.output_flag

@@ -35,6 +35,8 @@ _KINDS: dict[object, dict[str, Any]] = {
     "axis": {"type": _axis, "metavar": "N|none"},
     "length": {"metavar": "S"},
     "list": {"metavar": "N,N-N"},
+    "box": {"metavar": "L,T,R,B"},
+    "points": {"multiple": True, "metavar": "X,Y"},
     "pair": {"metavar": "LOW,HIGH"},
     "file": {"type": click.Path(exists=True, resolve_path=True)},
     "items": {"multiple": True, "metavar": "ITEM"},

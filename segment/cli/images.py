@@ -44,6 +44,7 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
     \b
     Other commands, each with its own --help:
       segment fit INPUT... -o model.json         learn one set of clusters from many images
+      segment cut INPUT... --box L,T,R,B         cut an object out of a photo
       segment regions INPUT...                   split photos into connected regions
       segment table FILE -k K                    cluster the rows of a table
       segment compile                            compile ahead of the first run

@@ -12,7 +12,7 @@ from segment.features.picking import picked_features
 from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
-    from segment.features.lighting import Lighting
+    from segment.features.light.lighting import Lighting
     from segment.features.texture import Texture
 
 
@@ -30,7 +30,7 @@ class Preparation:
         """For an image on `grid`, of which `pixels` are all or a part."""
         lighting = texture = None
         if options.flatten:
-            from segment.features.lighting import Lighting
+            from segment.features.light.lighting import Lighting
 
             lighting = Lighting.of(pixels.without_hot(), thread_count(options.threads), value_range)
         if options.texture:

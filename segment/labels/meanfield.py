@@ -11,7 +11,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask, aligned
 from segment.jit.lanes import WIDTH
-from segment.labels.voting import (
+from segment.labels.votes import (
     WIDE_STEPS,
     Sparse,
     Steps,

@@ -38,7 +38,7 @@ class Iterations(History):
     run: Run
     ids: Array  # Of the run's clusters; dropped ones come after the rest
     label_colors: Array  # Of all those ids
-    others: dict[int, Model]  # The model for each k that "auto" tried
+    others: list[Model]  # For each k that "auto" tried, or else for each strategy of "all"
 
     @property
     def curve(self) -> Curve:
@@ -59,10 +59,20 @@ class Iterations(History):
 
     @property
     def candidates(self) -> list[Candidate]:
-        scores, chosen = self.run.scores, len(self.run.kept)
+        run, pictures = self.run, [partial(_in_means, model) for model in self.others]
+        if run.scores:
+            return [
+                Candidate(f"k = {k}    score {score:.3f}", picture, k == len(run.kept))
+                for (k, score), picture in zip(run.scores.items(), pictures, strict=True)
+            ]
         return [
-            Candidate(f"k = {k}    score {scores[k]:.3f}", partial(_in_means, model), k == chosen)
-            for k, model in self.others.items()
+            Candidate(
+                f"{rival.start}    inertia {rival.inertia:,.6g}",
+                picture,
+                rival.start == run.start,
+                rival.inertias,
+            )
+            for rival, picture in zip(run.rivals, pictures, strict=False)
         ]
 
 
@@ -127,8 +137,8 @@ class Clustering(Segmentation):
         Clusters are taken as Gaussians, and with `smooth` the neighbours' votes count too. Excluded
         pixels have 0 throughout. It is a Dask array if the image is one.
         """
-        from segment.model.mixture import Mixture
-        from segment.model.smoothing import Smoothing
+        from segment.model.voting.mixture import Mixture
+        from segment.model.voting.smoothing import Smoothing
 
         model = self.model
         if model.smoothing is None:

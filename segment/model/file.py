@@ -20,10 +20,10 @@ from segment.options import MAX_CLUSTERS, ImageOptions
 from segment.view.colors import parse_colors, to_hex
 
 if TYPE_CHECKING:
-    from segment.features.lighting import Lighting
+    from segment.features.light.lighting import Lighting
     from segment.features.texture import Texture
     from segment.model.model import Model
-    from segment.model.smoothing import Smoothing
+    from segment.model.voting.smoothing import Smoothing
 
 _FORMAT = "segment-model"
 _VERSION = 2
@@ -44,7 +44,7 @@ def to_json(model: Model) -> str:
     }
     of_clusters: dict[str, list[Any]] = {}
     if model.smoothing:
-        from segment.model.voting_file import smoothing_fields
+        from segment.model.voting.file import smoothing_fields
 
         optional["smooth"], of_clusters = smoothing_fields(model.smoothing)
     newer = {name: value for name, value in optional.items() if value}
@@ -159,7 +159,7 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
 def _lighting(document: dict[str, Any]) -> Lighting | None:
     if "flatten" not in document:
         return None
-    from segment.features.lighting import Lighting
+    from segment.features.light.lighting import Lighting
 
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
@@ -182,7 +182,7 @@ def _texture(document: dict[str, Any], n_channels: int) -> Texture | None:
 def _smoothing(document: dict[str, Any], space: FeatureSpace, centers: Floats) -> Smoothing | None:
     if not ("smooth" in document or space.preparation.texture):
         return None
-    from segment.model.voting_file import read_smoothing
+    from segment.model.voting.file import read_smoothing
 
     return read_smoothing(document["smooth"], document["clusters"], space, centers)
 

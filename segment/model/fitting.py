@@ -61,10 +61,8 @@ def fit_layout(
         model = Model(space, run.centers[clusters], starting_order, shown, own_palette, is_fixed)
         return model, clusters
 
-    others = {
-        k: model_of(other, _means(other, None, layout, space))[0]
-        for k, (_, other) in run.candidates.items()
-    }
+    tried = [other for _, other in run.candidates.values()] or run.rivals
+    others = [model_of(other, _means(other, None, layout, space))[0] for other in tried]
     labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
     means = _means(run, labels, layout, space)
     model, clusters = model_of(run, means)

@@ -19,7 +19,7 @@ from segment.model.labelling import label_image
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, gather, thread_count
 
 if TYPE_CHECKING:
-    from segment.model.smoothing import Smoothing
+    from segment.model.voting.smoothing import Smoothing
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,7 +29,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
     prepared = space.prepared(sound, threads)
     if options.smooth or options.texture:
         from segment.features.sampling import window_for, windows_of
-        from segment.model.refining import fit_windows
+        from segment.model.voting.refining import fit_windows
 
         rng = np.random.default_rng(seed_of(options.rng))
         windows = windows_of(prepared, space.position.coordinates, window_for(grid, options), rng)
@@ -51,6 +51,6 @@ def fit_pool(pool: Pool) -> Fitted:
     options, space = pool.request.options, pool.space()
     if not (options.smooth or options.texture):
         return fit_layout(pool.lay_out(space), space, options)[0]
-    from segment.model.refining import fit_windows
+    from segment.model.voting.refining import fit_windows
 
     return fit_windows(pool.sample(), pool.n_pixels, space, options)

@@ -39,10 +39,10 @@ class CutOptions(PixelOptions, RunOptions):
     """Options for cutting an object out of a photo."""
 
     box: str | Sequence[float] | None = option(
-        None, "--box", str, "A box around the object: left, top, right and bottom, in pixels."
+        None, "--box", "box", "A box around the object: left, top, right and bottom, in pixels."
     )
-    keep: Sequence[Any] = option((), "--keep", "items", "A point on the object; repeatable.")
-    drop: Sequence[Any] = option((), "--drop", "items", "A point off the object; repeatable.")
+    keep: Sequence[Any] = option((), "--keep", "points", "A point on the object; repeatable.")
+    drop: Sequence[Any] = option((), "--drop", "points", "A point off the object; repeatable.")
     marks: Any = option(
         None, "--marks", "file", "Strokes: 1 keeps and 2 drops, or green and red on a clear layer."
     )

@@ -6,10 +6,10 @@ import numpy as np
 
 from segment.arrays import Floats
 from segment.features.space import FeatureSpace
-from segment.model.mixture import Mixture
-from segment.model.smoothing import Smoothing
-from segment.model.student import StudentMixture
-from segment.model.surfaces import Surfaces
+from segment.model.voting.mixture import Mixture
+from segment.model.voting.smoothing import Smoothing
+from segment.model.voting.student import StudentMixture
+from segment.model.voting.surfaces import Surfaces
 from segment.options import MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from segment.arrays import Array
-from segment.features.cells import DIMMEST, Cells, Tone
-from segment.features.ground import dilated, halved
+from segment.features.light.cells import DIMMEST, Cells, Tone
+from segment.features.light.ground import dilated, halved
 
 _SAMPLED = 1 << 12
 _HUE_GAIN = 3.0  # Things differ from their ground far less in hue than in shade.

@@ -3,7 +3,7 @@
 import numpy as np
 
 from segment.arrays import Array
-from segment.features.ground import or_zero
+from segment.features.light.ground import or_zero
 from segment.jit.compiler import kernel
 
 _NOISE = 14.5  # The mean fourth power of Gaussian noise, in squares of its median square

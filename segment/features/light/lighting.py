@@ -9,10 +9,10 @@ import numpy as np
 from segment.arrays import Array
 from segment.data.pixels import Pixels
 from segment.data.ranges import ValueRange
-from segment.features.cells import Cells, Tone
-from segment.features.ground import Windows
-from segment.features.things import RADIUS, find_things
-from segment.features.tone import shades_and_hues, tone_of
+from segment.features.light.cells import Cells, Tone
+from segment.features.light.ground import Windows
+from segment.features.light.things import RADIUS, find_things
+from segment.features.light.tone import shades_and_hues, tone_of
 from segment.threads import for_each
 
 _MAX_CELL, _MAX_RADIUS = 1 << 16, 40

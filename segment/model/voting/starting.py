@@ -14,9 +14,9 @@ from segment.features.sampling import Sample
 from segment.features.space import SHARES, FeatureSpace
 from segment.labels.meanfield import Field
 from segment.model.fitting import fit_layout
-from segment.model.mixture import Mixture, Scatter, squared_distances
 from segment.model.model import Model
-from segment.model.smoothing import Smoothing
+from segment.model.voting.mixture import Mixture, Scatter, squared_distances
+from segment.model.voting.smoothing import Smoothing
 from segment.options import MAX_SMOOTHED_CLUSTERS, ImageOptions, thread_count
 
 _NOISE_SPAN = 3  # A pixel this many deviations of the noise from its surroundings is detail.
@@ -27,7 +27,7 @@ class Start(NamedTuple):
     features: Array  # (d, n), on the field
     means: Floats  # Of each cluster, in the values of the images
     run: Run  # Of k-means
-    others: dict[int, Model]  # For each k that "auto" tried
+    others: list[Model]  # As in `Iterations`
 
 
 def start_on_pixels(

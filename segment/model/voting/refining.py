@@ -12,11 +12,11 @@ from segment.features.sampling import Sample
 from segment.features.space import FeatureSpace
 from segment.labels.meanfield import Field
 from segment.labels.sums import mean_by_label
-from segment.labels.voting import Votes
+from segment.labels.votes import Votes
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted, dark_to_light
-from segment.model.mixture import Clusters, squared_distances
-from segment.model.starting import start_on_pixels
+from segment.model.voting.mixture import Clusters, squared_distances
+from segment.model.voting.starting import start_on_pixels
 from segment.options import ImageOptions
 
 _MOST_REFITS = 8
@@ -41,7 +41,7 @@ def fit_windows(
     field = Field(windows.included, is_deep := windows.included.shape[1] > 1)
     weight = n_pixels / np.count_nonzero(windows.included)
     if space.preparation.texture:
-        from segment.model.texture_start import start_on_cells
+        from segment.model.voting.texture_start import start_on_cells
 
         start = start_on_cells(windows, field, space, options)
     else:
@@ -66,7 +66,9 @@ def fit_windows(
     inertias = weight * np.array([_inertia(start.features, field, centers) for centers in path])
     sizes = weight * np.bincount(labels.ravel(), minlength=len(order) + 1)[1:][order]
     run = Run(path, inertias, sizes, path[-1], np.arange(len(order)), rounds.converged)
-    run = replace(run, candidates=start.run.candidates, start=start.run.start)
+    run = replace(
+        run, candidates=start.run.candidates, start=start.run.start, rivals=start.run.rivals
+    )
     ids = consecutive_ids(len(order))
     history = Refits(space, run, ids, model.label_colors, start.others, models)
     return Fitted(models[-1], history, means)

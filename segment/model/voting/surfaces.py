@@ -11,10 +11,10 @@ from segment.features.space import FeatureSpace
 from segment.features.texture import Cells
 from segment.labels.enlarging import enlarged
 from segment.labels.meanfield import Field
-from segment.labels.voting import Votes
-from segment.model.mixture import squared_distances
-from segment.model.smoothing import Reader, Smoothing, field_of, reach_along, tiles_for
-from segment.model.student import StudentMixture
+from segment.labels.votes import Votes
+from segment.model.voting.mixture import squared_distances
+from segment.model.voting.smoothing import Reader, Smoothing, field_of, reach_along, tiles_for
+from segment.model.voting.student import StudentMixture
 from segment.threads import for_each
 
 # Chosen on mosaics of fabrics, and by eye on photos

@@ -14,8 +14,8 @@ from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
 from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
-from segment.labels.voting import Votes
-from segment.model.mixture import Clusters
+from segment.labels.votes import Votes
+from segment.model.voting.mixture import Clusters
 from segment.threads import for_each
 
 Reader: TypeAlias = Callable[[Field, Array], Array]

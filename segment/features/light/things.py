@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array
-from segment.features import edges
-from segment.features.ground import Windows, dilated, halved
+from segment.features.light import edges
+from segment.features.light.ground import Windows, dilated, halved
 
 RADIUS = 4  # Of the first window, in cells
 _COARSEST = 80  # In cells. On still fewer, soft light would look like an edge.

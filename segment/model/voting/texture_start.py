@@ -18,10 +18,10 @@ from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
 from segment.model.clustering import space_display
 from segment.model.model import Model
-from segment.model.starting import Start, check_count, features_on
-from segment.model.student import StudentMixture
-from segment.model.surfaces import Surfaces
-from segment.model.whitening import whitened
+from segment.model.voting.starting import Start, check_count, features_on
+from segment.model.voting.student import StudentMixture
+from segment.model.voting.surfaces import Surfaces
+from segment.model.voting.whitening import whitened
 from segment.notices import counted, listener, listening, notify
 from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions
 from segment.view.palettes import label_colors
@@ -85,7 +85,7 @@ def start_on_cells(
         if len(best.means) < wanted:
             made = counted(len(best.means), "cluster")
             notify(f"made {made}, not {wanted}: there are no more different patterns")
-        return Start(best.model, trials.features, best.means, best.run, {})
+        return Start(best.model, trials.features, best.means, best.run, [])
     tried: dict[int, _Candidate] = {}
     for k in AUTO_CLUSTERS:
         found = trials.likeliest(replace(options, n_clusters=k))
@@ -93,7 +93,7 @@ def start_on_cells(
     best = max(tried.values(), key=lambda found: found.score)
     notify(f"chose k={len(best.means)}, the best of {min(tried)} to {max(tried)} by likelihood")
     runs = {k: (found.score, found.run) for k, found in tried.items()}
-    others = {k: found.model for k, found in tried.items()}
+    others = [found.model for found in tried.values()]
     return Start(
         best.model, trials.features, best.means, replace(best.run, candidates=runs), others
     )

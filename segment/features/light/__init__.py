@@ -1,0 +1,1 @@
+"""Evening out the lighting. `lighting.py` is the way in."""

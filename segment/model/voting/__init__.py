@@ -1,0 +1,1 @@
+"""Clusters as distributions, on which neighbours vote: smoothing and texture."""
