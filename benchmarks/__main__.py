@@ -1,44 +1,60 @@
 import warnings
 from pathlib import Path
+from pkgutil import resolve_name
 
 import click
 
-from benchmarks import commands, features, harness, regions, same_work
+from benchmarks import harness
 from segment import SegmentWarning
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
-ON_PHOTOS = {
-    "same-work": same_work.photos,
-    "inertia": same_work.inertia,
-    "fitting": features.fitting,
-    "features": features.others,
-    "command": commands.single,
-    "memory": commands.memory,
-    "large-regions": regions.large,
+# Each suite's function, and the folder that it takes. Only those that run need their peers.
+SUITES = {
+    "same-work": ("same_work:photos", "photos"),
+    "inertia": ("same_work:inertia", "photos"),
+    "palette": ("same_work:palette", "photos"),
+    "tables": ("same_work:tables", None),
+    "bands": ("same_work:bands", "data"),
+    "fitting": ("features:fitting", "photos"),
+    "features": ("features:others", "photos"),
+    "command": ("commands:single", "photos"),
+    "memory": ("commands:memory", "photos"),
+    "batch": ("commands:batch", "bsds"),
+    "dask": ("commands:dask_array", None),
+    "volumes": ("volumes:same_work", None),
+    "large-volumes": ("volumes:memory", None),
+    "regions": ("regions:quality", "bsds"),
+    "large-regions": ("regions:large", "photos"),
+    "smooth": ("smoothing:quality", "data"),
+    "texture": ("texture:quality", "data"),
+    "flatten": ("lighting:pages", "data"),
+    "flatten-blobs": ("lighting:blobs", None),
+    "large-flatten": ("lighting:large", "data"),
+    "cut": ("cutouts:quality", "data"),
+    "large-cut": ("cutouts:large", "data"),
+    "objects": ("measuring:objects", None),
+    "split": ("measuring:splitting", "data"),
+    "outlines": ("measuring:outlines", "data"),
 }
-ON_GENERATED_DATA = {"tables": same_work.tables, "dask": commands.dask_array}
-ON_BSDS = {"regions": regions.quality, "batch": commands.batch}
 
 
 @click.command()
 @click.argument("photos", type=FOLDER)
-@click.argument("suites", nargs=-1, type=click.Choice([*ON_PHOTOS, *ON_GENERATED_DATA, *ON_BSDS]))
+@click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
 @click.option("--bsds", type=FOLDER, help="BSDS500, with images/ and groundTruth/ inside.")
-def main(photos: Path, suites: tuple[str, ...], bsds: Path | None) -> None:
+@click.option("--data", type=FOLDER, help="The data sets that docs/benchmarks.md lists.")
+def main(suites: tuple[str, ...], **folders: Path | None) -> None:
     """Race segment against its peers on a folder of PHOTOS. The default suite is same-work."""
-    if not harness.photos_in(photos):
-        raise click.UsageError(f"{photos} holds no photos")
-    if not bsds and ON_BSDS.keys() & suites:
-        raise click.UsageError("regions and batch need --bsds")
+    if not harness.photos_in(folders["photos"]):
+        raise click.UsageError(f"{folders['photos']} holds no photos")
+    for suite in suites:
+        if (needed := SUITES[suite][1]) and not folders[needed]:
+            raise click.UsageError(f"{suite} needs --{needed}")
     warnings.simplefilter("ignore", SegmentWarning)
     harness.describe_machine()
     for suite in suites or ["same-work"]:
-        if suite in ON_GENERATED_DATA:
-            ON_GENERATED_DATA[suite]()
-        elif suite in ON_BSDS:
-            ON_BSDS[suite](bsds)
-        else:
-            ON_PHOTOS[suite](photos)
+        function, needed = SUITES[suite]
+        resolve_name(f"benchmarks.{function}")(*[folders[needed]] if needed else [])
 
 
 main()

@@ -133,3 +133,37 @@ def tables() -> None:
                 ratios.append(seconds(partial(scikit_learn, X, start), 2) / ours)
             cells.append(f"{times(ratios)} (least {times(min(ratios))})")
         row(name, *cells)
+
+
+def bands(data: Path) -> None:
+    table("200 bands: same work, against scikit-learn", "Size", *(f"k={k}" for k in COUNTS), "Mean")
+    scene = np.load(data / "bands/indian-pines.npz")["cube"]
+    for repeats in 1, 3:
+        cube = np.tile(scene, (repeats, repeats, 1))
+        cube += np.random.default_rng(0).integers(20, size=cube.shape, dtype=cube.dtype)
+        X, leads = (cube.reshape(-1, 200) - cube.min()) / np.float32(np.ptp(cube)), []
+        for k in COUNTS:
+            start = distinct_rows(X, k)
+            options = {"init": start, "max_iter": ITERATIONS, "tol": 0, "channel_axis": -1}
+            ours = warm_seconds(partial(segment.segment_image, cube, **options))
+            leads.append(seconds(partial(scikit_learn, X, start), 2) / ours)
+        row("×".join(map(str, cube.shape)), *map(times, leads), times(leads))
+
+
+def palette(folder: Path) -> None:
+    import imagequant
+
+    table("256 colours, both with defaults and no dithering", "Size", "Lead", "Our squared error")
+    for size in 0.4, 12:
+        leads, errors = [], []
+        for image in (load(path, size) for path in photos_in(folder)):
+            height, width, _ = image.shape
+            rgba = np.dstack([image, np.full((height, width), 255, np.uint8)]).tobytes()
+            theirs = partial(imagequant.quantize_raw_rgba_bytes, rgba, width, height, 0.0)
+            ours = partial(segment.segment_image, image, 256)
+            leads.append(seconds(theirs) / warm_seconds(ours))
+            indices, colors = theirs()
+            drawn = np.reshape(colors, (-1, 4))[np.frombuffer(indices, np.uint8), :3]
+            pictures = ours().render("mean").astype(np.int32), drawn.reshape(image.shape)
+            errors.append(np.divide(*(((picture - image) ** 2).mean() for picture in pictures)))
+        row(f"{size} MP", times(leads), times(errors))

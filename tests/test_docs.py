@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 import shlex
 import shutil
 from dataclasses import fields
@@ -58,3 +59,8 @@ def test_every_option_is_in_the_manual():
         for flag in field.metadata["flag"].split("/")
     }
     assert [flag for flag in flags if not re.search(rf"[ `]{flag}\b", manual)] == []
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(str(ROOT / "docs/write_reference.py"))["page"]()
+    assert page == (ROOT / "docs/reference.md").read_text("utf-8"), "run docs/write_reference.py"

@@ -1,62 +1,37 @@
-"""Redraw the manual's pictures from the sample images. It needs the sklearn extra."""
+"""Redraw the manual's pictures from the sample images. It needs the test extra."""
 
 import shutil
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import draw_cutouts
+import draw_lighting
+import draw_measuring
+import draw_noise_and_texture
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from panels import HERE, SAMPLES, on_checks, side_by_side
 from sklearn.datasets import load_breast_cancer
 
 import segment
 from segment.cli.main import main
 
-HERE = Path(__file__).parent
-SAMPLES = HERE.parents[1] / "sample_images"
-GAP, CAPTION = 10, 30
 SEED = 2161  # For its label colours
 
 
-def side_by_side(name, panels, height=300):
-    pictures = [Image.fromarray(panel) for panel in panels.values()]
-    sizes = [(round(picture.width * height / picture.height), height) for picture in pictures]
-    sheet = Image.new(
-        "RGB", (sum(width + GAP for width, _ in sizes) - GAP, height + CAPTION), "white"
-    )
-    left = 0
-    for caption, picture, size in zip(panels, pictures, sizes, strict=True):
-        sheet.paste(picture.resize(size, Image.LANCZOS), (left, 0))
-        ImageDraw.Draw(sheet).text(
-            (left + 2, height + 6), caption, "#333", ImageFont.load_default(15)
-        )
-        left += size[0] + GAP
-    sheet.save(HERE / name, quality=90, subsampling=0)
-
-
-def on_checks(result, mask):
-    checks = (np.indices(mask.shape) // (len(mask) // 25)).sum(axis=0) % 2
-    return np.where(mask[..., None], result.photo(), np.uint8(225 + 30 * checks)[..., None])
-
-
-def cut_out(name):
-    result = segment.segment_image(SAMPLES / name, 2)
-    return result.photo(), on_checks(
-        result, result.select((0, 0), invert=True, largest=True, fill_holes=True)
-    )
+def draw_overview():
+    portrait = SAMPLES / "astronaut.png"
+    cup = segment.cut_out(SAMPLES / "coffee.png", draw_cutouts.BOX, keep=[draw_cutouts.KEEP])
+    page = segment.segment_image(SAMPLES / "handwriting.png", 2, flatten=True)
+    panels = {
+        "segment -k 6": segment.segment_image(portrait, 6).render("mean"),
+        "segment regions": segment.segment_regions(portrait).render("overlay"),
+        "segment cut --box": on_checks(cup.rgba[..., :3], cup.alpha)[:, 60:500],
+        "--objects": draw_measuring.counted_coins(),
+        "--flatten": np.vstack([page.photo(), page.render("mean")])[:, :344],
+    }
+    side_by_side("overview.jpg", panels, 340)
 
 
 def draw_images():
-    result = segment.segment_image(SAMPLES / "astronaut.png", 6, rng=SEED)
-    overview = {
-        "photo": result.photo(),
-        "segment -k 6: mean.png": result.render("mean"),
-        "segment -k 6: labels.png": result.render(),
-        "segment regions: overlay.png": segment.segment_regions(SAMPLES / "astronaut.png").render(
-            "overlay"
-        ),
-    }
-    side_by_side("overview.jpg", overview, 360)
-
     overlays = {
         "segment regions": segment.segment_regions(SAMPLES / "coffee.png"),
         "segment regions --superpixels 40": segment.superpixels(SAMPLES / "ihc.png", 40),
@@ -68,13 +43,16 @@ def draw_images():
     result = segment.segment_image(SAMPLES / "ihc.png", 2, color_space="lab", features="ab")
     side_by_side(
         "stain.jpg",
-        {"ihc.png": result.photo(), "cutout.png": on_checks(result, result.select("brown"))},
+        {
+            "ihc.png": result.photo(),
+            "cutout.png": on_checks(result.photo(), result.select("brown")),
+        },
     )
 
-    captions = "retina.jpg", "cutout.png", "coffee.png", "cutout.png, with part of the table"
+    result = segment.segment_image(SAMPLES / "retina.jpg", 2)
+    kept = result.select((0, 0), invert=True, largest=True, fill_holes=True)
     side_by_side(
-        "cutout.jpg",
-        dict(zip(captions, cut_out("retina.jpg") + cut_out("coffee.png"), strict=True)),
+        "cutout.jpg", {"retina.jpg": result.photo(), "cutout.png": on_checks(result.photo(), kept)}
     )
 
     inks = "#1d1a31,#d1495b,#edae49,#00798c,#fdf6e3"
@@ -103,6 +81,9 @@ def draw_study():
 
 
 if __name__ == "__main__":
+    draw_overview()
     draw_images()
     draw_iterations()
     draw_study()
+    for page in draw_cutouts, draw_lighting, draw_measuring, draw_noise_and_texture:
+        page.draw()

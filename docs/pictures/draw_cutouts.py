@@ -1,7 +1,7 @@
 """Redraw the picture of docs/cutouts.md from the sample images."""
 
 import numpy as np
-from draw import SAMPLES, side_by_side
+from panels import SAMPLES, side_by_side
 from PIL import Image, ImageDraw
 
 import segment
@@ -14,7 +14,7 @@ def over(color, cut):
     return np.asarray(Image.alpha_composite(backdrop, Image.fromarray(cut.rgba)).convert("RGB"))
 
 
-if __name__ == "__main__":
+def draw():
     photo = Image.open(SAMPLES / "coffee.png")
     cut = segment.cut_out(photo, BOX, keep=[KEEP])
     pen = ImageDraw.Draw(photo)

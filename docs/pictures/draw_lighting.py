@@ -1,10 +1,11 @@
 """Redraw the picture of docs/uneven-light.md."""
 
-from draw import SAMPLES, side_by_side
+from panels import SAMPLES, side_by_side
 
 import segment
 
-if __name__ == "__main__":
+
+def draw():
     plain, flat = (
         segment.segment_image(SAMPLES / "handwriting.png", 2, flatten=flatten)
         for flatten in (False, True)

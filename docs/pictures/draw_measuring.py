@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import resvg_py
-from draw import SAMPLES, side_by_side
+from panels import SAMPLES, side_by_side
 from PIL import Image
 from skimage import data
 
@@ -15,12 +15,11 @@ ZOOM = 8
 TOP, LEFT, SIDE = 70, 170, 110  # Of the part that is enlarged
 
 
-def draw_coins():
-    regions = segment.segment_regions(data.coins())
+def counted_coins():
+    result = segment.segment_image(data.coins(), 2, flatten=True, min_size=100)
     with TemporaryDirectory() as name:
-        folder = regions.save(name, select=(5, 150), invert=True, objects=True, overlay=True)
-        overlay = np.array(Image.open(folder / "overlay.png"))
-    side_by_side("coins.jpg", {"coins.png": regions.photo(), "overlay.png": overlay})
+        folder = result.save(name, select=2, fill_holes=True, objects=True, overlay=True)
+        return np.array(Image.open(folder / "overlay.png"))
 
 
 def draw_outlines():
@@ -37,6 +36,6 @@ def draw_outlines():
     side_by_side("outlines.jpg", panels)
 
 
-if __name__ == "__main__":
-    draw_coins()
+def draw():
+    side_by_side("coins.jpg", {"coins.png": data.coins(), "overlay.png": counted_coins()})
     draw_outlines()

@@ -1,7 +1,7 @@
 """Redraw the pictures of noise-and-texture.md, from scikit-image's CC0 images."""
 
 import numpy as np
-from draw import SAMPLES, side_by_side
+from panels import SAMPLES, side_by_side
 from PIL import Image
 from skimage import data
 
@@ -31,6 +31,6 @@ def texture():
     side_by_side("texture.jpg", panels)
 
 
-if __name__ == "__main__":
+def draw():
     noise()
     texture()

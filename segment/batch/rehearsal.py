@@ -47,6 +47,9 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
     deep = rng.integers(0, 65536, (*_SHAPE, 3), np.uint16)
     for image, weight in product((photo, photo[..., 0], deep, deep[..., 0]), (None, 0.25)):
         yield partial(cluster, image, "rgb", weight)
+    for image in photo, photo[..., 0], deep[..., 0]:
+        yield partial(segment_image, image, 3, flatten=True, smooth=1, max_iter=1)
+        yield partial(segment_image, image, 3, texture=True, max_iter=1)
     for weight in None, 0.25:
         yield partial(cluster, photo, "lab", weight)
     for image in photo, photo[::2, ::2]:
