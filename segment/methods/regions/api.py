@@ -9,12 +9,12 @@ from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.data.pixels import Pixels
 from segment.errors import InputError
-from segment.features.lab import LAB_SPAN
 from segment.keywords import suggesting
 from segment.methods.regions.cues import find_cues
 from segment.methods.regions.graph import Graph, build_graph
 from segment.methods.regions.merging import Hierarchy, merge_all
 from segment.methods.regions.miniature import shrink
+from segment.methods.regions.projection import Projection
 from segment.methods.regions.result import Regions
 from segment.methods.regions.superpixels import find_superpixels, superpixels_of_photo
 from segment.methods.regions.weights import THRESHOLD, WEIGHTS
@@ -27,12 +27,10 @@ from segment.options import (
     gather,
     thread_count,
 )
-from segment.view.display import Display
 
 _WORKING_CELLS = 481 * 321  # The size of the photos that the weights were fitted on
 _FEWEST_LEAVES, _MOST_LEAVES = 16, 1000
 _CELLS_PER_SUPERPIXEL = 150
-_N_LANDMARKS = 4096
 
 
 @suggesting
@@ -192,18 +190,14 @@ def split_image(image: Image, options: RegionOptions) -> Regions:
 
 
 def _supervoxels(pixels: Pixels, options: RegionOptions) -> tuple[Array, int]:
-    """On the volume's own values, whose range counts as much as Lab's lightness."""
     if "t" in pixels.grid.axes:
         raise InputError("regions are found in one image, so pass a single time point")
     if not options.superpixels:
         raise InputError("a volume is not merged into regions; use --superpixels, or plain segment")
-    values, threads = pixels.values, thread_count(options.threads)
-    if bounds := pixels.survey.hot_beyond:
-        values = values.clip(*bounds).astype(values.dtype)
-    per_lab = pixels.range.span / LAB_SPAN
-    return find_superpixels(
-        values, pixels.grid, pixels.included, options.superpixels, threads, per_lab
-    )
+    threads = thread_count(options.threads)
+    values, projection = _projected(pixels)
+    planes = projection.planes(values, pixels.included, threads)
+    return find_superpixels(planes, pixels.grid, pixels.included, options.superpixels, threads)
 
 
 def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int, Graph | None]:
@@ -213,10 +207,9 @@ def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int
         min(_MOST_LEAVES, max(pixels.count // _CELLS_PER_SUPERPIXEL, _FEWEST_LEAVES)),
         2 * (options.n_regions or 0),
     )
-    photo = Display.of(pixels.range, _some_values(pixels)).show(pixels.values)
-    small = shrink(
-        photo, pixels.included, max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count), threads
-    )
+    photo, projection = _projected(pixels)
+    n_cells = max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count)
+    small = shrink(photo, pixels.included, n_cells, threads, projection)
     leaves, count = superpixels_of_photo(
         photo, pixels.included, small, min(count, MAX_CLUSTERS), threads
     )
@@ -225,10 +218,9 @@ def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int
     return leaves, count, build_graph(leaves, count, find_cues(small, threads), small.step)
 
 
-def _some_values(pixels: Pixels) -> Array:
-    """Rows from all over the image, with no hot pixel among them."""
-    pixels = pixels.without_hot()
-    step = pixels.count // _N_LANDMARKS | 1
-    if pixels.included is None:
-        return pixels.rows[::step]
-    return pixels.rows[np.flatnonzero(pixels.included)[::step]]
+def _projected(pixels: Pixels) -> tuple[Array, Projection]:
+    """The values with hot pixels cut down to the rest, and their way to Lab."""
+    values = pixels.values
+    if bounds := pixels.survey.hot_beyond:
+        values = values.clip(*bounds).astype(values.dtype)
+    return values, Projection.of(pixels.without_hot())

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, frozen
 from segment.data.grid import View
 from segment.data.pixels import Pixels
+from segment.jit.compiler import kernel
 from segment.labels.absorbing import merge_small
 from segment.labels.sums import mean_by_label
 from segment.methods.regions.merging import Hierarchy
@@ -63,7 +64,9 @@ class Regions(Segmentation):
         options: RegionOptions,
     ) -> None:
         threads, n_leaves = thread_count(options.threads), hierarchy.n_leaves
-        regions = hierarchy.owners(count).astype(leaves.dtype)[leaves]
+        regions = leaves
+        if count < n_leaves:
+            regions = relabeled(leaves, hierarchy.owners(count).astype(leaves.dtype))
         means = mean_by_label(pixels.values, regions, n_leaves, threads)
         if options.min_size > 1:
             regions = merge_small(regions, options.min_size, pixels.values, means)
@@ -79,11 +82,24 @@ class Regions(Segmentation):
 
         finest = _MOST_IN_A_FRAME if count < _MOST_IN_A_FRAME else 2 * count
         finest = min(finest, n_leaves, MAX_CLUSTERS)
-        levels = np.geomspace(count, finest, _MOST_FRAMES).round().astype(int)
+        levels = (count * (finest / count) ** np.linspace(0, 1, _MOST_FRAMES)).round().astype(int)
         history = Merging(leaves, hierarchy, np.array(sorted(set(levels), reverse=True)), ids)
-        labels = ids.astype(np.min_scalar_type(self.n_regions))[regions]
+        labels = relabeled(regions, ids.astype(np.min_scalar_type(self.n_regions)))
         colors = label_colors(finest, options.rng)
         super().__init__(pixels, labels, self.n_regions, colors, threads, history)
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"n_regions": self.n_regions}
+
+
+def relabeled(labels: Array, ids: Array) -> Array:
+    """`ids[labels]`, for which NumPy would first widen the labels to 64 bits."""
+    result = np.empty(labels.shape, ids.dtype)
+    _look_up(frozen(labels).reshape(-1), ids, result.reshape(-1))
+    return result
+
+
+@kernel
+def _look_up(labels: Array, ids: Array, result: Array) -> None:
+    for pixel in range(len(labels)):
+        result[pixel] = ids[labels[pixel]]

@@ -1,59 +1,48 @@
 """Superpixels: k-means on colour and position from a grid of seeds, as in SLIC (Achanta, 2012)."""
 
-from collections import deque
-
 import numpy as np
 
 from segment.arrays import Array, Mask
-from segment.cluster.assign.assignment import Assignment
-from segment.cluster.lloyd import lloyd
-from segment.cluster.samples.samples import Samples
 from segment.data.grid import Grid
-from segment.features.grouping import by_position
-from segment.features.tiling import Tiling
 from segment.labels.absorbing import keep_largest
 from segment.labels.sums import mean_by_label
-from segment.methods.regions.miniature import Miniature, enlarge
+from segment.methods.regions.enlarging import enlarge
+from segment.methods.regions.local import LocalKMeans
+from segment.methods.regions.miniature import Miniature
 from segment.options import MAX_CLUSTERS
 
 COMPACTNESS = 18.0  # The Lab distance that counts as much as the distance between two seeds
 N_UPDATES = 5
+_ROWS_PER_INTERVAL = 4  # An update reads about this many of the rows between two seeds.
 
 
 def find_superpixels(
-    colors: Array, grid: Grid, included: Mask | None, count: int, threads: int, per_lab: float = 1
+    planes: Array, grid: Grid, included: Mask | None, count: int, threads: int
 ) -> tuple[Array, int]:
     """About `count` connected superpixels or supervoxels: ids from 1, and their number.
 
-    `per_lab` of the colours' units count as much as one of Lab's.
+    `planes` is (n, *grid.shape) float32, in the units of Lab.
     """
-    n_channels, coordinates = colors.shape[-1], grid.coordinates
     seeds, interval = _seeds(grid, included, count)
-    lengths = np.array(grid.spacing[::-1])
-    divisor = np.append([COMPACTNESS * per_lab] * n_channels, interval / lengths)
-
-    tiling = Tiling(grid, by_position(grid, included), threads)
-    stored = tiling.cut(colors, range(n_channels))
-    samples = Samples(tiling.blocks(stored, coordinates, 0 * divisor, divisor), threads)
-    raw = np.hstack([colors.reshape(-1, n_channels)[seeds], grid.locate(seeds, coordinates)])
-    assignment = Assignment(samples, len(seeds))
-    steps = lloyd(assignment, samples.to_features(raw), max_iter=N_UPDATES, tol=0, relocate=False)
-    (last,) = deque(steps, maxlen=1)
-    labels = tiling.paint(assignment.labels, np.arange(1, len(seeds) + 1, dtype=np.uint16))
-    return keep_largest(labels, count, colors, (last.means * divisor)[:, :n_channels])
+    kmeans = LocalKMeans(planes, grid, included, seeds, interval, COMPACTNESS, threads)
+    stride = max(1, int(interval / grid.spacing[-2] / _ROWS_PER_INTERVAL))
+    for update in range(N_UPDATES):
+        kmeans.update(stride, update)
+    labels = kmeans.labels()
+    colors = planes[0, ..., None] if len(planes) == 1 else np.stack(tuple(planes), axis=-1)
+    return keep_largest(labels, count, colors, kmeans.colors)
 
 
 def superpixels_of_photo(
     photo: Array, included: Mask | None, small: Miniature, count: int, threads: int
 ) -> tuple[Array, int]:
     """Found in the miniature, and then redrawn at the photo's size."""
-    colors, grid = np.dstack(tuple(small.lab)), Grid.of(small.lab.shape[1:])
-    labels, n_found = find_superpixels(colors, grid, small.included, count, threads)
+    grid = Grid.of(small.lab.shape[1:])
+    labels, n_found = find_superpixels(small.lab, grid, small.included, count, threads)
     if small.step == 1:
         return labels, n_found
     means = mean_by_label(small.rgb, labels, n_found, 1)
-    labels = enlarge(labels.astype(np.min_scalar_type(n_found)), small, photo, included, threads)
-    return keep_largest(labels, n_found, photo, means)
+    return keep_largest(enlarge(labels, small, photo, included, threads), n_found, photo, means)
 
 
 def _seeds(grid: Grid, included: Mask | None, count: int) -> tuple[Array, float]:
