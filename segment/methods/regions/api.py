@@ -13,11 +13,13 @@ from segment.keywords import suggesting
 from segment.methods.regions.cues import find_cues
 from segment.methods.regions.graph import Graph, build_graph
 from segment.methods.regions.merging import Hierarchy, merge_all
-from segment.methods.regions.miniature import shrink
+from segment.methods.regions.miniature import Miniature, shrink
+from segment.methods.regions.network import fitted_network
+from segment.methods.regions.refining import refine_borders
 from segment.methods.regions.projection import Projection
 from segment.methods.regions.result import Regions
 from segment.methods.regions.superpixels import find_superpixels, superpixels_of_photo
-from segment.methods.regions.weights import THRESHOLD, WEIGHTS
+from segment.methods.regions.weights import THRESHOLD
 from segment.notices import counted, notify
 from segment.options import (
     DEFAULT_MAX_PIXELS,
@@ -169,17 +171,11 @@ def superpixels(
 
 def split_image(image: Image, options: RegionOptions) -> Regions:
     pixels = image.whole("finding regions")
-    graph = None
     if pixels.grid.is_stack:
         leaves, count = _supervoxels(pixels, options)
+        hierarchy = Hierarchy.unmerged(count)
     else:
-        leaves, count, graph = superpixel_graph(pixels, options)
-    if graph is None:
-        hierarchy = Hierarchy(count, np.empty((0, 2), np.int32), np.empty(0))
-    else:
-        hierarchy = merge_all(graph, WEIGHTS)
-        wanted = options.n_regions or hierarchy.count_at(THRESHOLD)
-        count = min(max(wanted, hierarchy.count_at(np.inf)), count)
+        leaves, hierarchy, count = _split_photo(pixels, options)
     if count > MAX_CLUSTERS:
         raise InputError(f"the included pixels fall into over {MAX_CLUSTERS:,} separate regions")
     result = Regions(pixels, leaves, hierarchy, count, options)
@@ -200,22 +196,39 @@ def _supervoxels(pixels: Pixels, options: RegionOptions) -> tuple[Array, int]:
     return find_superpixels(planes, pixels.grid, pixels.included, options.superpixels, threads)
 
 
-def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int, Graph | None]:
-    """The superpixels, their number, and their graph if they are to be merged."""
+def _split_photo(pixels: Pixels, options: RegionOptions) -> tuple[Array, Hierarchy, int]:
+    """The superpixels, how they merge, and the number of regions to stop at."""
     threads = thread_count(options.threads)
+    photo, small, leaves, count = _superpixels(pixels, options)
+    if options.superpixels or count > 2 * MAX_CLUSTERS:
+        return leaves, Hierarchy.unmerged(count), count
+    graph = build_graph(leaves, count, find_cues(small, threads), small.step)
+    hierarchy = merge_all(graph, fitted_network())
+    wanted = options.n_regions or hierarchy.count_at(THRESHOLD)
+    count = min(max(wanted, hierarchy.count_at(np.inf)), count)
+    refine_borders(leaves, hierarchy.owners(count), small, photo, threads)
+    return leaves, hierarchy, count
+
+
+def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int, Graph]:
+    """The superpixels, their number, and their graph."""
+    _, small, leaves, count = _superpixels(pixels, options)
+    cues = find_cues(small, thread_count(options.threads))
+    return leaves, count, build_graph(leaves, count, cues, small.step)
+
+
+def _superpixels(pixels: Pixels, options: RegionOptions) -> tuple[Array, Miniature, Array, int]:
+    """The values that were used, their miniature, the superpixels, and their number."""
+    threads, included = thread_count(options.threads), pixels.included
     count = options.superpixels or max(
         min(_MOST_LEAVES, max(pixels.count // _CELLS_PER_SUPERPIXEL, _FEWEST_LEAVES)),
         2 * (options.n_regions or 0),
     )
     photo, projection = _projected(pixels)
     n_cells = max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count)
-    small = shrink(photo, pixels.included, n_cells, threads, projection)
-    leaves, count = superpixels_of_photo(
-        photo, pixels.included, small, min(count, MAX_CLUSTERS), threads
-    )
-    if options.superpixels or count > 2 * MAX_CLUSTERS:
-        return leaves, count, None
-    return leaves, count, build_graph(leaves, count, find_cues(small, threads), small.step)
+    small = shrink(photo, included, n_cells, threads, projection)
+    found = superpixels_of_photo(photo, included, small, min(count, MAX_CLUSTERS), threads)
+    return photo, small, *found
 
 
 def _projected(pixels: Pixels) -> tuple[Array, Projection]:

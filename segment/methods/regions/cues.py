@@ -4,47 +4,87 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Mask
+from segment.arrays import Array, Mask, frozen
 from segment.cluster.rows import fit_rows, nearest_rows
+from segment.jit.compiler import kernel
 from segment.methods.regions.miniature import Miniature, blur
 from segment.notices import listener, listening
 from segment.options import ClusterOptions
 
 _N_COLORS, _N_TEXTURES = 48, 32
+_HUE_STEPS = 7  # Along each of two axes
 _TRAINING_CELLS = 9000
 
 
 class Cues(NamedTuple):
     """Planes of the miniature's size."""
 
-    lab: Array  # (3, h, w)
-    words: Array  # (2, h, w): the nearest of a few typical colours, and of a few typical textures
-    edges: Array  # (2, h, w): the slope of lightness, and the whole slope over the usual one nearby
+    lab: Array  # (planes, h, w)
+    words: Array  # (3, h, w): the nearest of a few typical colours, textures and hues
+    edges: Array  # (6, h, w): the measures that `graph` names from EDGE to TEXTURE_EDGE
     busyness: Array  # (h, w): the logarithm of the whole slope
 
 
 def find_cues(small: Miniature, threads: int) -> Cues:
     fine = blur(small.lab, 1)
-    padded = np.pad(fine, ((0, 0), (1, 1), (1, 1)), "edge")
-    across, down = (
-        padded[:, 1:-1, 2:] - padded[:, 1:-1, :-2],
-        padded[:, 2:, 1:-1] - padded[:, :-2, 1:-1],
-    )
-    squares = across * across + down * down
-    slope = np.sqrt(squares.sum(axis=0))
-    edges = np.stack([np.sqrt(squares[0]), slope / (blur(slope[None], 1, 2, 4, 8)[0] + 1)])
-
-    # Texture is how strongly lightness changes in four directions, and in spots of two sizes.
-    x, y, coarse = across[0], down[0], blur(fine[:1], 1, 2)[0]
-    responses = np.stack(
-        [x, y, 0.7 * (x + y), 0.7 * (x - y), 3 * (small.lab[0] - fine[0]), 1.5 * (fine[0] - coarse)]
-    )
-    texture = np.sqrt(blur(np.abs(responses), 1))
+    texture = _texture(small.lab[:1], fine[:1])
     words = [
-        _quantized(planes, count, small.included, threads)
-        for planes, count in ((fine, _N_COLORS), (texture, _N_TEXTURES))
+        _quantized(fine, _N_COLORS, small.included, threads),
+        _quantized(texture, _N_TEXTURES, small.included, threads),
+        _hues(fine),
     ]
-    return Cues(small.lab, np.stack(words), edges, np.log(slope + 0.5))
+    slope = _slope(fine)
+    busyness = np.log(slope + 0.5)
+    edges = [
+        _slope(fine[:1]),
+        slope / (blur(slope[None], 1, 2, 4, 8)[0] + 1),
+        _slope(fine[1:]),
+        _slope(small.lab[:1]),
+        busyness,
+        _slope(blur(texture, 2, 4)),
+    ]
+    return Cues(small.lab, np.stack(words), np.stack(edges), busyness)
+
+
+def _texture(lightness: Array, fine: Array) -> Array:
+    """How strongly lightness changes in four directions, and in spots of two sizes."""
+    padded = np.pad(fine[0], 1, "edge")
+    x, y = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
+    spots = 3 * (lightness - fine)[0], 1.5 * (fine - blur(fine, 1, 2))[0]
+    responses = np.stack([x, y, 0.7 * (x + y), 0.7 * (x - y), *spots])
+    texture = blur(np.abs(responses, out=responses), 1)
+    return np.asarray(np.sqrt(texture, out=texture))
+
+
+def _hues(lab: Array) -> Array:
+    """Chroma over lightness, which shading leaves alone, on a grid that fits the image."""
+    words, brightness = np.zeros(lab.shape[1:], np.uint8), np.maximum(lab[0], 0) * 0.01 + 0.3
+    for chroma in lab[1:3]:
+        hue = chroma / brightness
+        some = hue[::3, ::3]
+        steps = (hue - some.mean()) / (some.std() / 2 + 2) + _HUE_STEPS / 2
+        words = words * _HUE_STEPS + steps.clip(0, _HUE_STEPS - 1).astype(np.uint8)
+    return words
+
+
+def _slope(planes: Array) -> Array:
+    slope = np.zeros(planes.shape[1:], np.float32)
+    _add_squared_slopes(frozen(planes), slope)
+    return np.asarray(np.sqrt(slope, out=slope))
+
+
+@kernel
+def _add_squared_slopes(planes: Array, sums: Array) -> None:
+    n_planes, height, width = planes.shape
+    for plane in range(n_planes):
+        for y in range(height):
+            above, below = np.uint64(max(y - 1, 0)), np.uint64(min(y + 1, height - 1))
+            for x in range(width):
+                down = planes[plane, below, x] - planes[plane, above, x]
+                sums[y, x] += down * down
+            for x in range(width - 2):
+                across = planes[plane, y, np.uint64(x + 2)] - planes[plane, y, x]
+                sums[y, np.uint64(x + 1)] += across * across
 
 
 def _quantized(planes: Array, count: int, included: Mask | None, threads: int) -> Array:
@@ -53,4 +93,4 @@ def _quantized(planes: Array, count: int, included: Mask | None, threads: int) -
     with listening(listener()._replace(notice=lambda _: None)):  # Fewer words than asked is fine.
         options = ClusterOptions(count, n_init=1, max_iter=5, threads=1)
         fit = fit_rows(seen[:: len(seen) // _TRAINING_CELLS | 1], options)
-    return nearest_rows(rows, fit.centers, threads).reshape(planes.shape[1:])
+    return nearest_rows(rows, fit.centers, threads).reshape(planes.shape[1:]).astype(np.uint8)

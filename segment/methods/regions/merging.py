@@ -1,29 +1,25 @@
 """Merging neighbouring regions, cheapest first, into a hierarchy."""
 
-import math
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.jit.compiler import inline, kernel
-from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, minimum, smallest, store
-from segment.methods.regions.graph import (
-    AREA,
-    BUSYNESS,
-    COLOR,
-    COLOR_AROUND,
-    EDGE,
-    LENGTH,
-    LIGHTNESS,
-    PERIMETER,
-    SALIENCE,
-    STEP,
-    TEXTURE,
-    TEXTURE_AROUND,
-    Graph,
-    dissimilarity,
+from segment.jit.lanes import (
+    WIDTH,
+    as_lanes,
+    bits,
+    first_lane,
+    load,
+    minimum,
+    smallest,
+    square_root,
+    store,
 )
+from segment.methods.regions.graph import AREA, LENGTH, PERIMETER, Graph
+from segment.methods.regions.measures import Measures, measure
+from segment.methods.regions.network import Network, price
 from segment.methods.regions.weights import Weights
 
 
@@ -31,6 +27,10 @@ class Hierarchy(NamedTuple):
     n_leaves: int
     merges: Array  # (m, 2): the id that lives on, which is the larger part's, and the id that ends
     costs: Floats  # (m,), the highest so far
+
+    @classmethod
+    def unmerged(cls, n_leaves: int) -> Self:
+        return cls(n_leaves, np.empty((0, 2), np.int32), np.empty(0))
 
     def count_at(self, threshold: float) -> int:
         """How many regions there are when merging stops at this cost."""
@@ -46,84 +46,98 @@ class Hierarchy(NamedTuple):
         return owners
 
 
-def merge_all(graph: Graph, weights: Weights) -> Hierarchy:
-    n_leaves = len(graph.nodes) - 1
-    merges, costs = np.empty((n_leaves, 2), np.int32), np.empty(n_leaves)
-    scratch = np.full(len(graph.borders), np.inf, np.float32), np.full(n_leaves + 1, -1, np.int32)
-    area = graph.nodes[1:, AREA].sum()
-    n_merges = _merge(Graph(*map(np.copy, graph)), weights, area, *scratch, merges, costs)
-    return Hierarchy(n_leaves, merges[:n_merges], np.maximum.accumulate(costs[:n_merges]))
+class _State(NamedTuple):
+    graph: Graph
+    roots: Array  # The square roots of the histograms' shares
+    measures: Array  # (borders, measures)
+    prices: Array  # Of each border; infinite once it is gone
+    via: Array  # Scratch: each node's border with the region that is being made, or -1
+    merges: Array
+    costs: Floats
 
 
-@inline
-def _cost(graph: Graph, border: int, weights: Weights, area: float) -> float:
-    """What is added inside a logarithm is the level below which a measure is only noise."""
-    nodes, histograms, borders = graph.nodes, graph.histograms, graph.borders
-    a, b, length = graph.ends[0, border], graph.ends[1, border], borders[border, LENGTH]
-    area_a, area_b = nodes[a, AREA], nodes[b, AREA]
-    color = dissimilarity(load(histograms, (a, COLOR)), load(histograms, (b, COLOR)))
-    texture = dissimilarity(load(histograms, (a, TEXTURE)), load(histograms, (b, TEXTURE)))
-    lightness = abs(nodes[a, LIGHTNESS] / area_a - nodes[b, LIGHTNESS] / area_b)
-    perimeter = min(nodes[a, PERIMETER], nodes[b, PERIMETER])
-    cost: float = (
-        weights.color * math.log(color + 0.02)
-        + weights.texture * math.log(texture + 0.01)
-        + weights.lightness * math.log(lightness + 3)
-        + weights.busyness * max(nodes[a, BUSYNESS] / area_a, nodes[b, BUSYNESS] / area_b)
-        + weights.size * math.log(2 * area_a * area_b / (area_a + area_b) / area)
-        + weights.length * math.log(length / math.sqrt(area))
-        + weights.contact * math.log(length / perimeter + 0.05)
-        + weights.edge * math.log(borders[border, EDGE] / length + 0.5)
-        + weights.salience * math.log(borders[border, SALIENCE] / length + 0.1)
-        + weights.step * math.log(borders[border, STEP] / length + 1)
-        + weights.color_around * math.log(borders[border, COLOR_AROUND] / length + 0.01)
-        + weights.texture_around * math.log(borders[border, TEXTURE_AROUND] / length + 0.01)
-    )
-    return cost
+class Merger:
+    """A copy of a graph in the course of merging."""
+
+    def __init__(self, graph: Graph, network: Network) -> None:
+        self.n_leaves, self._n_merges, self._network = len(graph.nodes) - 1, 0, network
+        n_borders = len(graph.borders)
+        self._state = _State(
+            Graph(*map(np.copy, graph)),
+            np.sqrt(graph.histograms / graph.nodes[:, AREA, None, None].astype(np.float32)),
+            np.empty((n_borders, len(Measures._fields)), np.float32),
+            np.full(n_borders, np.inf, np.float32),
+            np.full(self.n_leaves + 1, -1, np.int32),
+            np.empty((self.n_leaves, 2), np.int32),
+            np.empty(self.n_leaves),
+        )
+
+    def merge_to(self, n_regions: int) -> Hierarchy:
+        """Go on until there are so few regions, or no two touch."""
+        state, stop = self._state, self.n_leaves - n_regions
+        done = self._n_merges = _merge(state, self._network, self._n_merges, stop)
+        costs = np.maximum.accumulate(state.costs[:done])
+        return Hierarchy(self.n_leaves, state.merges[:done], costs)
+
+    def borders(self) -> tuple[Array, Array]:
+        """The ends of the borders that are left, and their measures."""
+        is_left = np.isfinite(self._state.prices)
+        return self._state.graph.ends[:, is_left], self._state.measures[is_left]
+
+
+def merge_all(graph: Graph, weights: Weights | Network) -> Hierarchy:
+    network = weights if isinstance(weights, Network) else Network.of(weights)
+    return Merger(graph, network).merge_to(1)
 
 
 @kernel
-def _merge(
-    graph: Graph,
-    weights: Weights,
-    area: float,
-    prices: Array,
-    via: Array,
-    merges: Array,
-    costs: Floats,
-) -> int:
+def _merge(state: _State, network: Network, start: int, stop: int) -> int:
     """There are few enough borders that vector scans beat keeping a heap and adjacency lists."""
-    for border in range(len(prices)):
+    graph, prices = state.graph, state.prices
+    for border in range(0 if start else len(prices)):
         if graph.ends[0, border]:
-            prices[border] = _cost(graph, border, weights, area)
-    for n_merges in range(len(merges)):
+            _reprice(state, network, border)
+    for n_merges in range(start, stop):
         cheapest = _cheapest(prices)
         if prices[cheapest] == np.inf:
             return n_merges
         kept, ended = graph.ends[0, cheapest], graph.ends[1, cheapest]
         if graph.nodes[ended, AREA] > graph.nodes[kept, AREA]:
             kept, ended = ended, kept
-        merges[n_merges, 0], merges[n_merges, 1], costs[n_merges] = kept, ended, prices[cheapest]
+        state.merges[n_merges, 0], state.merges[n_merges, 1] = kept, ended
+        state.costs[n_merges] = prices[cheapest]
 
-        for column in range(graph.nodes.shape[1]):
-            graph.nodes[kept, column] += graph.nodes[ended, column]
+        _join_nodes(state, kept, ended)
         graph.nodes[kept, PERIMETER] -= 2 * graph.borders[cheapest, LENGTH]
-        for kind in COLOR, TEXTURE:
-            store(
-                graph.histograms,
-                (kept, kind),
-                load(graph.histograms, (kept, kind)) + load(graph.histograms, (ended, kind)),
-            )
         _remove(graph, cheapest, prices)
-        _join_borders(graph, kept, ended, prices, via)
+        _join_borders(graph, kept, ended, prices, state.via)
         for first in range(0, len(prices), WIDTH):
             touching = bits(load(graph.ends, (0, first)) == kept)
             while touching:
                 border = first + first_lane(touching)
-                via[graph.ends[1, border]] = -1
-                prices[border] = _cost(graph, border, weights, area)
+                state.via[graph.ends[1, border]] = -1
+                _reprice(state, network, border)
                 touching &= touching - 1
-    return len(merges)
+    return max(start, stop)
+
+
+@inline
+def _reprice(state: _State, network: Network, border: int) -> None:
+    measures = measure(state.graph, state.roots, border)
+    for column in range(len(measures)):
+        state.measures[border, column] = measures[column]
+    state.prices[border] = price(network, state.measures, border)
+
+
+@inline
+def _join_nodes(state: _State, kept: int, ended: int) -> None:
+    nodes, histograms = state.graph.nodes, state.graph.histograms
+    for column in range(nodes.shape[1]):
+        nodes[kept, column] += nodes[ended, column]
+    for kind in range(histograms.shape[1]):
+        counts = load(histograms, (kept, kind)) + load(histograms, (ended, kind))
+        store(histograms, (kept, kind), counts)
+        store(state.roots, (kept, kind), square_root(counts * (1 / nodes[kept, AREA])))
 
 
 @inline

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from segment.arrays import Array, frozen
+from segment.arrays import Array
 from segment.data.grid import View
 from segment.data.pixels import Pixels
-from segment.jit.compiler import kernel
 from segment.labels.absorbing import merge_small
 from segment.labels.sums import mean_by_label
 from segment.methods.regions.merging import Hierarchy
+from segment.methods.regions.relabeling import relabeled
 from segment.options import MAX_CLUSTERS, RegionOptions, thread_count
 from segment.result.history import History
 from segment.result.segmentation import Segmentation
@@ -90,16 +90,3 @@ class Regions(Segmentation):
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"n_regions": self.n_regions}
-
-
-def relabeled(labels: Array, ids: Array) -> Array:
-    """`ids[labels]`, for which NumPy would first widen the labels to 64 bits."""
-    result = np.empty(labels.shape, ids.dtype)
-    _look_up(frozen(labels).reshape(-1), ids, result.reshape(-1))
-    return result
-
-
-@kernel
-def _look_up(labels: Array, ids: Array, result: Array) -> None:
-    for pixel in range(len(labels)):
-        result[pixel] = ids[labels[pixel]]

@@ -21,5 +21,5 @@ class Weights(NamedTuple):
 
 
 WEIGHTS = Weights()
-THRESHOLD = -4.22
+THRESHOLD = -4.53
 """By default, merging stops before the first merge that costs more than this."""
