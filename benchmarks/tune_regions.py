@@ -27,7 +27,7 @@ from segment.methods.regions.weights import WEIGHTS, Weights
 from segment.options import RegionOptions, thread_count
 
 GENERATIONS, POPULATION, BATCH, SPREAD = 40, 16, 100, 0.08
-MEAN_COUNTS = 19, 16, 13.5, 11.5, 10, 8.5, 7.2  # Thresholds are tried that leave this many regions.
+MEAN_COUNTS = np.geomspace(16, 7, 13)  # Thresholds are tried that leave this many regions.
 FINEST = 60
 
 STOPS = 1000, 600, 350, 200, 120, 70, 45, 30, 20, 14, 10, 7, 5, 3, 2  # Where examples are taken
@@ -67,7 +67,7 @@ def evaluate(images, network):
     """The merit, smoothed over nearby thresholds; the best threshold; and its scores."""
     hierarchies = [merge_all(image.graph, network) for image in images]
     last_costs = np.concatenate([hierarchy.costs[-FINEST:] for hierarchy in hierarchies])
-    thresholds = np.quantile(last_costs, 1 - (np.array(MEAN_COUNTS) - 1) / FINEST)
+    thresholds = np.quantile(last_costs, 1 - (MEAN_COUNTS - 1) / FINEST)
 
     def score_at(threshold):
         scores = []
@@ -78,8 +78,8 @@ def evaluate(images, network):
         return bsds.combine(scores)
 
     scores = [score_at(threshold) for threshold in thresholds]
-    smoothed = np.convolve(np.array(scores) @ [1, 1, -0.12], [1 / 3] * 3, "valid")
-    best = smoothed.argmax() + 1
+    smoothed = np.convolve(np.array(scores) @ [1, 1, -0.12], [1 / 5] * 5, "valid")
+    best = smoothed.argmax() + 2
     return smoothed.max(), thresholds[best], scores[best]
 
 

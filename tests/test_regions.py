@@ -8,12 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pictures import read, read_csv, save
 from PIL import Image
+from scipy import ndimage
 from scipy.io import loadmat
 from skimage import measure
 from skimage.segmentation import slic
 
 from benchmarks import bsds
 from segment import SegmentWarning, segment_regions, superpixels
+from segment.data.grid import Grid
+from segment.methods.regions.local import LocalKMeans
+from segment.methods.regions.miniature import shrink
+from segment.methods.regions.refining import refine_borders
 
 
 def assert_connected(result):
@@ -51,6 +56,99 @@ def test_texture_alone_tells_regions_apart():
 
 def test_a_flat_image_is_one_region():
     assert segment_regions(np.full((90, 120, 3), 77, np.uint8)).n_regions == 1
+
+
+def disc(zoom=1):
+    y, x = np.mgrid[: 120 * zoom, : 150 * zoom] / zoom
+    return (np.hypot(y - 60, x - 65) < 35).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("n_bands", "dtype", "zoom"),
+    [(2, np.uint16, 1), (4, np.uint8, 1), (5, np.uint16, 5), (40, np.uint16, 1)],
+)
+def test_the_last_band_alone_tells_regions_apart(n_bands, dtype, zoom):
+    """Even where its step is smaller than the other bands' noise."""
+    truth = disc(zoom)
+    noise = np.random.default_rng(0).normal(0, [12] * (n_bands - 1) + [1], (*truth.shape, n_bands))
+    image = 100 + noise
+    image[..., -1] += 10 * truth
+    result = segment_regions(image.astype(dtype), channel_axis=-1, alpha=False)
+    assert result.n_regions == 2
+    assert bsds.achievable_accuracy(result.labels, [truth]) > 0.995
+
+
+@pytest.mark.parametrize("n_channels", [1, 3])
+def test_a_step_under_one_level_of_eight_bits_counts(n_channels):
+    truth = disc()
+    truth[10:30, 120:140] = 2
+    levels = np.array([1000, 1100, 60_000])[truth][..., None].repeat(n_channels, axis=2)
+    result = segment_regions(np.random.default_rng(0).normal(levels, 5).astype(np.uint16))
+    assert result.n_regions == 3
+    assert bsds.achievable_accuracy(result.labels, [truth]) > 0.995
+
+
+def test_a_float_copy_of_a_photo_has_its_regions(photo):
+    assert np.array_equal(segment_regions(photo / 255).labels, segment_regions(photo).labels)
+
+
+def test_a_border_in_noise_is_not_ragged():
+    truth = np.broadcast_to(np.arange(400) < 200, (300, 400))
+    image = np.random.default_rng(0).normal(100 + 45 * truth, 22).clip(0, 255).astype(np.uint8)
+    labels = segment_regions(image, 2).labels
+    length = sum(np.count_nonzero(np.diff(labels, axis=axis)) for axis in (0, 1))
+    assert 300 <= length < 1.5 * 300
+    assert bsds.achievable_accuracy(labels, [truth]) > 0.995
+
+
+@given(seed=st.integers(0, 999), n_cells=st.sampled_from([300, 9999]))
+def test_refining_neither_splits_a_region_nor_ends_one(seed, n_cells):
+    rng = np.random.default_rng(seed)
+    field = ndimage.gaussian_filter(rng.normal(size=(50, 61)), 2.5)
+    before = measure.label(np.digitize(field, [-0.2, 0, 0.1]), connectivity=1).astype(np.uint16)
+    image, leaves = rng.integers(0, 40, (50, 61, 3), np.uint8), before.copy()
+    small = shrink(image, before > 0, n_cells, 1)
+    refine_borders(leaves, np.arange(before.max() + 1), small, image, 1)
+    assert (leaves != before).any()
+    assert np.array_equal(leaves > 0, before > 0)
+    assert np.array_equal(np.unique(leaves), np.unique(before))
+    assert measure.label(leaves, connectivity=1).max() == before.max()
+
+
+@given(
+    shape=st.tuples(st.integers(1, 4), st.integers(1, 40), st.integers(2, 90)),
+    n_planes=st.sampled_from([1, 3]),
+    seed=st.integers(0, 999),
+)
+def test_with_every_centre_in_reach_a_pixel_takes_the_nearest(shape, n_planes, seed):
+    rng = np.random.default_rng(seed)
+    planes = rng.uniform(0, 100, (n_planes, *shape)).astype(np.float32)
+    seeds = np.unique(rng.integers(0, planes[0].size, 6))
+    grid = Grid.of(shape, spacing=(3, 1, 2))
+    labels = LocalKMeans(planes, grid, None, seeds, 200, 150, 1).labels().ravel()
+    places = np.indices(shape).reshape(3, -1).T * grid.spacing * (150 / 200)
+    rows = np.hstack([places, planes.reshape(n_planes, -1).T])
+    distances = ((rows[:, None] - rows[seeds]) ** 2).sum(axis=2)
+    # Distances are rounded down to whole numbers.
+    assert (distances[np.arange(len(rows)), labels - 1] < distances.min(axis=1) + 1.01).all()
+
+
+def test_superpixels_are_even_in_a_thin_image():
+    sizes = superpixels(np.zeros((2, 5000), np.uint8), 5).stats()["pixels"]
+    assert sizes == pytest.approx([2000] * 5, rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [(700, 900), (40, 130, 150)])
+def test_threads_do_not_change_superpixels(shape):
+    values = ndimage.uniform_filter(np.random.default_rng(0).integers(0, 9999, shape, np.uint16), 5)
+    one, many = (superpixels(values, 3000, channel_axis=None, threads=n).labels for n in (1, 5))
+    assert np.array_equal(one, many)
+
+
+def test_foliage_is_not_one_region(data):
+    photo = Image.open(data / "photos/conifer-closeup.jpg").reduce(8)
+    for part in photo, photo.crop((0, 0, photo.width // 3, photo.height)):
+        assert segment_regions(part).stats()["percent"].max() < 80
 
 
 @pytest.mark.parametrize("count", [1, 2, 12, 300, 2000])
@@ -163,9 +261,9 @@ def test_quality_on_the_bsds500_validation_set(data):
     photos, truths = zip(*bsds.load_split(data / "bsds500", "val"), strict=True)
     assert len(photos) == 100
     scores = bsds.score([segment_regions(photo).labels for photo in photos], truths)
-    assert scores.covering >= 0.57
-    assert scores.pri >= 0.795
-    assert scores.vi <= 1.80
+    assert scores.covering >= 0.63
+    assert scores.pri >= 0.815
+    assert scores.vi <= 1.47
     gains = []
     for photo, people in zip(photos[::10], truths[::10], strict=True):
         theirs = slic(photo, 500)

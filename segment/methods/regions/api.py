@@ -15,8 +15,8 @@ from segment.methods.regions.graph import Graph, build_graph
 from segment.methods.regions.merging import Hierarchy, merge_all
 from segment.methods.regions.miniature import Miniature, shrink
 from segment.methods.regions.network import fitted_network
-from segment.methods.regions.refining import refine_borders
 from segment.methods.regions.projection import Projection
+from segment.methods.regions.refining import refine_borders
 from segment.methods.regions.result import Regions
 from segment.methods.regions.superpixels import find_superpixels, superpixels_of_photo
 from segment.methods.regions.weights import THRESHOLD
@@ -53,7 +53,7 @@ def segment_regions(
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Regions:
-    """Split a photo into connected regions, by merging superpixels on colour, texture and edges.
+    """Split an image into connected regions, by merging superpixels on colour, texture and edges.
 
     Parameters
     ----------

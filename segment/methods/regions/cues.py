@@ -6,6 +6,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask, frozen
 from segment.cluster.rows import fit_rows, nearest_rows
+from segment.features.lab import LAB_SPAN
 from segment.jit.compiler import kernel
 from segment.methods.regions.miniature import Miniature, blur
 from segment.notices import listener, listening
@@ -14,6 +15,7 @@ from segment.options import ClusterOptions
 _N_COLORS, _N_TEXTURES = 48, 32
 _HUE_STEPS = 7  # Along each of two axes
 _TRAINING_CELLS = 9000
+_KNEE = 20.0  # In Lab
 
 
 class Cues(NamedTuple):
@@ -21,13 +23,16 @@ class Cues(NamedTuple):
 
     lab: Array  # (planes, h, w)
     words: Array  # (3, h, w): the nearest of a few typical colours, textures and hues
-    edges: Array  # (6, h, w): the measures that `graph` names from EDGE to TEXTURE_EDGE
+    # (6, h, w): the slope of lightness, the whole slope over the usual one nearby, the slope of
+    # chroma, that of lightness with no blur, the busyness, and the slope of texture
+    edges: Array
     busyness: Array  # (h, w): the logarithm of the whole slope
 
 
 def find_cues(small: Miniature, threads: int) -> Cues:
-    fine = blur(small.lab, 1)
-    texture = _texture(small.lab[:1], fine[:1])
+    lab = _without_glare(small.lab)
+    fine = blur(lab, 1)
+    texture = _texture(lab[:1], fine[:1])
     words = [
         _quantized(fine, _N_COLORS, small.included, threads),
         _quantized(texture, _N_TEXTURES, small.included, threads),
@@ -39,11 +44,21 @@ def find_cues(small: Miniature, threads: int) -> Cues:
         _slope(fine[:1]),
         slope / (blur(slope[None], 1, 2, 4, 8)[0] + 1),
         _slope(fine[1:]),
-        _slope(small.lab[:1]),
+        _slope(lab[:1]),
         busyness,
         _slope(blur(texture, 2, 4)),
     ]
-    return Cues(small.lab, np.stack(words), np.stack(edges), busyness)
+    return Cues(lab, np.stack(words), np.stack(edges), busyness)
+
+
+def _without_glare(lab: Array) -> Array:
+    """Values far beyond a photo's range are compressed, or their edges would use up the words."""
+    if np.ptp(lab[0]) <= 2 * LAB_SPAN:
+        return lab
+    usual = np.median(lab[:, ::3, ::3], axis=(1, 2), keepdims=True)
+    compressed = _KNEE * np.arcsinh((lab - usual) / _KNEE)
+    compressed[0] += LAB_SPAN / 2
+    return np.asarray(compressed)
 
 
 def _texture(lightness: Array, fine: Array) -> Array:

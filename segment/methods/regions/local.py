@@ -16,7 +16,7 @@ from segment.jit.parts import claim, run_parts
 
 _Z, _Y, _X, _COLOR = range(4)
 _BID_LIMIT = 1 << 31
-REACH = 1.0  # In intervals between seeds
+_MOST_UNREACHED = 0.02
 _BAND = 32  # The rows of one part
 _PIXELS_PER_THREAD = 1 << 17
 _LANES = np.arange(WIDTH, dtype=np.float32)
@@ -62,7 +62,7 @@ class LocalKMeans:
             each_plane=unrolled(range(len(planes)), len(planes) == 3),
             included=kernel_mask(included),
             shape=grid.planes,
-            reach=np.maximum(REACH / steps, 1),
+            reach=np.maximum(1 / steps, 1),
             weights=compactness * steps,
             label_limit=1 << (len(seeds) + 1).bit_length(),
             lanes=_LANES,
@@ -80,9 +80,16 @@ class LocalKMeans:
     def update(self, stride: int, phase: int) -> None:
         """Move each centre to the mean of its pixels in every `stride`-th row."""
         rows = _Rows(stride, phase)
-        self._assign(rows)
-        sums = np.zeros((len(self._centers) + 2, self._centers.shape[1] + 1))
-        _move_centers(self._space, rows, self._labels, sums, self._centers)
+        while True:
+            self._assign(rows)
+            sums = np.zeros((len(self._centers) + 2, self._centers.shape[1] + 1))
+            _sum(self._space, rows, self._labels, sums)
+            counts = sums[1:, -1:]
+            if counts[-1, 0] <= _MOST_UNREACHED * counts.sum():
+                break
+            # In a thin image or mask, seeds lie farther apart than its area suggests.
+            self._space = self._space._replace(reach=2 * self._space.reach)
+        np.divide(sums[1:-1, :-1], counts[:-1], out=self._centers, where=counts[:-1] > 0)
 
     def labels(self) -> Array:
         """From 1, with 0 where excluded, and one more label for what no centre reaches."""
@@ -166,9 +173,9 @@ def _bid(
 
 
 @kernel
-def _move_centers(space: _Space, rows: _Rows, labels: Array, sums: Floats, centers: Floats) -> None:
+def _sum(space: _Space, rows: _Rows, labels: Array, sums: Floats) -> None:
     """Every other pixel of the rows is enough. The last column of `sums` counts them."""
-    (depth, height, width), count = space.shape, centers.shape[1]
+    (depth, height, width), count = space.shape, sums.shape[1] - 1
     for z in range(depth):
         for y in range(_first_row(rows, z), height, rows.stride):
             start, step = (z * height + y) * width, min(rows.stride, 2)
@@ -180,7 +187,3 @@ def _move_centers(space: _Space, rows: _Rows, labels: Array, sums: Floats, cente
                 sums[label, np.uint64(count)] += 1
                 for plane in range(len(space.each_plane)):
                     sums[label, _COLOR + plane] += space.planes[plane, np.uint64(start + x)]
-    for center in range(len(centers)):
-        if sums[center + 1, count]:
-            for column in range(count):
-                centers[center, column] = sums[center + 1, column] / sums[center + 1, count]

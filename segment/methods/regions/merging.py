@@ -22,6 +22,9 @@ from segment.methods.regions.measures import Measures, measure
 from segment.methods.regions.network import Network, price
 from segment.methods.regions.weights import Weights
 
+# A region that swallows the scene says nothing about it, so past this share, merging stops sooner.
+_LARGE_SHARE, _WHOLE_IMAGE_COST = 0.7, 3.5
+
 
 class Hierarchy(NamedTuple):
     n_leaves: int
@@ -105,9 +108,11 @@ def _merge(state: _State, network: Network, start: int, stop: int) -> int:
         if graph.nodes[ended, AREA] > graph.nodes[kept, AREA]:
             kept, ended = ended, kept
         state.merges[n_merges, 0], state.merges[n_merges, 1] = kept, ended
-        state.costs[n_merges] = prices[cheapest]
 
         _join_nodes(state, kept, ended)
+        share = graph.nodes[kept, AREA] / graph.nodes[0, AREA]
+        excess = max(share - _LARGE_SHARE, 0) / (1 - _LARGE_SHARE)
+        state.costs[n_merges] = prices[cheapest] + _WHOLE_IMAGE_COST * excess
         graph.nodes[kept, PERIMETER] -= 2 * graph.borders[cheapest, LENGTH]
         _remove(graph, cheapest, prices)
         _join_borders(graph, kept, ended, prices, state.via)

@@ -37,13 +37,13 @@ class Projection(NamedTuple):
         n_channels, scale = pixels.n_channels, 1 / pixels.range.span
         origin = np.full(n_channels, pixels.range.low)
         matrix = _RGB_TO_PLANES if n_channels == 3 else np.array([[LAB_SPAN]])
-        if n_channels in (1, 3) and pixels.storage == "uint8":
+        if n_channels in (1, 3) and (pixels.storage == "uint8" or pixels.survey.byte_whites):
             return cls(origin, scale, matrix)
         shares, neighbors = ((rows - origin) * scale for rows in _neighboring_rows(pixels))
         if n_channels not in (1, 3):
             matrix = _components(shares, neighbors)
         # One bright object may squeeze all else in a deep image into a sliver of its range.
-        step = np.quantile(np.linalg.norm((shares - neighbors) @ matrix, axis=1), 0.9)
+        step = np.quantile(np.abs((shares - neighbors) @ matrix[:, 0]), 0.9)
         gain = np.clip(_FAINTEST / step, 1, _MOST_GAIN) if step else 1
         return cls(origin, scale, matrix * gain)
 

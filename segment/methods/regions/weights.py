@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Weights(NamedTuple):
-    """The cost of merging two regions is the sum of these times the logarithm of each measure."""
+    """The plain cost of merging two regions: these times the logarithm of each measure."""
 
     color: float = 1.26  # Distance between the regions' colour histograms
     texture: float = 0.36  # And between their texture histograms
@@ -21,5 +21,5 @@ class Weights(NamedTuple):
 
 
 WEIGHTS = Weights()
-THRESHOLD = -4.53
-"""By default, merging stops before the first merge that costs more than this."""
+THRESHOLD = -4.9
+"""By default, merging stops before the first merge that costs more, with the network's part."""
