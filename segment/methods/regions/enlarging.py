@@ -46,7 +46,9 @@ def enlarge(
     scratch = [
         _Ballots(
             np.empty((9, 4), np.int64),
-            *(np.empty((n, WIDTH), np.float32) for n in (len(small.lab), 9, 9)),
+            np.empty((len(small.lab), WIDTH), np.float32),
+            np.empty((9, WIDTH), np.float32),
+            np.empty((9, WIDTH), np.float32),
             np.empty(WIDTH, np.int32),
         )
         for _ in range(threads)

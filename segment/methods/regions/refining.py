@@ -20,7 +20,7 @@ from segment.jit.lanes import (
     where,
 )
 from segment.methods.regions.enlarging import enlarge
-from segment.methods.regions.miniature import Miniature
+from segment.methods.regions.miniature import Miniature, blur
 from segment.methods.regions.relabeling import relabeled
 
 _RADIUS = 8.0  # In cells; less where the regions themselves are small
@@ -52,11 +52,18 @@ def refine_borders(
     )
     cells = regions if small.step == 1 else regions[rows[:, None], columns]
     side = (np.count_nonzero(cells) / len(np.unique(owners))) ** 0.5
-    wanted = _smoothed(cells, small.lab, min(_RADIUS, side / 4))
+    wanted = _smoothed(cells, _denoised(small.lab), min(_RADIUS, side / 4))
     if small.step > 1:
         included = None if small.included is None else leaves > 0
         wanted = enlarge(wanted, small, photo, included, threads)
     _move(leaves, owners, frozen(wanted), np.flatnonzero((wanted != regions) & (wanted > 0)))
+
+
+def _denoised(lab: Array) -> Array:
+    """A blur that changes no cell by much more than it changes most, so corners stay sharp."""
+    change = blur(lab, 1) - lab
+    limit = 3 * np.median(np.abs(change[:, ::5, ::5]), axis=(1, 2), keepdims=True)
+    return np.asarray(lab + change.clip(-limit, limit))
 
 
 def _smoothed(cells: Array, lab: Array, radius: float) -> Array:
@@ -145,7 +152,7 @@ def _move(leaves: Array, owners: Array, wanted: Array, pending: Array) -> None:
 @inline
 def _leaf_at(leaves: Array, y: int, x: int) -> int:
     is_inside = 0 <= y < leaves.shape[0] and 0 <= x < leaves.shape[1]
-    return np.int64(leaves[y, x]) if is_inside else 0
+    return int(np.int64(leaves[y, x])) if is_inside else 0
 
 
 @inline
