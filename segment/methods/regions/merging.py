@@ -23,7 +23,7 @@ from segment.methods.regions.network import Network, price
 from segment.methods.regions.weights import Weights
 
 # A region that swallows the scene says nothing about it, so past this share, merging stops sooner.
-_LARGE_SHARE, _WHOLE_IMAGE_COST = 0.7, 3.5
+_LARGE_SHARE, _WHOLE_IMAGE_COST = 0.9, 3.5
 
 
 class Hierarchy(NamedTuple):

@@ -12,7 +12,7 @@ from segment.methods.regions.miniature import Miniature
 from segment.options import MAX_CLUSTERS
 
 COMPACTNESS = 18.0  # The Lab distance that counts as much as the distance between two seeds
-N_UPDATES = 5
+_FEWEST_UPDATES, _MOST_UPDATES = 5, 12
 _ROWS_PER_INTERVAL = 4  # An update reads about this many of the rows between two seeds.
 
 
@@ -26,7 +26,8 @@ def find_superpixels(
     seeds, interval = _seeds(grid, included, count)
     kmeans = LocalKMeans(planes, grid, included, seeds, interval, COMPACTNESS, threads)
     stride = max(1, int(interval / grid.spacing[-2] / _ROWS_PER_INTERVAL))
-    for update in range(N_UPDATES):
+    # The fewer rows an update reads, the more updates there is time for.
+    for update in range(min(max(2 * stride - 1, _FEWEST_UPDATES), _MOST_UPDATES)):
         kmeans.update(stride, update)
     labels = kmeans.labels()
     colors = planes[0, ..., None] if len(planes) == 1 else np.stack(tuple(planes), axis=-1)

@@ -21,5 +21,5 @@ class Weights(NamedTuple):
 
 
 WEIGHTS = Weights()
-THRESHOLD = -4.66
+THRESHOLD = -4.73
 """By default, merging stops before the first merge that costs more, with the network's part."""
