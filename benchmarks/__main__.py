@@ -25,6 +25,7 @@ SUITES = {
     "large-volumes": ("volumes:memory", None),
     "regions": ("regions:quality", "bsds"),
     "large-regions": ("regions:large", "photos"),
+    "supervoxels": ("regions:supervoxels", None),
     "smooth": ("smoothing:quality", "data"),
     "texture": ("texture:quality", "data"),
     "flatten": ("lighting:pages", "data"),

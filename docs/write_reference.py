@@ -10,8 +10,8 @@ from segment import estimators, matlab
 FUNCTIONS = "segment_image cut_out segment_regions superpixels fit_images load_model kmeans"
 INTRODUCTION = """# Reference
 
-This page is made from the docstrings, which `help()` shows too. A keyword is described where it first
-appears, and listed after that. [The library](library.md) is the guide.
+This page is made from the docstrings, which `help()` shows too. A keyword is described where it
+first appears, and listed after that. [The library](library.md) is the guide.
 """
 
 
