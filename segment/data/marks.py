@@ -113,8 +113,9 @@ def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
     paints = shades[:0]
     for index in np.argsort(-counts, kind="stable"):
         shade = shades[index]
-        is_near = (np.linalg.norm(paints - shade, axis=1) < _SAME_PAINT).any()
-        if is_near or (flat_shares[index] < _LEAST_FLAT_SHARE and _is_blend(shade, paints)):
+        gap = np.linalg.norm(paints - shade, axis=1).min(initial=np.inf)
+        is_edge = flat_shares[index] < _LEAST_FLAT_SHARE  # Where resizing overshoots, too
+        if gap < _SAME_PAINT * (1 + is_edge) or (is_edge and _is_blend(shade, paints)):
             continue
         if len(paints) == _MOST_PAINTS:
             raise InputError(f"they have over {_MOST_PAINTS} colours; paint each class in one")

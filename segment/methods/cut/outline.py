@@ -59,7 +59,7 @@ def _color_odds(scene: Scene, votes: Floats) -> Array:
 
 
 def _neighbors(band: Array, shape: tuple[int, ...]) -> tuple[Array, Floats]:
-    """The pairs of cells that share a side or a corner, as places in `band`, and their distances."""
+    """The pairs of cells that share a side or a corner, as places in `band`, and their gaps."""
     height, width = shape
     padded = band + band // width  # With a spare column, so that rows do not wrap around
     places = np.full((height + 2) * (width + 1), -1, np.int32)

@@ -13,6 +13,7 @@ from segment.methods.cut.scene import Scene
 from segment.methods.cut.weights import OUTLINE, Contrast, Prior
 
 _SURE, _LIKELY = 100.0, 0.2  # How firmly a hint holds a random walk, and how firmly the frame does
+_AT_FRAME = 4  # In cells
 _FARTHEST = 3.0  # In outlines crossed
 
 
@@ -47,7 +48,10 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
             for ids in nodes.regions
         ]
 
-    inset, nothing = insets.min(axis=0).clip(0), np.zeros(len(is_kept))
+    # A box that is drawn down to the frame says that the object goes on below it.
+    is_cut_off = box is not None and scene.crop.bottom - box.bottom <= _AT_FRAME * scene.step
+    inset = insets[: 3 if is_cut_off else 4].min(axis=0).clip(0)
+    nothing = np.zeros(len(is_kept))
     inner = (~is_dropped * nodes.areas * inset * (1 - inset)).astype(np.float32)
     amounts = np.stack([inner, is_kept * nodes.areas, is_outside * nodes.areas])
     inner_colors, kept_colors, outer_colors = amounts @ nodes.smooth_colors
@@ -59,7 +63,7 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
         from_keeps=crossed(is_kept) if n_kept else nothing,
         walk=_walked(scene, odds, is_kept, is_dropped, is_framing, inner),
         inset=np.log((2 * inset + 0.05) / 0.35),
-        low=(2 * insets[1] - 1).clip(-1, 1),
+        low=nothing if is_cut_off else (2 * insets[1] - 1).clip(-1, 1),
         busyness=nodes.busyness,
         dropped_region=np.sqrt(region_shares(is_outside)).mean(axis=0) - 0.3,
         kept_region=np.greater(region_shares(is_kept), 0).mean(axis=0) - 0.5 * bool(n_kept),
