@@ -1,8 +1,6 @@
 """Refit the weights of a cut: `python -m benchmarks.tune_cutouts DATA`.
 
-It starts from today's weights and prints new ones for `segment/methods/cut/weights.py`. It learns
-from BSDS500's training photos and from the measured objects, so only the validation photos show how
-the weights do on others. With `--bsds`, it leaves the measured objects out.
+It learns from BSDS500's training photos alone, and prints `segment/methods/cut/weights.py`'s numbers.
 """
 
 import sys
@@ -12,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.cutout_objects import Case, bsds_cases, measured_cases
+from benchmarks.cutout_objects import Case, bsds_cases
 from segment.data.loading import load_pixels
 from segment.methods.cut import priors, voting, weights
 from segment.methods.cut.cutter import Cutter
@@ -25,13 +23,18 @@ KINDS = {
     "MARKED": ("few", "many", "point"),
     "UNAIDED": ("none",),
 }
-_N_STEPS, _BATCH, _RATE = 100, 12, 0.8
+_N_STEPS, _BATCH, _RATE = 300, 12, 0.8
 _SHARPNESS = 25  # Of the vote: the merit of a cut whose IoU is expected to be higher by 1
+_START = weights.Weights(
+    weights.Prior(0, 0.5, 0, 0, 0.5, 0.5, 0, 0, -1, 0, 0.5, 0, 0, 0, 0),
+    weights.Contrast(1, -0.5, -0.5, -0.5, -0.5, 0, 0, 0),
+    weights.Fitting(-1, 1, 1, 1),
+    weights.Merit(0, 0, 0, 0, 0, 0),
+)
 
 
 class Example(NamedTuple):
     kind: str
-    is_measured: bool
     scene: Scene
     hints: Hints
     inside: np.ndarray  # The object's pixels in each superpixel
@@ -45,7 +48,7 @@ class Example(NamedTuple):
         return cuts @ self.inside / (self.inside.sum() + cuts @ self.outside)
 
 
-def examples_of(case: Case, is_measured: bool) -> list[Example]:
+def examples_of(case: Case) -> list[Example]:
     cutter, examples = Cutter(load_pixels(case.photo, CutOptions(), 1), 1), []
     for kind, given in sorted(case.hints.items(), key=lambda item: "box" in item[1]):
         hints = hints_of(CutOptions(**given), cutter.pixels)
@@ -53,7 +56,7 @@ def examples_of(case: Case, is_measured: bool) -> list[Example]:
         truth = case.truth[scene.crop.view][:: scene.step, :: scene.step]
         count = len(scene.nodes.areas)
         sides = (np.bincount(scene.owners[truth == value], None, count) for value in (255, 0))
-        examples.append(Example(kind, is_measured, scene, hints, *sides))
+        examples.append(Example(kind, scene, hints, *sides))
     return examples
 
 
@@ -72,8 +75,8 @@ def fit(start: weights.Weights, examples: list[Example], n_steps: int) -> weight
     """Move towards the better of each pair of cuts, and regress their IoU on their merits."""
     rng, spread = np.random.default_rng(0), np.concatenate(weights.SPREAD)
     evidences = [example.evidence() for example in examples]
-    groups = [(example.kind, example.is_measured) for example in examples]
-    chances = np.array([(1 if group[1] else 0.4) / groups.count(group) for group in groups])
+    kinds = [example.kind for example in examples]
+    chances = np.array([1 / kinds.count(kind) for kind in kinds])
     path, merits, scores = [np.concatenate(start[:3])], [], []
     for _ in range(n_steps):
         slope = np.zeros(len(spread))
@@ -104,17 +107,15 @@ def as_code(group: tuple) -> str:
     return f"{type(group).__name__}{tuple(group)}"
 
 
-def main(data: Path, with_measured: bool) -> None:
-    examples = [item for case in bsds_cases(data, "train") for item in examples_of(case, False)]
+def main(data: Path) -> None:
+    examples = [item for case in bsds_cases(data, "train") for item in examples_of(case)]
     priors.OUTLINE = fit_outline([example for example in examples if example.kind == "box"])
     print(f"OUTLINE = {as_code(priors.OUTLINE)}\n")
-    if with_measured:
-        examples += [item for case in measured_cases(data) for item in examples_of(case, True)]
     for name, kinds in KINDS.items():
         chosen = [example for example in examples if example.kind in kinds]
-        fitted = fit(getattr(weights, name), chosen, _N_STEPS)
+        fitted = fit(_START, chosen, _N_STEPS)
         print(f"{name} = Weights(", *(f"    {as_code(group)}," for group in fitted), ")", sep="\n")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), "--bsds" not in sys.argv)
+    main(Path(sys.argv[1]))
