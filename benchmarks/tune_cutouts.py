@@ -1,6 +1,6 @@
 """Refit the weights of a cut: `python -m benchmarks.tune_cutouts DATA`.
 
-It learns from BSDS500's training photos alone, and prints `segment/methods/cut/weights.py`'s numbers.
+It learns from BSDS500's training photos alone, and prints the numbers for `cut/weights.py`.
 """
 
 import sys

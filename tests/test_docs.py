@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from segment import options
+from segment.methods.cut.options import CutOptions
 from segment.view import viewer
 
 ROOT = Path(__file__).parent.parent
@@ -51,6 +52,7 @@ def test_every_option_is_in_the_manual():
         options.RegionOptions,
         options.TableOptions,
         options.OutputOptions,
+        CutOptions,
     )
     flags = {
         flag

@@ -42,7 +42,7 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
     """Read `image`, and refuse it if no pixel is left."""
     reading = Reading(options.max_pixels, options.alpha, options.channel_axis, threads)
     reading = reading._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
-    raster = _read(image, reading, options)
+    raster = read_raster(image, reading, options)
     if _is_callers(raster.values, image):
         raster = raster._replace(values=_copied(raster.values, threads))
     geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
@@ -68,7 +68,7 @@ def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
         has_channels = shape not in fitting and shape[:-1] in fitting
         axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
         reading = Reading(options.max_pixels, None, axis, threads, as_stored=True)
-        mask = mask_of(_read(source, reading, PixelOptions()))
+        mask = mask_of(read_raster(source, reading, PixelOptions()))
     except ValueError as error:
         raise InputError(f"the mask cannot be used: {error}") from error
     if mask.shape != grid.shape[-mask.ndim :]:
@@ -96,7 +96,7 @@ def array_geometry(values: Any) -> Geometry:
     return Geometry("tzyx"[1 - values.ndim :])
 
 
-def _read(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:
+def read_raster(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:
     if is_path(image):
         raster = read_image(Path(image), reading)
     elif isinstance(image, Image.Image):

@@ -7,7 +7,7 @@ from PIL import Image
 
 from segment.arrays import Array, Mask
 from segment.data.grid import Grid
-from segment.data.loading import ImageLike, _read, is_path
+from segment.data.loading import ImageLike, is_path, read_raster
 from segment.errors import InputError
 from segment.io.raster import Raster, Reading, full_scale
 from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
@@ -43,7 +43,7 @@ def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
     has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
     axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
     reading = Reading(max_pixels, None, axis, as_stored=True)
-    return _read(source, reading, PixelOptions(alpha=True))
+    return read_raster(source, reading, PixelOptions(alpha=True))
 
 
 def _marks_of(raster: Raster) -> Marks:

@@ -18,9 +18,8 @@ Size = tuple[float, float]  # In inches
 
 DPI = 100
 
-_DRAWING = (
-    threading.RLock()
-)  # Files are written side by side, and matplotlib's settings are global.
+# Files are written side by side, and matplotlib's settings are global.
+_DRAWING = threading.RLock()
 
 
 @contextmanager
@@ -41,12 +40,9 @@ def to_window(draw: Callable[[Figure], object], size: Size, title: str) -> None:
     """Show the drawing until its window is closed, or say that there is no display."""
     from matplotlib import pyplot
 
-    if matplotlib.get_backend().lower() in backend_registry.list_builtin(
-        BackendFilter.NON_INTERACTIVE
-    ):  # type: ignore[no-untyped-call]
-        notify(
-            "cannot open a window: no display, or Python lacks Tk and Qt; --figure saves the view"
-        )
+    windowless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)  # type: ignore[no-untyped-call]
+    if matplotlib.get_backend().lower() in windowless:
+        notify("cannot open a window: there is no display, or Python lacks Tk and Qt")
         return
     with _styled():
         figure = pyplot.figure(figsize=size, dpi=DPI)

@@ -77,14 +77,14 @@ class Scene:
         if included is not None:
             included = _any_in_squares(included, step)
         sketch = shrink(_sketched(cells), None, _SKETCH_PIXELS, threads)
-        n_pixels = sketch.rgb[..., 0].size
+        n_pixels = sketch.values[..., 0].size
         wanted = min(_N_NODES, max(n_pixels // _LEAST_NODE_SIZE, min(n_pixels, 64)))
-        labels, count = superpixels_of_photo(sketch.rgb, None, sketch, wanted, threads)
+        labels, count = superpixels_of_photo(sketch.values, None, sketch, wanted, threads)
         cues = find_cues(sketch, threads)
         graph = build_graph(labels, count, cues, 1)
         hierarchy = merge_all(graph, WEIGHTS)
 
-        labels, lab = labels.astype(np.int32) - 1, lab_of(sketch.rgb)
+        labels, lab = labels.astype(np.int32) - 1, lab_of(sketch.values)
         words, shape = ColorWords.of(lab), cells.shape[:2]
         colors = words.shares(lab, labels, count)
         nodes = _nodes(labels, shape, colors, words, cues.busyness, graph, hierarchy)

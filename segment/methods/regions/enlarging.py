@@ -54,7 +54,9 @@ def enlarge(
         for _ in range(threads)
     ]
     if included is not None:  # What is excluded must not sway the grain.
-        photo = np.where(included[..., None], photo, _repeated(small.rgb, small.step, large.shape))
+        photo = np.where(
+            included[..., None], photo, _repeated(small.values, small.step, large.shape)
+        )
     arguments = cells, frozen(photo).reshape(-1), small.projection, large
     run_parts(_enlarge, len(labels), threads, *arguments, private=scratch)
     if included is not None:

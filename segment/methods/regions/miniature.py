@@ -14,7 +14,7 @@ class Miniature(NamedTuple):
     """Each of its cells is the mean of `step`×`step` pixels."""
 
     step: int
-    rgb: Array  # (h, w, C), in the image's own channels and type
+    values: Array  # (h, w, C), in the image's own channels and type
     lab: Array  # (planes, h, w) float32; excluded cells continue those around them
     included: Mask | None
     projection: Projection = OF_BYTES  # From the one to the other

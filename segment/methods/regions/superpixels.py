@@ -42,7 +42,7 @@ def superpixels_of_photo(
     labels, n_found = find_superpixels(small.lab, grid, small.included, count, threads)
     if small.step == 1:
         return labels, n_found
-    means = mean_by_label(small.rgb, labels, n_found, 1)
+    means = mean_by_label(small.values, labels, n_found, 1)
     return keep_largest(enlarge(labels, small, photo, included, threads), n_found, photo, means)
 
 
