@@ -11,6 +11,9 @@ import pytest
 import tifffile
 from pictures import GREEN, RED, contents, read, read_csv, save, stripes
 
+from segment.io.folder import MANIFEST
+from segment.io.writing import sole_writer
+
 TWO = stripes(RED, GREEN)
 
 
@@ -135,9 +138,12 @@ def test_a_run_stopped_halfway_and_resumed_equals_an_unbroken_one(run, coffee, s
         save(f"in/{number}.jpg", np.roll(coffee, 9 * number, axis=0))
     run("in", "-o", "whole", "--masks")
     command = [sys.executable, "-m", "segment", "in", "-o", "parts", "--masks"]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
+    with (
+        sole_writer(Path("parts/in/9", MANIFEST)),  # So it cannot finish the last image first
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as process,
+    ):
         for _ in range(5):
             process.stdout.readline()
         process.send_signal(stop)

@@ -390,6 +390,7 @@ for shape in (1, 9, 3), (67, 131, 3):
     segment.segment_image(image, 5, features="rgbxy").labels
 segment.superpixels(image, 20)
 segment.kmeans(rng.normal(size=(333, 7)), 6)
+segment.kmeans(np.cumsum(rng.normal(size=(333, 101)), axis=0), 6)
 """
     assert "compiling" in script(code, cache=tmp_path, NUMBA_BOUNDSCHECK=1)
 
