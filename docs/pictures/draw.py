@@ -13,20 +13,23 @@ from sklearn.datasets import load_breast_cancer
 
 import segment
 from segment.cli.main import main
+from segment.view.display import as_rgb
 
 SEED = 2161  # For its label colours
 
 
 def draw_overview():
     portrait = SAMPLES / "astronaut.png"
-    cup = segment.cut_out(SAMPLES / "coffee.png", draw_cutouts.BOX, keep=[draw_cutouts.KEEP])
+    cup = segment.cut_out(SAMPLES / "coffee.png", draw_cutouts.BOX, keep=draw_cutouts.KEEP)
     page = segment.segment_image(SAMPLES / "handwriting.png", 2, flatten=True)
     panels = {
         "segment -k 6": segment.segment_image(portrait, 6).render("mean"),
         "segment regions": segment.segment_regions(portrait).render("overlay"),
-        "segment cut --box": on_checks(cup.rgba[..., :3], cup.alpha)[:, 60:500],
+        "segment cut": on_checks(cup.rgba[..., :3], cup.alpha)[:, 60:500],
         "--objects": draw_measuring.counted_coins(),
-        "--flatten": np.vstack([page.photo(), page.render("mean")])[:, :344],
+        "--flatten": np.vstack([page.photo(), as_rgb(~page.select(1)[..., None] * np.uint8(255))])[
+            :, :344
+        ],
     }
     side_by_side("overview.jpg", panels, 340)
 

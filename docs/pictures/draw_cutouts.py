@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw
 
 import segment
 
-BOX, KEEP = (70, 10, 490, 395), (412, 78)
+BOX, KEEP = (70, 10, 490, 395), [(412, 78), (365, 212)]
 
 
 def over(color, cut):
@@ -16,13 +16,14 @@ def over(color, cut):
 
 def draw():
     photo = Image.open(SAMPLES / "coffee.png")
-    cut = segment.cut_out(photo, BOX, keep=[KEEP])
+    cut = segment.cut_out(photo, BOX, keep=KEEP)
     pen = ImageDraw.Draw(photo)
     pen.rectangle(BOX, outline="#ffd400", width=3)
-    pen.circle(KEEP, 7, "#00d747", "white", 2)
+    for point in KEEP:
+        pen.circle(point, 7, "#00d747", "white", 2)
     middle = np.s_[:, 50:510]
     panels = {
-        "coffee.png, with a box and a point": np.asarray(photo),
+        "coffee.png, with a box and two points": np.asarray(photo),
         "cutout.png on white": over("white", cut)[middle],
         "and on black": over("black", cut)[middle],
     }
