@@ -110,7 +110,7 @@ class Invocation:
                 console.progress("images", seen, len(jobs))
             console.close()
             if n_done:
-                path = " and ".join(map(str, summaries.write(self.output)))
+                path = ", ".join(map(str, summaries.write(self.output)))
                 console.notice(f"{n_done:,} of {counted(len(jobs), 'image')} done; see {path}")
         return int(n_done < len(jobs))
 
