@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import segment
+
 PACKAGE = Path(__file__).parent.parent / "segment"
 LAYERS = [
     "__init__ arrays cores errors keywords locks notices options tasks threads version",
@@ -18,7 +20,7 @@ LAYERS = [
     "result",
     "model table",
     "methods",
-    "batch estimators matlab",
+    "batch estimators matlab napari_plugin",
     "cli",
     "__main__",
 ]
@@ -65,6 +67,8 @@ def test_imports_run_down_the_layers_and_never_in_a_circle():
         ("pandas", "table"),
         ("numba", "jit"),
         ("click", "cli"),
+        ("napari", "napari_plugin"),
+        ("qtpy", "napari_plugin"),
     ],
 )
 def test_a_library_has_one_home(library, home):
@@ -74,3 +78,19 @@ def test_a_library_has_one_home(library, home):
         if any(name.split(".")[0] == library for name in names)
     }
     assert {module.split(".")[1] for module in users} == {home}
+
+
+def test_qt_is_reached_only_through_qtpy():
+    libraries = {name.split(".")[0] for names in IMPORTS.values() for name in names}
+    assert not libraries & {"PyQt5", "PyQt6", "PySide2", "PySide6", "magicgui", "superqt"}
+
+
+def test_the_napari_plugin_uses_only_the_public_library_and_nothing_uses_it():
+    allowed = "segment.napari_plugin", "segment.notices"
+    public = {f"segment.{name}" for name in segment.__all__}
+    for module, names in IMPORTS.items():
+        own = {name for name in names if name.startswith("segment.")}
+        if module.startswith("segment.napari_plugin"):
+            assert {name for name in own if not name.startswith(allowed)} <= public, module
+        else:
+            assert not any(name.startswith("segment.napari_plugin") for name in own), module

@@ -1,0 +1,1 @@
+"""The napari plug-in: two panels over the public library. napari finds them in napari.yaml."""
