@@ -193,6 +193,7 @@ def test_the_slider_shows_each_iteration_and_ends_on_the_result(viewer, panel, p
         panel.iteration.setValue(number)
         assert finished(panel) == f"iteration {number} of {last}"
         assert np.array_equal(panel.output.data, labels)
+        assert panel.output.editable == (number == last)
     viewer.layers.remove("photo clusters")
     assert not panel.iteration.isEnabled()
 
@@ -206,7 +207,7 @@ def test_a_run_replaces_the_last_result_unless_the_user_has_made_it_theirs(viewe
     viewer.layers["photo clusters"].paint((5, 5), 9)
     press(panel)
     names = [layer.name for layer in viewer.layers]
-    assert names == ["photo", "mine", "photo clusters (edited)", "photo clusters"]
+    assert names == ["photo", "mine", "photo clusters (earlier)", "photo clusters"]
 
 
 def test_marks_give_the_classes_their_ids_and_colours(viewer, panel, photo):
@@ -278,7 +279,7 @@ def test_a_fit_shows_progress_from_another_thread_and_stops(viewer, panel, photo
     job = panel.job
     wait_until(lambda: panel.status.text() == "k=8" and panel.bar.value() == 1)
     click(panel.cancel_button) if how == "button" else panel.close()
-    assert panel.status.text() == "cancelled"
+    assert finished(panel) == "cancelled"
     may_go_on.set()
     wait_until(job.future.done)
     assert len(steps) == 2 and threading.main_thread() not in steps

@@ -11,7 +11,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QSlider, QSpinBox
 
 import segment
-from segment.napari_plugin.layers import Source, show_labels, strokes_of
+from segment.napari_plugin.layers import Source, can_paint, strokes_of
 from segment.napari_plugin.panel import LayerChoice, Panel
 from segment.notices import counted
 
@@ -100,11 +100,12 @@ class ClusterPanel(Panel):
 
     def _step_to(self, number: int) -> None:
         outcome, layer, last = self._outcome, self.output, self.iteration.maximum()
-        if outcome is None or (frame := outcome.frame) is None:
+        if outcome is None or layer is None or (frame := outcome.frame) is None:
             return
 
         def show(labels: Any) -> str:
-            show_labels(layer, labels)
+            layer.data = labels
+            layer.editable = number == last and can_paint(labels)
             return f"iteration {number} of {last}"
 
         # The end is the result itself, with its small patches merged and any edits.

@@ -49,7 +49,7 @@ class Source:
         layer = Labels(
             data, name=name, colormap=DirectLabelColormap(color_dict=colormap), **self.placement
         )
-        show_labels(layer)
+        layer.editable = can_paint(data)
         return layer
 
 
@@ -62,11 +62,8 @@ def _opened(data: Any) -> Any:
     return da.asarray(data)
 
 
-def show_labels(layer: Labels, labels: NDArray[Any] | None = None) -> None:
-    """Put other labels into a layer, if any are given, and lock the brush if it could not paint."""
-    if labels is not None:
-        layer.data = labels
-    layer.editable = isinstance(layer.data, np.ndarray) and layer.data.flags.writeable
+def can_paint(labels: Any) -> bool:
+    return isinstance(labels, np.ndarray) and labels.flags.writeable
 
 
 def strokes_of(painted: Labels, image: Image) -> NDArray[Any]:

@@ -24,11 +24,10 @@ from segment.napari_plugin.jobs import Job
 from segment.napari_plugin.layers import Source
 
 _POLL_MILLISECONDS = 15
-_MADE_HERE = "kmeans-segment"  # A key in the metadata of a result that nobody has painted in
 
 
 class LayerChoice(QComboBox):
-    """The viewer's layers of one kind, by name. A result is offered only once it is painted in."""
+    """The viewer's layers of one kind, by name."""
 
     def __init__(self, viewer: Viewer, kind: type[Layer], is_optional: bool = True) -> None:
         super().__init__()
@@ -47,9 +46,7 @@ class LayerChoice(QComboBox):
     def refresh(self) -> None:
         chosen = self.layer
         layers = [layer for layer in self._viewer.layers if isinstance(layer, self._kind)]
-        self._layers = [None] * self._is_optional + [
-            layer for layer in layers if _MADE_HERE not in layer.metadata
-        ]
+        self._layers = [None, *layers] if self._is_optional else layers
         self.blockSignals(True)
         self.clear()
         self.addItems(["none" if layer is None else layer.name for layer in self._layers])
@@ -69,7 +66,7 @@ class Panel(QWidget):
         self.viewer, self.form = viewer, QFormLayout(self)
         self.job: Job | None = None
         self.output: Labels | None = None
-        self._output_name = ""
+        self._output_names, self._is_output_edited = ("", ""), False
         # With one thread, a new job waits until a cancelled one has let go of its memory.
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="segment-napari")
         self._timer = QTimer(self, interval=_POLL_MILLISECONDS, timeout=self._poll)
@@ -113,30 +110,34 @@ class Panel(QWidget):
             self._end("cancelled")
 
     def place(self, layer: Labels, *hints: Layer | None) -> None:
-        """Show a result in place of the last one, unless that was renamed or painted in."""
+        """Show a result in place of the last, unless that has another name or was painted in."""
         layers, last = self.viewer.layers, self.output
         active = layers.selection.active
-        is_as_made = last and _MADE_HERE in last.metadata and last.name == self._output_name
-        if is_as_made and last in layers and last.metadata[_MADE_HERE] == layer.name:
-            layers.remove(last)
-        layer.metadata[_MADE_HERE] = layer.name
-        layer.events.paint.connect(lambda _: self._hand_over(layer))
+        if last in layers and (layer.name, last.name) == self._output_names:
+            if self._is_output_edited or last in hints:
+                last.name += " (earlier)"
+            else:
+                layers.remove(last)
         # The hints stay on top and in hand, so that the next stroke goes where the last one did.
-        used = [hint for hint in hints if hint is not None and hint in layers]
+        used = [hint for hint in hints if hint in layers]
+        asked_for = layer.name  # napari numbers a name that is taken.
         layers.insert(min(map(layers.index, used), default=len(layers)), layer)
         if active in used:
             layers.selection.active = active
-        self.output, self._output_name = layer, layer.name
-
-    @staticmethod
-    def _hand_over(layer: Labels) -> None:
-        if layer.metadata.pop(_MADE_HERE, None):
-            layer.name += " (edited)"
+        layer.events.paint.connect(self._painted)
+        self.output, self._is_output_edited = layer, False
+        self._output_names = asked_for, layer.name
 
     def hideEvent(self, event: Any) -> None:
-        if not event.spontaneous():  # Closed, and not just minimised
-            self.cancel()
         super().hideEvent(event)
+        QTimer.singleShot(0, self._cancel_if_closed)  # Undocking hides it too, for a moment.
+
+    def _cancel_if_closed(self) -> None:
+        if not self.isVisible():
+            self.cancel()
+
+    def _painted(self, event: Any) -> None:
+        self._is_output_edited |= event.source == self.output
 
     def _offer_axes(self) -> None:
         layer = self.image.layer

@@ -1,0 +1,27 @@
+"""Redraw the picture of docs/napari.md. It needs the `napari` extra and a screen."""
+
+from pathlib import Path
+
+import napari
+from draw import SAMPLES
+from PIL import Image
+from qtpy.QtTest import QTest
+
+if __name__ == "__main__":
+    viewer = napari.Viewer()
+    viewer.window.resize(1200, 720)
+    viewer.open(SAMPLES / "ihc.png")
+    _, panel = viewer.window.add_plugin_dock_widget("kmeans-segment", "Cluster")
+    panel.k.setValue(3)
+    panel.smooth.setValue(1)
+    panel.button.click()
+    while panel.job:
+        QTest.qWait(50)
+    viewer.grid.enabled, viewer.grid.shape, viewer.grid.stride = True, (1, 2), -1
+    panel.output.opacity = 1
+    QTest.qWait(500)
+    viewer.reset_view()
+    QTest.qWait(500)
+    picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False)).convert("RGB")
+    picture.save(Path(__file__).with_name("napari.png"), optimize=True)
+    viewer.close()
