@@ -9,15 +9,14 @@ from qtpy.QtTest import QTest
 
 if __name__ == "__main__":
     viewer = napari.Viewer()
-    viewer.window.resize(1200, 720)
-    viewer.open(SAMPLES / "ihc.png")
+    viewer.window.resize(1100, 720)
+    viewer.open(SAMPLES / "coffee.png")
     _, panel = viewer.window.add_plugin_dock_widget("kmeans-segment", "Cluster")
-    panel.k.setValue(3)
-    panel.smooth.setValue(1)
+    panel.k.setValue(5)
     panel.button.click()
     while panel.job:
         QTest.qWait(50)
-    viewer.grid.enabled, viewer.grid.shape, viewer.grid.stride = True, (1, 2), -1
+    viewer.grid.enabled, viewer.grid.shape, viewer.grid.stride = True, (2, 1), 1
     panel.output.opacity = 1
     QTest.qWait(500)
     viewer.reset_view()

@@ -45,7 +45,8 @@ class Source:
     def labels_layer(self, data: Any, name: str, colors: Sequence[Any]) -> Labels:
         """A layer that lies over this one. `colors` are those of the ids from 1, on 0..1."""
         # Ids that the user paints later are white.
-        colormap = {None: "white", 0: "transparent", **dict(enumerate(colors, 1))}
+        colormap: dict[int | None, Any] = {None: "white", 0: "transparent"}
+        colormap.update(enumerate(colors, 1))
         layer = Labels(
             data, name=name, colormap=DirectLabelColormap(color_dict=colormap), **self.placement
         )

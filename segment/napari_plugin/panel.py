@@ -113,7 +113,7 @@ class Panel(QWidget):
         """Show a result in place of the last, unless that has another name or was painted in."""
         layers, last = self.viewer.layers, self.output
         active = layers.selection.active
-        if last in layers and (layer.name, last.name) == self._output_names:
+        if last and last in layers and (layer.name, last.name) == self._output_names:
             if self._is_output_edited or last in hints:
                 last.name += " (earlier)"
             else:
