@@ -236,6 +236,7 @@ def test_a_cut_out_takes_a_rectangle_and_strokes(viewer, cutter, photo):
     expected = segment.cut_out(photo, (17, 0, 121, 95), marks=strokes.data).mask
     assert press(cutter) == f"kept {expected.mean():.1%} of the pixels"
     assert np.array_equal(viewer.layers["photo cut-out"].data, expected)
+    assert viewer.layers["box"].face_color[0, 3] == 0
 
     strokes.translate = (0, 0)
     assert press(cutter).startswith("error: 'strokes' does not lie on the pixels of 'photo'")

@@ -5,7 +5,7 @@ from napari import Viewer
 from napari.layers import Image, Labels, Shapes
 
 import segment
-from segment.napari_plugin.layers import Source, box_of, strokes_of
+from segment.napari_plugin.layers import Source, box_of, last_rectangle, strokes_of
 from segment.napari_plugin.panel import LayerChoice, Panel
 
 _KEPT_COLOR = 0.0, 0.85, 0.3
@@ -25,6 +25,8 @@ class CutPanel(Panel):
         shapes, painted, name = self.box.layer, self.marks.layer, f"{image.name} cut-out"
         box = None if shapes is None else box_of(shapes, image, source.axes.letters)
         marks = None if painted is None else source.axes.marks(strokes_of(painted, image))
+        if shapes is not None:
+            _see_through(shapes, last_rectangle(shapes))
 
         def show(cutout: segment.Cutout) -> str:
             labels = source.over_layer(cutout.mask.astype(np.uint8))
@@ -32,3 +34,10 @@ class CutPanel(Panel):
             return f"kept {cutout.mask.mean():.1%} of the pixels"
 
         self.start(lambda: segment.cut_out(**source.arguments(), box=box, marks=marks), show)
+
+
+def _see_through(shapes: Shapes, index: int) -> None:
+    """napari fills a new shape with white, which would hide the result."""
+    colors = shapes.face_color.copy()
+    colors[index, 3] = 0
+    shapes.face_color = colors

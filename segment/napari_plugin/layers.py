@@ -85,13 +85,18 @@ def strokes_of(painted: Labels, image: Image) -> NDArray[Any]:
     return strokes
 
 
-def box_of(shapes: Shapes, image: Image, letters: str) -> list[int]:
-    """Left, top, right and bottom of the last rectangle, as far as it is on the image."""
-    drawn = zip(shapes.data, shapes.shape_type, strict=True)
-    rectangles = [corners for corners, kind in drawn if kind == "rectangle"]
+def last_rectangle(shapes: Shapes) -> int:
+    rectangles = [index for index, kind in enumerate(shapes.shape_type) if kind == "rectangle"]
     if not rectangles:
         raise InputError(f"'{shapes.name}' has no rectangle; draw one around the object")
-    in_world = [np.pad(shapes.data_to_world(at), (image.ndim, 0)) for at in rectangles[-1]]
+    return rectangles[-1]
+
+
+def box_of(shapes: Shapes, image: Image, letters: str) -> list[int]:
+    """Left, top, right and bottom of the last rectangle, as far as it is on the image."""
+    rectangle = shapes.data[last_rectangle(shapes)]
+    # Of two layers, the one with fewer axes has the last ones.
+    in_world = [np.pad(shapes.data_to_world(at), (image.ndim, 0)) for at in rectangle]
     corners = np.array([image.world_to_data(at[-image.ndim :]) for at in in_world])
     xy = [letters.index("x"), letters.index("y")]
     # napari counts from the middle of the first pixel, and a box from its corner.
