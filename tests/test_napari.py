@@ -218,7 +218,7 @@ def test_marks_give_the_classes_their_ids_and_colours(viewer, panel, photo):
     assert press(panel).startswith("error: nothing is painted in ")
     marks.paint((35, 70), 1)
     marks.paint((90, 10), 3)
-    assert not press(panel).startswith("error")
+    assert press(panel).startswith("fitted to the marks in ")
     assert np.array_equal(panel.output.data, segment.segment_image(photo, marks=marks.data).labels)
     assert np.allclose(panel.output.get_color(3), marks.get_color(3))
     assert viewer.layers.selection.active is marks is viewer.layers[-1]

@@ -96,7 +96,8 @@ class ClusterPanel(Panel):
         self.iteration.setMaximum(last)
         self.iteration.setValue(last)
         self._outcome = outcome
-        return f"{counted(result.n_clusters, 'cluster')} in {counted(result.n_iter, 'iteration')}"
+        found = counted(result.n_clusters, "cluster") if marks is None else "fitted to the marks"
+        return f"{found} in {counted(result.n_iter, 'iteration')}"
 
     def _step_to(self, number: int) -> None:
         outcome, layer, last = self._outcome, self.output, self.iteration.maximum()
