@@ -1,11 +1,13 @@
 """The threads that share out the work on one input."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
+from segment.notices import Listener, listener
 from segment.options import MAX_THREADS
 
 Item = TypeVar("Item")
@@ -36,11 +38,16 @@ def _pool(process: int) -> ThreadPoolExecutor:
 
 
 def for_each(function: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:
-    """Call `function` on every item, on up to `threads` threads."""
-    left = iter(items)
+    """Call `function` on every item, on up to `threads` threads, and report the progress."""
+    left = enumerate(items)
 
-    def work() -> None:
-        for item in left:
-            function(item)
+    def work(progress: Callable[[str, int, int], None]) -> None:
+        try:
+            for number, item in left:
+                progress("tiles", number, len(items))
+                function(item)
+        finally:
+            deque(left, 0)  # After a failure or Ctrl-C, the other threads take no more.
 
-    in_parallel([work] * max(1, min(threads, len(items))))
+    helpers = [partial(work, Listener().progress)] * (min(threads, len(items)) - 1)
+    in_parallel([partial(work, listener().progress), *helpers])

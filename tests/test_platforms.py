@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,9 @@ from pictures import save, stripes
 from segment import cores
 from segment.batch import workers
 from segment.cli import main
+from segment.notices import Listener, listening
 from segment.options import thread_count
+from segment.threads import for_each
 
 WINDOWS = SimpleNamespace(platform="win32")
 
@@ -71,3 +74,14 @@ def test_a_cpu_quota_limits_threads_and_workers(tmp_path, monkeypatch, membershi
     assert (thread_count(None), thread_count(70)) == (expected, 70)
     with workers.workers_for(60, None, None, None, print) as started:
         assert started.executor._max_workers == min(expected, 60)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_listener_that_raises_stops_the_work_on_tiles(threads):
+    def cancel(task, done, total):
+        raise KeyboardInterrupt
+
+    seen = []
+    with listening(Listener(progress=cancel)), pytest.raises(KeyboardInterrupt):
+        for_each(lambda item: (seen.append(item), time.sleep(0.01)), range(1000), threads)
+    assert len(seen) < 1000

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import napari
-from draw import SAMPLES
+from panels import SAMPLES
 from PIL import Image
 from qtpy.QtTest import QTest
 
