@@ -300,7 +300,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         """
         require_choice("output", self.output, ("labels", "mean"))
         options = gather(ImageOptions, self.get_params() | {"rng": _seed(self.random_state)})
-        self.model_, _, self._means = fit_many(X, options)
+        self.model_, _, self._means, _ = fit_many(X, options)
         self.cluster_centers_ = self.model_.centers
         return self
 

@@ -32,6 +32,7 @@ STRATEGIES = ("k-means++", "first", "random", "max-min", "mean-std", "strided", 
 ALL_STRATEGIES = "all"
 EMPTY_RULES = ("relocate", "keep")
 COLOR_SPACES = ("rgb", "lab")
+_LONGEST_NAME = 200
 
 
 def option(default: Any, flag: str, kind: object, meaning: str) -> Any:
@@ -55,6 +56,29 @@ def require_whole(name: str, value: object, least: int, most: float = math.inf) 
 def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise OptionError(name, f"must be one of {', '.join(choices)}, not {value!r}")
+
+
+def require_name(name: object) -> None:
+    """A name for an id, which --select must not take for an id or a point."""
+    if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME):
+        problem = f"takes names of 1 to {_LONGEST_NAME} characters, not {name!r:.60}"
+        raise OptionError("merge", problem)
+    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
+        raise OptionError("merge", f"takes names of printable characters, not {name!r}")
+    if re.fullmatch(r"-?\d+|@.*", name.strip()):
+        raise OptionError("merge", f"cannot use the name {name!r}, which reads as an id or a point")
+
+
+def merge_groups(items: Sequence[str]) -> dict[str, list[int]]:
+    """The ids of each name, from texts such as crop=2,3."""
+    groups: dict[str, list[int]] = {}
+    for item in items:
+        name, sign, listed = item.rpartition("=")
+        if not (sign and (ids := _spanned(listed))):
+            raise OptionError("merge", f"takes a name and ids, as in crop=2,3, not {item!r}")
+        require_name(name)
+        groups.setdefault(name.strip(), []).extend(ids)
+    return groups
 
 
 def _require_amount(name: str, value: object) -> None:
@@ -253,6 +277,9 @@ class ImageOptions(PixelOptions, ClusterOptions):
         False, "--texture", bool, "Tell surfaces apart by their pattern too. It also smooths."
     )
     flatten: bool = option(False, "--flatten", bool, "Even out the lighting first.")
+    marks: Any = option(
+        None, "--marks", "file", "Strokes that show each class: a transparent layer, or labels."
+    )
     colors: str | Sequence[Any] | None = option(
         None, "--colors", str, "Starting colours, such as '#966e46,white'; fixed by --max-iter 0."
     )
@@ -269,6 +296,18 @@ class ImageOptions(PixelOptions, ClusterOptions):
             isinstance(self.init, str) and self.init == "k-means++"
         ):
             raise OptionError("colors", "are the starting centres, so leave out init")
+        if self.marks is not None:
+            self._check_beside_marks()
+
+    def _check_beside_marks(self) -> None:
+        is_given = {
+            "n_clusters": self.n_clusters is not None,
+            "colors": self.colors is not None,
+            "init": not (isinstance(self.init, str) and self.init == "k-means++"),
+            "standardize": self.standardize,
+        }
+        for name in filter(is_given.get, is_given):
+            raise OptionError(name, "has no use with marks, which set the classes; leave it out")
 
 
 @dataclass(frozen=True, eq=False)
@@ -325,6 +364,9 @@ class OutputOptions:
     probabilities: bool = option(
         False, "--probabilities", bool, "Write probabilities.tif: how likely each id is."
     )
+    merge: Sequence[str] = option(
+        (), "--merge", "items", "Give some ids one id and a name, as in crop=2,3; repeatable."
+    )
     select: Sequence[Any] = option(
         (),
         "--select",
@@ -342,6 +384,7 @@ class OutputOptions:
     svg: bool = option(False, "--svg", bool, "Write outlines.svg: smooth shapes in mean colours.")
 
     def __post_init__(self) -> None:
+        merge_groups(self.merge)
         for name in "invert", "largest", "fill_holes":
             if getattr(self, name) and not self.select:
                 raise OptionError(name, "refines a selection, so add --select")

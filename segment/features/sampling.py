@@ -47,7 +47,7 @@ class Sample(NamedTuple):
 def window_for(grid: Grid, options: ImageOptions) -> Window:
     if options.texture:
         return _DEEP_CELLS if grid.is_deep else _FLAT_CELLS
-    if options.smooth:
+    if options.smooth or options.marks is not None:
         return _DEEP_WINDOW if grid.is_deep else _FLAT_WINDOW
     return ()
 
@@ -81,7 +81,7 @@ def draw_sample(
             is_inside &= moved == index[axis]
     if pixels.included is not None:
         is_inside &= pixels.included[*index]
-    positions = _shares(pixels.grid, index, coordinates, is_inside.shape)
+    positions = shares_at(pixels.grid, index, coordinates, is_inside.shape)
     return Sample(keys, pixels.values[*index], positions, is_inside)
 
 
@@ -95,7 +95,7 @@ def windows_of(
     shape = -1, grid.depth if grid.is_deep else 1, *grid.shape[-2:]
     included = np.ones(grid.shape, bool) if pixels.included is None else pixels.included
     included = included.reshape(shape)
-    positions = _shares(grid, np.indices(grid.shape, sparse=True), coordinates, grid.shape)
+    positions = shares_at(grid, np.indices(grid.shape, sparse=True), coordinates, grid.shape)
     return Sample(
         np.zeros(len(included)),
         pixels.values.reshape(*included.shape, pixels.n_channels),
@@ -110,7 +110,7 @@ def widened(values: Array, n_channels: int) -> Array:
     return values if values.shape[-1] == n_channels else values.repeat(repeats, axis=-1)
 
 
-def _shares(grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]) -> Floats:
+def shares_at(grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]) -> Floats:
     shares = np.empty((*shape, len(coordinates)))
     units = zip(grid.offsets(coordinates), grid.pixels_per_side(coordinates), strict=True)
     for column, (offset, side) in enumerate(units):

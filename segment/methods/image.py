@@ -34,6 +34,7 @@ def segment_image(
     smooth: float = 0.0,
     texture: bool = False,
     flatten: bool = False,
+    marks: ImageLike | None = None,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
     colors: str | Sequence[Any] | None = None,
@@ -77,6 +78,9 @@ def segment_image(
         Tell surfaces apart by their pattern as well as their colour. It smooths too.
     flatten : bool
         Even out the lighting first. Statistics stay in the image's own values.
+    marks : array, Pillow image or path, optional
+        Strokes that show each class, in place of `n_clusters`. In a label image the values become
+        the ids, and 0 is unmarked. In a transparent layer each colour is a class.
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array

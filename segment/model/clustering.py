@@ -110,7 +110,7 @@ class Clustering(Segmentation):
         history: Iterations | None = None,
     ) -> None:
         colors = history.label_colors if history else model.label_colors
-        super().__init__(image, labels, len(model.centers), colors, threads, history, min_size)
+        super().__init__(image, labels, model.classes.highest, colors, threads, history, min_size)
         self.model = model
         self._run = run = history.run if history else None
         self.n_iter = run.n_iter if run else 0

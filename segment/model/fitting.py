@@ -24,6 +24,7 @@ class Fitted(NamedTuple):
     model: Model
     history: Iterations
     means: Floats  # Of each id, in the values of the images
+    sizes: Floats  # Of each id, in pixels
 
 
 def fit_layout(
@@ -67,7 +68,8 @@ def fit_layout(
     means = _means(run, labels, layout, space)
     model, clusters = model_of(run, means)
     ids = _ids_of_clusters(clusters, len(run.centers))
-    return Fitted(model, Iterations(space, run, ids, palette, others), means[clusters]), labels
+    history = Iterations(space, run, ids, palette, others)
+    return Fitted(model, history, means[clusters], run.weights[clusters]), labels
 
 
 def dark_to_light(centers: Floats, means: Floats) -> Array:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 def label_image(model: Model, image: Image, threads: int) -> Array:
     """The labels of an image in memory, or the Dask array of those of a chunked one."""
-    model, an_id = _adapted(model, image), np.array(0, np.min_scalar_type(len(model.centers)))
+    model, an_id = _adapted(model, image), np.array(0, model.classes.ids.dtype)
     image = image.with_halo(partial(reach_of, model))
     labels: Array = image.map(partial(label_pixels, model), threads, an_id)
     return labels
@@ -30,14 +30,17 @@ def label_image(model: Model, image: Image, threads: int) -> Array:
 
 def label_pixels(model: Model, pixels: Pixels, threads: int) -> Array:
     """The labels of pixels whose values are stored as the model expects."""
-    ids = consecutive_ids(len(model.centers))
     if pixels.count == 0:
-        return np.zeros(pixels.grid.shape, ids.dtype)
-    pixels = model.space.prepared(pixels, threads)
+        return np.zeros(pixels.grid.shape, model.classes.ids.dtype)
+    return label_prepared(model, model.space.prepared(pixels, threads), threads)
+
+
+def label_prepared(model: Model, pixels: Pixels, threads: int) -> Array:
+    ids = model.classes.ids
     if model.smoothing:
-        return model.smoothing.labels(pixels, model.space, threads)
+        return _as_ids(model.smoothing.labels(pixels, model.space, threads), _voted_ids(model))
     if can_sweep(model.space, len(ids)):
-        return sweep(pixels, model.space, model.centers, model.tie_order, threads)
+        return _as_ids(sweep(pixels, model.space, model.centers, model.tie_order, threads), ids)
     tiles = Tiles(pixels, model.space, threads)
     return tiles.label(model.centers[model.tie_order], ids[model.tie_order])
 
@@ -52,7 +55,7 @@ def label_view(model: Model, pixels: Pixels, view: View, threads: int) -> Array:
 
 def probabilities_of(model: Model, image: Image, threads: int) -> Array:
     """Each pixel's belief in each id, under a model that has a `smoothing`."""
-    model, beliefs = _adapted(model, image), np.empty(len(model.centers), np.float32)
+    model, beliefs = _adapted(model, image), np.empty(len(model.classes.used), np.float32)
     image = image.with_halo(partial(reach_of, model))
     probabilities: Array = image.map(partial(_probabilities, model), threads, beliefs)
     return probabilities
@@ -68,11 +71,28 @@ def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
 
 def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
     assert model.smoothing
+    used, voted = model.classes.used, _voted_ids(model)
     if not pixels.count:
-        return np.zeros((*pixels.grid.shape, len(model.centers)), np.float32)
-    return model.smoothing.probabilities(
-        model.space.prepared(pixels, threads), model.space, threads
-    )
+        return np.zeros((*pixels.grid.shape, len(used)), np.float32)
+    prepared = model.space.prepared(pixels, threads)
+    beliefs = model.smoothing.probabilities(prepared, model.space, threads)
+    if np.array_equal(used, voted):
+        return beliefs
+    return np.stack([beliefs[..., voted == number].sum(axis=-1) for number in used], axis=-1)
+
+
+def _voted_ids(model: Model) -> Array:
+    """The id of each label that neighbours vote on."""
+    assert model.smoothing
+    ids, owners = model.classes.ids, model.smoothing.owners
+    return ids if owners is None else ids[np.flatnonzero(np.diff(owners, prepend=-1))]
+
+
+def _as_ids(labels: Array, ids: Array) -> Array:
+    """`labels` count the `ids` from 1."""
+    if np.array_equal(ids, consecutive_ids(len(ids))):
+        return labels
+    return np.pad(ids, (1, 0))[labels]
 
 
 def _adapted(model: Model, image: Image) -> Model:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from segment.arrays import Array, Floats
 from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
@@ -16,7 +18,9 @@ from segment.keywords import suggesting
 from segment.model.clustering import Clustering
 from segment.model.file import read_model, write_model
 from segment.model.labelling import label_image
+from segment.model.merging import merged_model
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, gather, thread_count
+from segment.result.classes import Classes, Groups, Merge
 
 if TYPE_CHECKING:
     from segment.model.voting.smoothing import Smoothing
@@ -29,9 +33,9 @@ class Model:
     Attributes
     ----------
     centers : (k, d) float64
-        In feature units; row i is id i + 1.
-    colors : (k, 3) uint8
-        Each cluster's mean colour in the images that it was fitted on.
+        In feature units; row i is id i + 1, or after marks or a merge, id `classes.ids[i]`.
+    colors : (ids, 3) uint8
+        Each id's mean colour in the images that it was fitted on.
     """
 
     space: FeatureSpace
@@ -41,6 +45,26 @@ class Model:
     label_colors: Array = field(repr=False)
     has_fixed_colors: bool = field(repr=False)  # Draw `colors` in place of an image's own means
     smoothing: Smoothing | None = None
+    given_classes: Classes | None = None  # By marks or a merge
+
+    @property
+    def classes(self) -> Classes:
+        """The id of each centre, and the names that ids were given."""
+        return self.given_classes or Classes.plain(len(self.centers))
+
+    def merge(self, groups: Groups) -> Model:
+        """The model with some ids joined and named, as `Segmentation.merge` does it.
+
+        Parameters
+        ----------
+        groups : dict
+            The id or ids for each name, such as {"crop": [2, 3], "soil": 1}.
+
+        Returns
+        -------
+        Model
+        """
+        return merged_model(self, Merge.of(self.classes, groups), np.ones(len(self.colors)))
 
     @suggesting
     def apply(

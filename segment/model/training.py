@@ -8,10 +8,12 @@ import numpy as np
 
 from segment.arrays import Array, seed_of
 from segment.data.pixels import Pixels
+from segment.errors import InputError
 from segment.features.layouts import lay_out
 from segment.features.preparing import Preparation
 from segment.features.space import FeatureSpace
 from segment.model.fitting import Fitted, fit_layout
+from segment.model.labelling import label_prepared
 from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
@@ -27,17 +29,9 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
     )
     sound = pixels.without_hot()
     prepared = space.prepared(sound, threads)
-    if options.smooth or options.texture:
-        from segment.features.sampling import window_for, windows_of
-        from segment.model.voting.refining import fit_windows
-
-        rng = np.random.default_rng(seed_of(options.rng))
-        windows = windows_of(prepared, space.position.coordinates, window_for(grid, options), rng)
-        fitted = fit_windows(windows, sound.count, space, options, prepared)
-        model = fitted.model
-        assert model.smoothing
-        is_whole = sound is pixels
-        return fitted, model.smoothing.labels(prepared, model.space, threads) if is_whole else None
+    if _has_votes(options):
+        fitted = _fit_with_votes(sound, prepared, space, options)
+        return fitted, label_prepared(fitted.model, prepared, threads) if sound is pixels else None
     layout = lay_out(prepared, space, threads)
     fitted, labels = fit_layout(layout, space, options, prepared)
     if sound is not pixels:
@@ -49,8 +43,34 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
 
 def fit_pool(pool: Pool) -> Fitted:
     options, space = pool.request.options, pool.space()
-    if not (options.smooth or options.texture):
+    if not _has_votes(options):
         return fit_layout(pool.lay_out(space), space, options)[0]
     from segment.model.voting.refining import fit_windows
+    from segment.model.voting.teaching import fit_marks
 
-    return fit_windows(pool.sample(), pool.n_pixels, space, options)
+    if options.marks is None:
+        return fit_windows(pool.sample(), pool.n_pixels, space, options)
+    if pool.examples is None:
+        raise InputError("no image that could be read has marks")
+    return fit_marks(pool.sample(), pool.examples, pool.n_pixels, space, options)
+
+
+def _has_votes(options: ImageOptions) -> bool:
+    return bool(options.smooth or options.texture or options.marks is not None)
+
+
+def _fit_with_votes(
+    pixels: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
+) -> Fitted:
+    from segment.features.marked import Examples
+    from segment.features.sampling import window_for, windows_of
+    from segment.model.voting.refining import fit_windows
+    from segment.model.voting.teaching import fit_marks
+
+    rng, coordinates = np.random.default_rng(seed_of(options.rng)), space.position.coordinates
+    windows = windows_of(prepared, coordinates, window_for(pixels.grid, options), rng)
+    if options.marks is None:
+        return fit_windows(windows, pixels.count, space, options, prepared)
+    examples = Examples.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)
+    is_whole = not windows.keys.any()
+    return fit_marks(windows, examples, pixels.count, space, options, is_whole)

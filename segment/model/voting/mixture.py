@@ -12,7 +12,7 @@ from segment.jit.lanes import WIDTH, as_lanes, load, minimum, multiply_add, stor
 _LEAST_VARIANCE = 1e-8  # Of the whole, so that noise-free clusters have finite costs
 
 
-class Clusters(Protocol):
+class Refittable(Protocol):
     """What neighbours vote on. Features are (d, n), and beliefs and costs (k, n), on one field."""
 
     @property
@@ -22,6 +22,8 @@ class Clusters(Protocol):
 
     def refitted(self, features: Array, beliefs: Array) -> Self: ...
 
+
+class Clusters(Refittable, Protocol):
     def reordered(self, order: Array) -> Self: ...
 
 

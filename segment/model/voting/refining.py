@@ -1,7 +1,7 @@
 """Fitting clusters whose neighbours vote: k-means for a start, and then rounds of refitting."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from segment.labels.sums import mean_by_label
 from segment.labels.votes import Votes
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted, dark_to_light
-from segment.model.voting.mixture import Clusters, squared_distances
+from segment.model.voting.mixture import Refittable, squared_distances
 from segment.model.voting.starting import start_on_pixels
 from segment.options import ImageOptions
 
@@ -24,8 +24,11 @@ _LOOSENESS = 10  # Times `tol`: votes keep a few pixels wavering long after the 
 _THINNING = 7  # Every so many pixels are enough to scale `tol` by.
 
 
-class Rounds(NamedTuple):
-    mixtures: list[Clusters]
+Refined = TypeVar("Refined", bound=Refittable)
+
+
+class Rounds(NamedTuple, Generic[Refined]):
+    mixtures: list[Refined]
     beliefs: Array  # Under the last of them
     converged: bool
 
@@ -51,7 +54,7 @@ def fit_windows(
     rounds = refine(smoothing.mixture, start.features, field, smoothing.votes(is_deep), options)
 
     labels = np.ascontiguousarray(field.labels(rounds.beliefs))
-    means = _mean_values(windows, labels, start.means)
+    means = mean_values(windows, labels, start.means)
     order = np.arange(len(means))
     if isinstance(options.init, str) and options.colors is None:
         order = dark_to_light(rounds.mixtures[-1].means, means)
@@ -63,20 +66,19 @@ def fit_windows(
         replace(model, centers=mixture.means, smoothing=replace(smoothing, mixture=mixture))
         for mixture in mixtures
     ]
-    inertias = weight * np.array([_inertia(start.features, field, centers) for centers in path])
     sizes = weight * np.bincount(labels.ravel(), minlength=len(order) + 1)[1:][order]
-    run = Run(path, inertias, sizes, path[-1], np.arange(len(order)), rounds.converged)
+    run = run_of(path, start.features, field, weight, sizes, rounds.converged)
     run = replace(
         run, candidates=start.run.candidates, start=start.run.start, rivals=start.run.rivals
     )
     ids = consecutive_ids(len(order))
     history = Refits(space, run, ids, model.label_colors, start.others, models)
-    return Fitted(models[-1], history, means)
+    return Fitted(models[-1], history, means, sizes)
 
 
 def refine(
-    mixture: Clusters, features: Array, field: Field, votes: Votes, options: ImageOptions
-) -> Rounds:
+    mixture: Refined, features: Array, field: Field, votes: Votes, options: ImageOptions
+) -> Rounds[Refined]:
     """Neighbours vote and the clusters follow, until those hardly move."""
     spread = features.take(np.flatnonzero(field.weights)[::_THINNING], axis=1).var(axis=1).mean()
     mixtures, converged = [mixture], False
@@ -89,11 +91,19 @@ def refine(
         converged = bool(movement <= _LOOSENESS * options.tol * spread)
 
 
+def run_of(
+    path: Floats, features: Array, field: Field, weight: float, sizes: Floats, converged: bool
+) -> Run:
+    """The rounds as a run of k-means. Each pixel of the field stands for `weight` of them."""
+    inertias = weight * np.array([_inertia(features, field, centers) for centers in path])
+    return Run(path, inertias, sizes, path[-1], np.arange(len(sizes)), converged)
+
+
 def _inertia(features: Array, field: Field, centers: Floats) -> float:
     nearest = squared_distances(features, centers).min(axis=0)
     return float(np.sum(nearest * field.weights, dtype=np.float64))
 
 
-def _mean_values(windows: Sample, labels: Array, otherwise: Floats) -> Floats:
+def mean_values(windows: Sample, labels: Array, otherwise: Floats) -> Floats:
     means = mean_by_label(windows.values[..., : otherwise.shape[1]], labels, len(otherwise), 1)
     return np.where(np.isnan(means), otherwise, means)

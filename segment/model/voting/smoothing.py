@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, aligned
 from segment.data.grid import Grid, View
 from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
@@ -35,6 +35,14 @@ class Smoothing:
 
     strength: float
     mixture: Clusters
+    owners: Array | None = None  # The label of each cluster, from 0, if some are voted on together
+
+    @property
+    def n_labels(self) -> int:
+        return len(self.mixture.means) if self.owners is None else int(self.owners[-1]) + 1
+
+    def costs(self, features: Array) -> Array:
+        return least_by_owner(self.mixture.costs(features), self.owners)
 
     def votes(self, is_deep: bool) -> Votes:
         votes = _IN_A_VOLUME if is_deep else _IN_A_PLANE
@@ -45,22 +53,23 @@ class Smoothing:
     def _least_cost_of_a_mistake(self) -> float:
         """Of giving a cluster's centre another id. A cap under that can make no rim."""
         means = self.mixture.means
-        if not (self.strength and len(means) > 1):
+        if not (self.strength and self.n_labels > 1):
             return 0.0
         centers = np.pad(means.T.clip(-1e18, 1e18), ((0, 0), (0, -len(means) % WIDTH)))
-        costs = self.mixture.costs(np.ascontiguousarray(centers, np.float32))[:, : len(means)]
-        return float(np.sort(costs, axis=0)[1].min())
+        costs = self.costs(np.ascontiguousarray(centers, np.float32))[:, : len(means)]
+        least, next_least = np.sort(costs, axis=0)[:2]
+        return float((next_least - least).min())
 
     def reach(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
         """How far the votes carry along each axis, in the image's pixels."""
         return reach_along(grid, *self.votes(grid.is_deep).reach)
 
     def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
-        an_id = np.array(0, np.min_scalar_type(len(self.mixture.means)))
+        an_id = np.array(0, np.min_scalar_type(self.n_labels))
         return self._read(Field.labels, an_id, prepared, space, threads)
 
     def probabilities(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
-        beliefs = np.empty(len(self.mixture.means), np.float32)
+        beliefs = np.empty(self.n_labels, np.float32)
         return self._read(Field.probabilities, beliefs, prepared, space, threads)
 
     def _read(
@@ -75,12 +84,22 @@ class Smoothing:
             outer, inner = grid.around(core, reach)
             tile = prepared.sliced(outer)
             field = field_of(tile.grid, tile.included, votes.is_deep)
-            costs = self.mixture.costs(field.spread(space.planes(tile)))
+            costs = self.costs(field.spread(space.planes(tile)))
             found = read(field, field.beliefs(costs, votes))
             result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
 
         for_each(fill, tiles_for(grid, votes, sum(self.mixture.means.shape)), threads)
         return result
+
+
+def least_by_owner(costs: Array, owners: Array | None) -> Array:
+    """A label costs as much as the cheapest of its clusters, which are listed together."""
+    if owners is None:
+        return costs
+    least = aligned((int(owners[-1]) + 1, costs.shape[1]), costs.dtype)
+    for label, own in enumerate(np.split(costs, np.flatnonzero(np.diff(owners)) + 1)):
+        own.min(axis=0, out=least[label])
+    return least
 
 
 def reach_along(grid: Grid, across: int, within: int) -> tuple[int, ...]:

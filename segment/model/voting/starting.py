@@ -43,7 +43,7 @@ def start_on_pixels(
     values, positions = _denoised(windows, field, space), windows.positions[windows.included]
     weights, threads = np.full(len(values), weight), thread_count(options.threads)
     layout = WeightedPixels(values, weights, space, threads, positions)
-    (model, history, means), _ = fit_layout(layout, space, options, pixels)
+    (model, history, means, _), _ = fit_layout(layout, space, options, pixels)
     check_count(len(model.centers), "smooth")
 
     # The variance is what is left if every pixel belongs to its nearest centre.

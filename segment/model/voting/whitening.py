@@ -1,5 +1,6 @@
 """Where texture's k-means starts from: blurred cells, in units of how much one surface varies."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
 from segment.labels.meanfield import Field
+from segment.model.voting.student import RIDGE
 
 _MOST_DIRECTIONS = 32
 _BLUR_STEPS = 1, 2, 4
@@ -15,6 +17,10 @@ _N_SAMPLES = 4096
 _INNER_SHARE = 0.85  # The cells that change faster are taken to lie near a border.
 _N_TRIMS = 3
 _POSITION_SCALE = 20.0
+# For marks. The last two are in feature units.
+_N_PIXEL_SAMPLES, _MOST_PIXEL_DIRECTIONS = 16_384, 20
+_LEAST_NOISE, _LEAST_POSITION_SPREAD = 1e-3, 0.05
+_G,_TD,_TS,_PS=0,32,1,1
 
 
 class _Gauge(NamedTuple):
@@ -61,6 +67,37 @@ def whitened(
     scatter = centered.T @ centered
     projections = [_projection(each, scatter, len(space.position)) for each in whiteners]
     return Whitened(places[is_inner], blurred, around.compress(is_inner, axis=2), projections)
+
+
+def projection_for_marks(
+    features: Array, field: Field, space: FeatureSpace, rng: np.random.Generator
+) -> Floats:
+    """The directions with most signal for their noise, scaled so that `RIDGE` is that noise."""
+    n_own = len(features) - len(space.position)
+    if space.preparation.texture:
+        projection = whitened(features, field, space, rng).projections[_G]
+        own = projection[: len(projection) - len(space.position), :n_own][:_TD]*_TS
+    else:
+        own = _by_noise(features[:n_own], field, rng)[:_MOST_PIXEL_DIRECTIONS] * math.sqrt(RIDGE)*_PS
+    of_position = math.sqrt(RIDGE) / _LEAST_POSITION_SPREAD * np.eye(len(features))[n_own:]
+    return np.vstack([np.pad(own, ((0, 0), (0, len(space.position)))), of_position])
+
+
+def _by_noise(features: Array, field: Field, rng: np.random.Generator) -> Floats:
+    """The minimum noise fraction transform, for which neighbours differ by noise alone."""
+    if not len(features):
+        return np.empty((0, 0))
+    places = np.flatnonzero(field.weights)
+    places = rng.choice(places, min(len(places), _N_PIXEL_SAMPLES), replace=False)
+    rows = features.take(places, axis=1).T.astype(np.float64)
+    noise = _LEAST_NOISE**2 * np.eye(len(features))
+    for step in field.steps_of(1):
+        changes = (features.take(places + step, axis=1).T - rows)[field.weights[places + step] > 0]
+        noise += changes.T @ changes / (4 * max(len(changes), 1))
+    variances, directions = np.linalg.eigh(noise)
+    whitener = (directions / np.sqrt(np.maximum(variances, _LEAST_NOISE**2))).T
+    rows -= rows.mean(axis=0)
+    return _projection(whitener, rows.T @ rows, 0)
 
 
 def _whitener(changes: Array, gauge: _Gauge, n_colors: int) -> Floats:

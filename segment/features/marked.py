@@ -1,0 +1,84 @@
+"""The pixels under a user's strokes, as examples of each class."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.data.loading import ImageLike
+from segment.data.marks import read_marks
+from segment.data.pixels import Pixels
+from segment.errors import InputError
+from segment.features.sampling import shares_at, widened
+
+_MOST_PER_CLASS = 2000  # From one image
+_SAME_PAINT = 48  # In 8-bit levels, as within one layer
+
+
+class Examples(NamedTuple):
+    ids: Array  # (n,)
+    values: Array  # (n, C), of prepared pixels
+    positions: Floats  # (n, coordinates), as shares of the longest side
+    places: Array  # (n,): which of the prepared pixels, if all are of one whole image
+    shown: Array  # The ids that have strokes, even if those are all on excluded pixels
+    paints: Array | None  # From a layer, the colour of each id from 1
+
+    @classmethod
+    def read(
+        cls,
+        source: ImageLike,
+        max_pixels: int,
+        pixels: Pixels,
+        prepared: Pixels,
+        coordinates: str,
+        rng: np.random.Generator,
+    ) -> Self:
+        """From the marks of `pixels`. With texture, an example is a whole cell."""
+        marks, grid = read_marks(source, pixels.grid, max_pixels), prepared.grid
+        marked = np.flatnonzero(marks.labels > 0)
+        shown = np.flatnonzero(np.bincount(marks.labels.ravel()[marked]))
+        if pixels.included is not None:
+            marked = marked[pixels.included.ravel()[marked]]
+        ids, places = marks.labels.ravel()[marked].astype(np.int64), marked
+        cell = round(grid.spacing[-1] / pixels.grid.spacing[-1])
+        if cell > 1:
+            *planes, y, x = np.unravel_index(marked, pixels.grid.shape)
+            places = np.ravel_multi_index((*planes, y // cell, x // cell), grid.shape)
+            ids, places = np.divmod(np.unique(ids * grid.size + places), grid.size)
+        kept = thinned(ids, _MOST_PER_CLASS, rng)
+        ids, places = ids[kept], places[kept]
+        positions = shares_at(grid, np.unravel_index(places, grid.shape), coordinates, ids.shape)
+        return cls(ids, prepared.rows[places], positions, places, shown, marks.colors)
+
+    def joined(self, other: Self) -> Self:
+        """Of two images. Their layers' classes are matched by colour."""
+        if (self.paints is None) != (other.paints is None):
+            raise InputError("some marks are label images and some are layers; use one kind")
+        parts, paints = [self, other], None
+        if self.paints is not None and other.paints is not None:
+            gaps = np.linalg.norm(other.paints[:, None] - self.paints.astype(float), axis=2)
+            paints = np.vstack([self.paints, other.paints[gaps.min(axis=1) >= _SAME_PAINT]])
+            paints = paints[np.argsort(paints.sum(axis=1), kind="stable")]
+            parts = [part._in_paints(paints) for part in parts]
+        n_channels = max(part.values.shape[-1] for part in parts)
+        return type(self)(
+            np.concatenate([part.ids for part in parts]),
+            np.concatenate([widened(part.values, n_channels) for part in parts]),
+            np.concatenate([part.positions for part in parts]),
+            np.concatenate([part.places for part in parts]),
+            np.union1d(*(part.shown for part in parts)),
+            paints,
+        )
+
+    def _in_paints(self, paints: Array) -> Self:
+        assert self.paints is not None
+        gaps = np.linalg.norm(self.paints[:, None] - paints.astype(float), axis=2)
+        lookup = np.append(0, gaps.argmin(axis=1) + 1)
+        return self._replace(ids=lookup[self.ids], shown=lookup[self.shown])
+
+
+def thinned(ids: Array, most: int, rng: np.random.Generator) -> Array:
+    """The indices of at most so many of each id, at random."""
+    order = np.argsort(ids, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
+    return np.concatenate([rng.choice(each, min(len(each), most), False) for each in groups])

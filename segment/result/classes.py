@@ -1,0 +1,99 @@
+"""The map from clusters to the ids that users see, and the names of those: for marks and merges."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from segment.arrays import Array, consecutive_ids
+from segment.errors import InputError, OptionError
+from segment.options import require_name
+
+Groups: TypeAlias = Mapping[str, int | Sequence[int]]
+
+
+class Classes(NamedTuple):
+    ids: Array  # Of each cluster. They may repeat, and leave gaps.
+    names: Mapping[int, str]  # Of the ids that were given one
+
+    @classmethod
+    def plain(cls, n_clusters: int) -> Self:
+        return cls(consecutive_ids(n_clusters), {})
+
+    @classmethod
+    def of(cls, ids: Array, names: Mapping[int, str]) -> Self:
+        return cls(ids.astype(np.min_scalar_type(int(ids.max()))), names)
+
+    @property
+    def used(self) -> Array:
+        """The different ids, in order."""
+        return np.flatnonzero(np.bincount(self.ids))
+
+    @property
+    def highest(self) -> int:
+        return int(self.ids.max())
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.names and np.array_equal(self.ids, consecutive_ids(len(self.ids)))
+
+    def named(self, words: Array) -> Array:
+        """`words`, one for each id from 1, with the given names in their places."""
+        if not self.names:
+            return words
+        return np.array([self.names.get(n, word) for n, word in enumerate(words.tolist(), 1)])
+
+
+class Merge(NamedTuple):
+    """What becomes of the ids of a result or a model."""
+
+    lookup: Array  # The new id for 0 and for each old one
+    sources: Array  # For each new id from 1, the old one whose random colour it keeps
+    classes: Classes
+
+    @classmethod
+    def of(cls, classes: Classes, groups: Groups) -> Self:
+        """A group takes its lowest id. Ids that had no gaps then close up."""
+        members, used = _members(groups, classes), classes.used
+        lookup = np.arange(classes.highest + 1)
+        for ids in members.values():
+            lookup[ids] = min(ids)
+        kept = np.unique(lookup[used])
+        sources = kept if len(used) == classes.highest else np.arange(1, kept[-1] + 1)
+        lookup = np.searchsorted(sources, lookup) + (lookup > 0)
+        names = {int(lookup[old]): name for old, name in classes.names.items()}
+        names |= {int(lookup[ids[0]]): name for name, ids in members.items()}
+        merged = Classes.of(lookup[classes.ids], names)
+        return cls(lookup.astype(merged.ids.dtype), sources, merged)
+
+    def averaged(self, rows: Array, sizes: Array) -> Array:
+        """A row for each new id, from a row and a number of pixels for each old one."""
+        used = np.flatnonzero(np.isin(self.lookup[1:], self.classes.ids))
+        new, weights = self.lookup[1:][used] - 1, sizes[used] + 1e-9
+        sums = np.zeros((len(self.sources), rows.shape[1]))
+        np.add.at(sums, new, rows[used] * weights[:, None])
+        return sums / np.maximum(np.bincount(new, weights, len(sums)), 1e-9)[:, None]
+
+
+def listed_ids(ids: Array) -> str:
+    """How the ids run, for a message."""
+    return f"run from 1 to {len(ids)}" if len(ids) == ids[-1] else f"are {', '.join(map(str, ids))}"
+
+
+def _members(groups: Groups, classes: Classes) -> dict[str, list[int]]:
+    if not isinstance(groups, Mapping):
+        raise OptionError("merge", f"takes names and ids, as in {{'crop': [2, 3]}}, not {groups!r}")
+    members, owners, used = {}, dict[int, str](), classes.used
+    for name, listed in groups.items():
+        require_name(name)
+        ids = list(listed) if np.iterable(listed) else [listed]
+        if not ids or not all(isinstance(n, Integral) and not isinstance(n, bool) for n in ids):
+            raise OptionError("merge", f"takes one or more ids for {name!r}, not {listed!r}")
+        members[name] = [int(number) for number in ids]
+        for number in members[name]:
+            if number not in used:
+                raise InputError(f"cannot merge id {number}: the ids {listed_ids(used)}")
+            if owners.setdefault(number, name) != name:
+                raise OptionError("merge", f"has id {number} in {owners[number]!r} and in {name!r}")
+    return members
