@@ -288,7 +288,12 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.spacing = spacing
         self.random_state = random_state
 
-    def fit(self, X: Iterable[ImageLike], y: object = None) -> Self:
+    def fit(
+        self,
+        X: Iterable[ImageLike],
+        y: object = None,
+        marks: Sequence[ImageLike | None] | None = None,
+    ) -> Self:
         """Learn the clusters of all the images together.
 
         Parameters
@@ -297,9 +302,12 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
             Arrays, Pillow images or paths.
         y : ignored
             There for pipelines.
+        marks : list, optional
+            The strokes on each image, as for `segment.fit_images`. They replace `n_clusters`.
         """
         require_choice("output", self.output, ("labels", "mean"))
-        options = gather(ImageOptions, self.get_params() | {"rng": _seed(self.random_state)})
+        values = self.get_params() | {"rng": _seed(self.random_state), "marks": marks}
+        options = gather(ImageOptions, values if marks is None else values | {"n_clusters": None})
         self.model_, _, self._means, _ = fit_many(X, options)
         self.cluster_centers_ = self.model_.centers
         return self

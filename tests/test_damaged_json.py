@@ -79,11 +79,18 @@ def test_a_damaged_manifest_does_no_harm(run, photo):
         {"colors": "red,white", "max_iter": 0},
         {"smooth": 1},
         {"texture": True, "features": "rgx"},
+        {"merge": {"all": [1, 2]}},
+        {"marks": True},
+        {"marks": True, "texture": True, "merge": {"cup": 5}},
     ],
 )
 def test_a_damaged_model_is_refused_or_applies(tmp_path, photo, options):
     image, path, rng = photo[::9, ::9], tmp_path / "model.json", random.Random(0)
-    segment_image(image, 2, **options).model.save(path)
+    options = {"n_clusters": 2, **options}
+    if "marks" in options:
+        options |= {"n_clusters": None, "marks": np.where(image[..., 0] > 150, 5, 2)}
+    groups = options.pop("merge", {})
+    segment_image(image, **options).merge(groups).model.save(path)
     whole = path.read_bytes()
     for _ in range(ROUNDS):
         path.write_bytes(damaged := mutated(whole, rng))
@@ -93,7 +100,7 @@ def test_a_damaged_model_is_refused_or_applies(tmp_path, photo, options):
         except SegmentError as error:
             assert "\n" not in str(error), damaged
             continue
-        assert np.isin(result.labels, range(1, len(model.centers) + 1)).all(), damaged
+        assert np.isin(result.labels, model.classes.ids).all(), damaged
         assert np.isfinite(result.inertia), damaged
         assert result.stats()["pixels"].sum() == result.labels.size
         assert result.render().shape == result.render("mean").shape == image.shape

@@ -53,7 +53,7 @@ def test_help_stands_alone(name):
         (segment.Model.apply, PixelOptions, set()),
         (segment.segment_regions, RegionOptions, {"superpixels"}),
         (segment.superpixels, RegionOptions, {"superpixels", "n_regions"}),
-        (segment.Segmentation.save, OutputOptions, set()),
+        (segment.Segmentation.save, OutputOptions, {"merge"}),
     ],
 )
 def test_keywords_are_the_options_with_their_defaults(call, group, left_out):

@@ -14,7 +14,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from segment.io.folder import ResultFolder, stamp
-from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_count
+from segment.options import ImageOptions, OutputOptions, RegionOptions, merge_groups, thread_count
 
 # The engine loads only when an image is processed, so a process that just hands out work is light.
 if TYPE_CHECKING:
@@ -106,6 +106,8 @@ class Recipe:
         # The input and the mask are stamped before they are read, as they may change during a fit.
         results, settings = ResultFolder(folder, source), self.settings()
         result = self.segment(source)
+        if self.outputs.merge:
+            result = cast("Segmentation", result).merge(merge_groups(self.outputs.merge))
         save = resolve_name(self.method.saver)
         return save(result, results, self.outputs, settings), result
 

@@ -1,7 +1,8 @@
 """`segment fit`."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,7 +10,11 @@ from segment.cli import flags
 from segment.cli.console import Console, announce_compiling
 from segment.errors import OptionError, SegmentError
 from segment.notices import counted
-from segment.options import ImageOptions, gather
+from segment.options import ImageOptions, OutputOptions, gather, merge_groups
+
+if TYPE_CHECKING:
+    from segment.arrays import Floats
+    from segment.model.model import Model
 
 
 @flags.command
@@ -25,6 +30,7 @@ from segment.options import ImageOptions, gather
 @flags.jobs_flag
 @flags.dask_flag
 @flags.flags_for(ImageOptions, without=["min_size"])
+@flags.flags_for(OutputOptions, without=vars(OutputOptions()).keys() - {"merge"})
 @click.pass_obj
 def fit(
     console: Console,
@@ -42,21 +48,19 @@ def fit(
     Example:
       segment fit photos/ -k 6 -o model.json
       segment photos/ --model model.json
-    """
-    import numpy as np
 
-    from segment.arrays import consecutive_ids
+    --marks takes one file for one image, or a folder of files that are named as their images are.
+    """
     from segment.batch.inputs import find_images
+    from segment.batch.pairing import pair_marks
     from segment.batch.workers import workers_for
-    from segment.cli.run import cluster_table
     from segment.io.suffixes import is_image_name
     from segment.methods.many import fit_stream
     from segment.model.file import check_replaceable
-    from segment.result.statistics import rows_of
-    from segment.view.color_names import color_names
-    from segment.view.colors import to_hex
+    from segment.model.merging import merged_model
+    from segment.result.classes import Merge
 
-    options = gather(ImageOptions, values)
+    options, groups = gather(ImageOptions, values), merge_groups(values["merge"])
     check_replaceable(output)
     if is_image_name(output.name):
         raise click.UsageError("-o takes a model's name, such as model.json; fit writes no image.")
@@ -71,21 +75,40 @@ def fit(
         failed.append(name)
         console.error(f"{name}: {error}")
 
-    paths = [item.path.absolute() if dask else item.path for item in found]
+    paths = [item.path for item in found]
+    if options.marks and found:
+        pairs = pair_marks(found, Path(options.marks))
+        paths, options = list(pairs), replace(options, marks=list(pairs.values()))
+        if (n_marked := sum(map(bool, options.marks))) < len(paths):
+            console.notice(f"found marks for {n_marked:,} of {counted(len(paths), 'image')}")
+    paths = [path.absolute() if dask else path for path in paths]
     with workers_for(len(paths), jobs, dask, options.threads, announce_compiling) as workers:
-        model, history, *_ = fit_stream(
+        model, _, _, sizes = fit_stream(
             paths, options, workers.executor, workers.in_flight, pass_over
         )
+    if groups:
+        merge = Merge.of(model.classes, groups)
+        model, sizes = merged_model(model, merge, sizes), merge.summed(sizes)
     model.save(output)
-
-    columns = {
-        "id": consecutive_ids(len(model.centers)),
-        "color": np.array(to_hex(model.colors)),
-        "pixels": history.sizes.round().astype(int),
-        "percent": 100 * history.sizes / history.sizes.sum(),
-        "name": color_names(model.colors),
-    }
     console.close()
-    console.result(cluster_table(rows_of(columns)))
+    console.result(_table(model, sizes))
     console.notice(f"wrote {output}, from {counted(len(paths) - len(failed), 'image')}")
     return int(bool(failed or problems))
+
+
+def _table(model: "Model", sizes: "Floats") -> str:
+    import numpy as np
+
+    from segment.cli.run import cluster_table
+    from segment.result.statistics import rows_of
+    from segment.view.color_names import color_names
+    from segment.view.colors import to_hex
+
+    ids = model.classes.used
+    columns = {
+        "color": np.array(to_hex(model.colors)),
+        "pixels": sizes.round().astype(int),
+        "percent": 100 * sizes / sizes.sum(),
+        "name": model.classes.named(color_names(model.colors)),
+    }
+    return cluster_table(rows_of({"id": ids} | {n: each[ids - 1] for n, each in columns.items()}))

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from segment.batch.inputs import find_images
 from segment.batch.recipe import KMEANS, REGIONS, Method, Recipe
 from segment.cli import flags
 from segment.cli.console import Console
@@ -54,6 +55,9 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
             source = context.get_parameter_source(name)
             if name != "threads" and source == click.core.ParameterSource.COMMANDLINE:
                 raise OptionError(name, "is fixed by the model; leave it out, or fit again")
+    if values["marks"] and len(find_images(values["inputs"], values["stack"])[0]) > 1:
+        way_out = "for several, run segment fit with --marks, and then give its --model"
+        raise OptionError("marks", f"belong to one image; {way_out}")
     return _run(context.obj, KMEANS, gather(ImageOptions, values), values, model)
 
 

@@ -45,7 +45,11 @@ class Examples(NamedTuple):
             *planes, y, x = np.unravel_index(marked, pixels.grid.shape)
             places = np.ravel_multi_index((*planes, y // cell, x // cell), grid.shape)
             ids, places = np.divmod(np.unique(ids * grid.size + places), grid.size)
-        kept = thinned(ids, _MOST_PER_CLASS, rng)
+        # Hot pixels can be taught, unless preparing the image has left them out.
+        if prepared.included is not None and prepared.values is not pixels.values:
+            is_left = prepared.included.ravel()[places]
+            ids, places = ids[is_left], places[is_left]
+        kept = _thinned(ids, _MOST_PER_CLASS, rng)
         ids, places = ids[kept], places[kept]
         positions = shares_at(grid, np.unravel_index(places, grid.shape), coordinates, ids.shape)
         return cls(ids, prepared.rows[places], positions, places, shown, marks.colors)
@@ -77,7 +81,7 @@ class Examples(NamedTuple):
         return self._replace(ids=lookup[self.ids], shown=lookup[self.shown])
 
 
-def thinned(ids: Array, most: int, rng: np.random.Generator) -> Array:
+def _thinned(ids: Array, most: int, rng: np.random.Generator) -> Array:
     """The indices of at most so many of each id, at random."""
     order = np.argsort(ids, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)

@@ -11,12 +11,13 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask, in_every_channel, seed_of
 from segment.cluster.starts.strategies import NEED_ORDER
 from segment.data.grid import Grid
-from segment.data.loading import NOTHING_LEFT
+from segment.data.loading import NOTHING_LEFT, ImageLike
 from segment.data.pixels import Pixels
 from segment.data.ranges import Survey, ValueRange
 from segment.errors import InputError, OptionError
 from segment.features.histogram import N_CODES, Histogram, colors_of, count_colors, is_countable
 from segment.features.layouts import WeightedPixels
+from segment.features.marked import Examples
 from segment.features.picking import picked_features
 from segment.features.preparing import Preparation
 from segment.features.sampling import Sample, capacity, draw_sample, widened, window_for
@@ -56,9 +57,12 @@ class Contribution(NamedTuple):
     dtype: np.dtype[Any]
     n_pixels: int
     content: Histogram | Sample
+    examples: Examples | None
 
 
-def contribution_of(pixels: Pixels, request: Request, number: int, cutoff: float) -> Contribution:
+def contribution_of(
+    pixels: Pixels, request: Request, number: int, cutoff: float, marks: ImageLike | None = None
+) -> Contribution:
     """`cutoff` is the pool's, at any earlier time: it saves work and never changes the result."""
     options, core = request.options, pixels.without_halo()
     grid, n_channels = core.grid, core.n_channels
@@ -73,7 +77,13 @@ def contribution_of(pixels: Pixels, request: Request, number: int, cutoff: float
     else:
         rng = np.random.default_rng((request.seed, number))
         content = draw_sample(pixels, coordinates, window, cutoff, rng)
-    return Contribution(core.survey, core.bands, grid.coordinates, dtype, core.count, content)
+    examples = None
+    if marks is not None:
+        rng = np.random.default_rng((request.seed, number))
+        examples = Examples.read(marks, options.max_pixels, core, pixels, coordinates, rng)
+    return Contribution(
+        core.survey, core.bands, grid.coordinates, dtype, core.count, content, examples
+    )
 
 
 class Pool:
@@ -81,7 +91,10 @@ class Pool:
         if isinstance(options.init, str) and options.init in NEED_ORDER:
             problem = f"{options.init} needs the pixel order of one image in memory; use k-means++"
             raise OptionError("init", problem)
-        self.request = Request(replace(options, mask=None), seed_of(options.rng))
+        # Each image brings its own mask and marks. The request says only whether there are marks.
+        shared = replace(options, mask=None, marks=None if options.marks is None else ())
+        self.request = Request(shared, seed_of(options.rng))
+        self.examples: Examples | None = None
         self.cutoff = 1.0
         self.n_pixels = self._n_sampled_from = 0
         self._first: Contribution | None = None  # With the survey of all
@@ -91,6 +104,9 @@ class Pool:
     def add(self, part: Contribution) -> None:
         if self._first:
             _check_alike(part, self._first)
+        if part.examples:
+            self.examples = self.examples.joined(part.examples) if self.examples else part.examples
+        if self._first:
             self._first = self._first._replace(survey=self._first.survey.joined(part.survey))
         else:
             self._first = part

@@ -110,7 +110,9 @@ def widened(values: Array, n_channels: int) -> Array:
     return values if values.shape[-1] == n_channels else values.repeat(repeats, axis=-1)
 
 
-def shares_at(grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]) -> Floats:
+def shares_at(
+    grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]
+) -> Floats:
     shares = np.empty((*shape, len(coordinates)))
     units = zip(grid.offsets(coordinates), grid.pixels_per_side(coordinates), strict=True)
     for column, (offset, side) in enumerate(units):

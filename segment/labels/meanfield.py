@@ -62,11 +62,6 @@ class Field:
         starts = starts.reshape(self._padded[:3])[:, :depth, :height]
         return np.ascontiguousarray(starts).reshape(n_volumes * depth, height)
 
-    def places_of(self, indices: Array) -> Array:
-        """Where pixels lie that are counted in array order."""
-        along = np.unravel_index(indices, self.shape)
-        return np.asarray(self.margin + np.ravel_multi_index(along, self._padded))
-
     def steps_of(self, distance: int) -> tuple[int, int]:
         """What to add to a place to go this far along a row, and down. It may end in a gap."""
         assert distance <= _GAP

@@ -21,6 +21,11 @@ _JUDGED_PIXELS = 1 << 24
 def fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
     """An image that a pool's sample would hold whole is fitted just as it would be in memory."""
     is_small = image.grid.size <= capacity(image.n_channels)
+    if options.marks is not None and not is_small:
+        raise InputError(
+            "marks need the whole image at once, so not a large Dask array; compute and mark a "
+            "part of it, and give the whole to that result's model.apply"
+        )
     for is_retry in False, True:
         pool, image = Pool(options), image.without_blank_bands() if is_retry else image
         if is_small and (pixels := image.computed(image.grid.size)).count:

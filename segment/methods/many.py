@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
-from typing import Any
+from dataclasses import replace
+from itertools import repeat, zip_longest
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,6 +43,7 @@ def fit_images(
     smooth: float = 0.0,
     texture: bool = False,
     flatten: bool = False,
+    marks: Sequence[ImageLike | None] | None = None,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
     colors: str | Sequence[Any] | None = None,
@@ -87,6 +90,8 @@ def fit_images(
         Tell surfaces apart by their pattern as well as their colour. It smooths too.
     flatten : bool
         Even out the lighting first. Statistics stay in the image's own values.
+    marks : list of arrays, Pillow images, paths or None, optional
+        The strokes on each image, as for `segment_image`, and None for an image that has none.
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array
@@ -161,17 +166,17 @@ def fit_stream(
     in_flight: int,
     on_failure: Callable[[str, SegmentError], None],
 ) -> Fitted:
-    pool = Pool(options)
+    pool, shared = Pool(options), replace(options, marks=None)
     names: deque[str] = deque()
 
     def calls() -> Iterator[tuple[Any, ...]]:
-        for number, image in enumerate(images):
+        for number, (image, marks) in enumerate(_with_marks(images, options.marks)):
             names.append(str(image) if is_path(image) else f"image {number}")
             if pool.request.is_unprepared:
                 with suppress(InputError), listening(Listener(notice=lambda _: None)):
                     first = load_pixels(image, options, 1)  # Its own task will report on it.
                     pool.prepare_like(first.grid, first, first.range)
-            yield _snapshot(image), options, pool.request, number, pool.cutoff
+            yield _snapshot(image), marks, shared, pool.request, number, pool.cutoff
 
     outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)
     for done, (contribution, notices) in enumerate(outcomes, 1):
@@ -188,14 +193,38 @@ def fit_stream(
     return fit_pool(pool)
 
 
+def _with_marks(
+    images: Iterable[ImageLike], marks: Any
+) -> Iterator[tuple[ImageLike, ImageLike | None]]:
+    if marks is None:
+        yield from zip(images, repeat(None))
+        return
+    uneven = OptionError(
+        "marks", "must be a list with an item for each image, or None in its place"
+    )
+    if not isinstance(marks, list | tuple) or all(each is None for each in marks):
+        raise uneven
+    if isinstance(images, Sized) and len(images) != len(marks):
+        raise uneven
+    for image, own in zip_longest(images, marks, fillvalue=uneven):
+        if image is uneven or own is uneven:
+            raise uneven
+        yield cast(tuple[ImageLike, ImageLike | None], (image, own))
+
+
 def _fail(name: str, error: SegmentError) -> None:
     raise error if isinstance(error, OptionError) else InputError(f"{name}: {error}")
 
 
 def _read_contribution(
-    image: ImageLike, options: ImageOptions, request: Request, number: int, cutoff: float
+    image: ImageLike,
+    marks: ImageLike | None,
+    options: ImageOptions,
+    request: Request,
+    number: int,
+    cutoff: float,
 ) -> Contribution:
-    return contribution_of(load_pixels(image, options, 1), request, number, cutoff)
+    return contribution_of(load_pixels(image, options, 1), request, number, cutoff, marks)
 
 
 def _snapshot(image: ImageLike) -> ImageLike:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -20,7 +20,10 @@ from segment.data.pixels import Pixels
 from segment.features.layouts import Tiles, lay_out
 from segment.features.space import FeatureSpace
 from segment.model.labelling import label_view, probabilities_of
+from segment.model.merging import merged_model
+from segment.result.classes import Merge
 from segment.result.history import Candidate, History
+from segment.result.merging import Relabelled
 from segment.result.segmentation import Segmentation
 from segment.view import render
 from segment.view.content import Curve, FeaturePlot
@@ -46,7 +49,7 @@ class Iterations(History):
 
     @property
     def sizes(self) -> Floats:
-        """How many pixels each id had, from id 1 on."""
+        """How many pixels each cluster had, in the order of their ids."""
         return self.run.weights[self.ids.argsort()][: len(self.run.kept)]
 
     def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
@@ -111,7 +114,11 @@ class Clustering(Segmentation):
     ) -> None:
         colors = history.label_colors if history else model.label_colors
         super().__init__(image, labels, model.classes.highest, colors, threads, history, min_size)
-        self.model = model
+        self.classes, self.model = model.classes, model
+        self._pull = model.smoothing and model.smoothing.pull
+        if model.smoothing and self._pull:  # The marks have no say in other images.
+            self.model = replace(model, smoothing=replace(model.smoothing, pull=None))
+        self._center_ids = history.ids if history else model.classes.ids
         self._run = run = history.run if history else None
         self.n_iter = run.n_iter if run else 0
         self.converged = run.converged if run else True
@@ -119,7 +126,7 @@ class Clustering(Segmentation):
 
     @property
     def centers(self) -> Floats:
-        """(k, d), in feature units; row i is id i + 1."""
+        """(k, d), in feature units; row i has the id `classes.ids[i]`, by default i + 1."""
         return self.model.centers
 
     @cached_property
@@ -135,7 +142,8 @@ class Clustering(Segmentation):
         """How likely each id is at each pixel: float32, with a last axis of ids that sums to 1.
 
         Clusters are taken as Gaussians, and with `smooth` the neighbours' votes count too. Excluded
-        pixels have 0 throughout. It is a Dask array if the image is one.
+        pixels have 0 throughout. The last axis follows `ids`. It is a Dask array if the image
+        is one.
         """
         from segment.model.voting.mixture import Mixture
         from segment.model.voting.smoothing import Smoothing
@@ -145,6 +153,8 @@ class Clustering(Segmentation):
             variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
             mixture = Mixture(self.centers, max(variance, 1e-20))
             model = replace(model, smoothing=Smoothing(0.0, mixture))
+        elif self._pull:
+            model = replace(model, smoothing=replace(model.smoothing, pull=self._pull))
         return probabilities_of(model, self.image, self.threads)
 
     def summary(self) -> dict[str, Any]:
@@ -157,11 +167,16 @@ class Clustering(Segmentation):
     def _feature_plot(self) -> FeaturePlot:
         from segment.model.plotting import feature_plot
 
-        fit = self.history if isinstance(self.history, Iterations) else None
-        path = fit.run.path if fit else self.centers[None]
-        ids = fit.ids if fit else np.arange(1, len(self.centers) + 1)
-        pixels, start = self.image.whole("a figure"), fit.run.start if fit else None
-        return feature_plot(self.model.space, path, ids, start, pixels, self.threads)
+        path, start = (self._run.path, self._run.start) if self._run else (self.centers[None], None)
+        pixels = self.image.whole("a figure")
+        return feature_plot(self.model.space, path, self._center_ids, start, pixels, self.threads)
+
+    def _merged(self, merge: Merge) -> Self:
+        merged = super()._merged(merge)
+        merged.model = merged_model(self.model, merge, self.legend.counts)
+        lookup = merged.history.lookup if isinstance(merged.history, Relabelled) else merge.lookup
+        merged._center_ids = lookup[self._center_ids]
+        return merged
 
     def _mean_colors(self) -> Array:
         if self.model.has_fixed_colors:

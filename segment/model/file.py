@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from segment.errors import InputError, SegmentError
 from segment.features.preparing import Preparation
 from segment.features.space import SHARES, FeatureSpace
 from segment.io.writing import text_writer, write_whole
+from segment.model.class_file import class_rows, read_classes
 from segment.options import MAX_CLUSTERS, ImageOptions
 from segment.view.colors import parse_colors, to_hex
 
@@ -47,10 +49,13 @@ def to_json(model: Model) -> str:
         from segment.model.voting.file import smoothing_fields
 
         optional["smooth"], of_clusters = smoothing_fields(model.smoothing)
+    of_ids: dict[str, list[Any]] = {"class": model.classes.ids.tolist()}
+    if is_plain := model.classes.is_plain:
+        of_ids = {"color": to_hex(model.colors), "label_color": to_hex(model.label_colors)}
     newer = {name: value for name, value in optional.items() if value}
     head = {
         "format": _FORMAT,
-        "version": _VERSION if newer or has_z else 1,
+        "version": _VERSION if newer or has_z or not is_plain else 1,
         "channels": color.n_channels,
         "color_space": color.space,
         "features": "".join(str(int(flag)) for flag in flags),
@@ -62,16 +67,20 @@ def to_json(model: Model) -> str:
     }
     columns = {
         "id": range(1, len(model.centers) + 1),
-        "color": to_hex(model.colors),
-        "label_color": to_hex(model.label_colors),
+        **of_ids,
         "tie_rank": np.argsort(model.tie_order).tolist(),
         "center": model.centers.tolist(),
         **of_clusters,
     }
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     lines = "".join(f'  "{name}": {json.dumps(value)},\n' for name, value in head.items())
-    clusters = ",\n".join(f"    {json.dumps(row)}" for row in rows)
-    return f'{{\n{lines}  "clusters": [\n{clusters}\n  ]\n}}\n'
+    classes = "" if is_plain else _listing("classes", class_rows(model)) + ",\n"
+    return f"{{\n{lines}{classes}{_listing('clusters', rows)}\n}}\n"
+
+
+def _listing(name: str, rows: Iterable[dict[str, Any]]) -> str:
+    lines = ",\n".join(f"    {json.dumps(row)}" for row in rows)
+    return f'  "{name}": [\n{lines}\n  ]'
 
 
 def check_replaceable(path: Path) -> None:
@@ -151,6 +160,14 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
         "centers": centers,
         "has_fixed_colors": bool(document["fixed_colors"]),
         "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
+        **_of_ids(document, clusters),
+    }
+
+
+def _of_ids(document: dict[str, Any], clusters: list[dict[str, Any]]) -> dict[str, Any]:
+    if "classes" in document:
+        return read_classes(document["classes"], clusters)
+    return {
         "colors": parse_colors([row["color"] for row in clusters]),
         "label_colors": parse_colors([row["label_color"] for row in clusters]),
     }

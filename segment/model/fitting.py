@@ -69,7 +69,7 @@ def fit_layout(
     model, clusters = model_of(run, means)
     ids = _ids_of_clusters(clusters, len(run.centers))
     history = Iterations(space, run, ids, palette, others)
-    return Fitted(model, history, means[clusters], run.weights[clusters]), labels
+    return Fitted(model, history, means[clusters], history.sizes), labels
 
 
 def dark_to_light(centers: Floats, means: Floats) -> Array:

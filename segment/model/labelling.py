@@ -13,11 +13,15 @@ from segment.arrays import Array, consecutive_ids
 from segment.data.grid import Grid, View
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
+from segment.features.histogram import colors_of, count_colors, is_countable, paint_colors
 from segment.features.layouts import Tiles
+from segment.jit.lanes import WIDTH
 from segment.model.sweep import can_sweep, sweep
 
 if TYPE_CHECKING:
     from segment.model.model import Model
+
+_SWATCH_WIDTH = 4 * WIDTH
 
 
 def label_image(model: Model, image: Image, threads: int) -> Array:
@@ -37,6 +41,8 @@ def label_pixels(model: Model, pixels: Pixels, threads: int) -> Array:
 
 def label_prepared(model: Model, pixels: Pixels, threads: int) -> Array:
     ids = model.classes.ids
+    if model.smoothing and _is_by_color_alone(model, pixels):
+        return _label_colors(model, pixels, threads)
     if model.smoothing:
         return _as_ids(model.smoothing.labels(pixels, model.space, threads), _voted_ids(model))
     if can_sweep(model.space, len(ids)):
@@ -79,6 +85,23 @@ def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
     if np.array_equal(used, voted):
         return beliefs
     return np.stack([beliefs[..., voted == number].sum(axis=-1) for number in used], axis=-1)
+
+
+def _is_by_color_alone(model: Model, pixels: Pixels) -> bool:
+    assert model.smoothing
+    has_context = model.smoothing.strength or model.space.position
+    return not has_context and is_countable(pixels.values.dtype, pixels.n_channels)
+
+
+def _label_colors(model: Model, pixels: Pixels, threads: int) -> Array:
+    """Each distinct colour is judged once, as a pixel of a small image."""
+    assert model.smoothing
+    codes, _ = count_colors(pixels.values, pixels.included, threads)
+    shape = -(-len(codes) // _SWATCH_WIDTH), _SWATCH_WIDTH
+    colors = colors_of(codes, pixels.values.dtype, pixels.n_channels)
+    swatch = Pixels(np.resize(colors, (*shape, pixels.n_channels)), Grid.of(shape), pixels.storage)
+    labels = model.smoothing.labels(swatch, model.space, threads).reshape(-1, WIDTH) - 1
+    return paint_colors(pixels.values, pixels.included, codes, labels, _voted_ids(model), threads)
 
 
 def _voted_ids(model: Model) -> Array:

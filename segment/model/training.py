@@ -30,7 +30,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
     sound = pixels.without_hot()
     prepared = space.prepared(sound, threads)
     if _has_votes(options):
-        fitted = _fit_with_votes(sound, prepared, space, options)
+        fitted = _fit_with_votes(pixels, sound, prepared, space, options)
         return fitted, label_prepared(fitted.model, prepared, threads) if sound is pixels else None
     layout = lay_out(prepared, space, threads)
     fitted, labels = fit_layout(layout, space, options, prepared)
@@ -60,7 +60,7 @@ def _has_votes(options: ImageOptions) -> bool:
 
 
 def _fit_with_votes(
-    pixels: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
+    pixels: Pixels, sound: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
 ) -> Fitted:
     from segment.features.marked import Examples
     from segment.features.sampling import window_for, windows_of
@@ -70,7 +70,6 @@ def _fit_with_votes(
     rng, coordinates = np.random.default_rng(seed_of(options.rng)), space.position.coordinates
     windows = windows_of(prepared, coordinates, window_for(pixels.grid, options), rng)
     if options.marks is None:
-        return fit_windows(windows, pixels.count, space, options, prepared)
+        return fit_windows(windows, sound.count, space, options, prepared)
     examples = Examples.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)
-    is_whole = not windows.keys.any()
-    return fit_marks(windows, examples, pixels.count, space, options, is_whole)
+    return fit_marks(windows, examples, sound.count, space, options, prepared.grid)

@@ -56,10 +56,11 @@ class Merge(NamedTuple):
     def of(cls, classes: Classes, groups: Groups) -> Self:
         """A group takes its lowest id. Ids that had no gaps then close up."""
         members, used = _members(groups, classes), classes.used
-        lookup = np.arange(classes.highest + 1)
+        lookup = np.zeros(classes.highest + 1, np.int64)
+        lookup[used] = used
         for ids in members.values():
             lookup[ids] = min(ids)
-        kept = np.unique(lookup[used])
+        kept = np.flatnonzero(np.bincount(lookup[used]))
         sources = kept if len(used) == classes.highest else np.arange(1, kept[-1] + 1)
         lookup = np.searchsorted(sources, lookup) + (lookup > 0)
         names = {int(lookup[old]): name for old, name in classes.names.items()}
@@ -69,11 +70,13 @@ class Merge(NamedTuple):
 
     def averaged(self, rows: Array, sizes: Array) -> Array:
         """A row for each new id, from a row and a number of pixels for each old one."""
-        used = np.flatnonzero(np.isin(self.lookup[1:], self.classes.ids))
-        new, weights = self.lookup[1:][used] - 1, sizes[used] + 1e-9
-        sums = np.zeros((len(self.sources), rows.shape[1]))
-        np.add.at(sums, new, rows[used] * weights[:, None])
-        return sums / np.maximum(np.bincount(new, weights, len(sums)), 1e-9)[:, None]
+        weights = sizes + 1e-9  # So that ids with no pixels have a mean too
+        sums = np.column_stack([self.summed(column * weights) for column in rows.T])
+        return np.asarray(sums / np.maximum(self.summed(weights), 1e-9)[:, None])
+
+    def summed(self, numbers: Array) -> Array:
+        """A total for each new id, from a number for each old one."""
+        return np.bincount(self.lookup[1:], numbers)[1:]
 
 
 def listed_ids(ids: Array) -> str:

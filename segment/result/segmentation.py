@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -18,8 +18,10 @@ from segment.io.pictures import png
 from segment.labels.absorbing import merge_small
 from segment.labels.sums import Sums
 from segment.options import OutputOptions, gather, require_choice
+from segment.result.classes import Classes, Groups, Merge
 from segment.result.files import save_result
 from segment.result.history import History
+from segment.result.merging import merged_result
 from segment.result.pictures import figure_content, overlay_of
 from segment.result.selection import Legend, Selector, select_pixels
 from segment.result.statistics import columns_of, sum_by_time
@@ -42,7 +44,9 @@ class Segmentation:
     labels : unsigned integers, of the image's shape without its channels
         Ids from 1 to `n_clusters`; 0 marks excluded pixels. A Dask array if the image is one.
     n_clusters : int
-        The number of ids.
+        The highest id. It is the number of ids too, unless the values of marks left gaps.
+    classes : (ids, names)
+        The id of each cluster or region, and the names that ids were given.
     palette : (ids + 1, 3) uint8
         The random colour of every id, in every frame; row 0 is black.
     """
@@ -59,7 +63,7 @@ class Segmentation:
     ) -> None:
         self.image, self.labels, self.n_clusters = image, labels, n_clusters
         self.palette, self.history = render.with_background(colors), history
-        self.threads = threads
+        self.threads, self.classes = threads, Classes.plain(n_clusters)
         self._only_frame = [] if history else [labels]
         if min_size > 1:
             means, values = self._sums.means, image.whole("min_size").values
@@ -67,6 +71,11 @@ class Segmentation:
                 lambda labels, values: merge_small(labels, min_size, values, means), labels, values
             )
             del self._sums, self._sums_by_time
+
+    @property
+    def ids(self) -> Array:
+        """All the ids in order, as in the rows of `stats`."""
+        return self.classes.used
 
     @property
     def n_frames(self) -> int:
@@ -130,6 +139,18 @@ class Segmentation:
     def probabilities(self) -> Array:
         """How likely each id is at each pixel, for the methods that can tell."""
         raise OptionError("probabilities", "come from clusters, and regions have none")
+
+    def merge(self, groups: Groups) -> Self:
+        """A new result in which some ids are joined and named, in its frames and any model too.
+
+        A group takes the place of its lowest id, and the ids then close up, unless they had gaps.
+
+        Parameters
+        ----------
+        groups : dict
+            The id or ids for each name, such as {"crop": [2, 3], "soil": 1}.
+        """
+        return self._merged(Merge.of(self.classes, groups))
 
     def select(
         self,
@@ -299,7 +320,7 @@ class Segmentation:
     def legend(self) -> Legend:
         """The name, mean colour and pixel count of each id from 1."""
         colors = self.mean_palette[1:]
-        return Legend(color_names(colors), colors, self._sums.counts)
+        return Legend(self.classes.named(color_names(colors)), colors, self._sums.counts, self.ids)
 
     @cached_property
     def display(self) -> Display:
@@ -309,6 +330,9 @@ class Segmentation:
     def _feature_plot(self) -> FeaturePlot | None:
         """For the methods that have centres."""
         return None
+
+    def _merged(self, merge: Merge) -> Self:
+        return merged_result(self, merge)
 
     def _mean_colors(self) -> Array:
         return self.display.show(self._sums.means)
@@ -329,4 +353,4 @@ class Segmentation:
         return png(np.hstack([self.photo(step, plane), labels]))
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self.image.grid} pixels in {self.n_clusters} ids>"
+        return f"<{type(self).__name__} of {self.image.grid} pixels in {len(self.ids)} ids>"

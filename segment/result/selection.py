@@ -16,6 +16,7 @@ from segment.errors import InputError, OptionError
 from segment.features.lab import to_lab
 from segment.labels.patches import largest_patch, with_holes_filled
 from segment.notices import notify
+from segment.result.classes import listed_ids
 from segment.view.color_names import COLOR_WORDS
 from segment.view.colors import parse_color
 
@@ -36,6 +37,7 @@ class Legend(NamedTuple):
     names: Array
     colors: Array
     counts: Array
+    ids: Array  # Those in use, which are all unless the values of marks left gaps
 
 
 def select_pixels(
@@ -44,10 +46,10 @@ def select_pixels(
     grid, labels = result.image.whole("select").grid, result.labels
     if not items:
         raise OptionError("select", "needs an id, a name, a colour or a point")
-    is_chosen = np.full(result.n_clusters + 1, invert)
+    is_chosen = np.zeros(result.n_clusters + 1, bool)
+    is_chosen[result.ids] = invert
     for item in items:
         is_chosen[_ids_of(item, labels, grid, result.legend)] = not invert
-    is_chosen[0] = False
     mask: Mask = is_chosen[labels]
     if largest:
         mask = grid.at_each_time(largest_patch, mask)
@@ -64,8 +66,8 @@ def selection_name(selection: Selection, legend: Legend) -> str:
 
 def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
     if isinstance(item, Integral) or (isinstance(item, str) and re.fullmatch(r"-?\d{1,5}", item)):
-        if not 1 <= int(item) <= len(legend.names):
-            raise InputError(f"cannot select id {item}: the ids run from 1 to {len(legend.names)}")
+        if int(item) not in legend.ids:
+            raise InputError(f"cannot select id {item}: the ids {listed_ids(legend.ids)}")
         return [int(item)]
     if isinstance(item, str) and item.startswith("@"):
         if not re.fullmatch(r"@\s*-?\d+(\s*,\s*-?\d+){1,3}\s*", item):
@@ -73,9 +75,9 @@ def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
         return [_id_at([int(number) for number in item[1:].split(",")], labels, grid)]
     if _is_point(item, grid):
         return [_id_at([int(number) for number in item], labels, grid)]
-    if isinstance(item, str) and (word := _as_word(item)) in COLOR_WORDS:
-        return _ids_named(word, legend)
-    lab = to_lab(np.vstack([parse_color(item, "select"), legend.colors]).astype(np.uint8), BYTES)
+    if isinstance(item, str) and _is_name(item, legend):
+        return _ids_named(item, legend)
+    lab = to_lab(np.vstack([_color_of(item, legend), legend.colors]).astype(np.uint8), BYTES)
     distances = ((lab[1:] - lab[0]) ** 2).sum(axis=1)
     return [int(np.where(legend.counts > 0, distances, np.inf).argmin()) + 1]
 
@@ -85,9 +87,27 @@ def _as_word(text: str) -> str:
     return "grey" if word == "gray" else word
 
 
-def _ids_named(name: str, legend: Legend) -> list[int]:
-    is_filled = legend.counts > 0
-    ids: list[int] = (np.flatnonzero((legend.names == name) & is_filled) + 1).tolist()
+def _is_name(text: str, legend: Legend) -> bool:
+    return _as_word(text) in {*COLOR_WORDS, *map(_as_word, legend.names)}
+
+
+def _color_of(item: Any, legend: Legend) -> Array:
+    try:
+        return np.asarray(parse_color(item, "select"))
+    except OptionError:
+        names = dict.fromkeys(legend.names[legend.ids - 1].tolist())
+        if not isinstance(item, str) or set(names) <= set(COLOR_WORDS):
+            raise
+        problem = f"knows no name or colour {item!r}; the names are {', '.join(names)}"
+        raise OptionError("select", problem) from None
+
+
+def _ids_named(text: str, legend: Legend) -> list[int]:
+    """Case counts only between names that differ in nothing else."""
+    is_filled, name, is_named = legend.counts > 0, _as_word(text), legend.names == text
+    if not is_named.any():
+        is_named = np.array([_as_word(other) == name for other in legend.names])
+    ids: list[int] = (np.flatnonzero(is_named & is_filled) + 1).tolist()
     if not ids:
         present = ", ".join(dict.fromkeys(legend.names[is_filled]))
         notify(f"no cluster is {name}, so that selects nothing; the clusters are {present}")

@@ -38,7 +38,8 @@ def _sums_of_part(n_ids: int, pixels: Pixels, labels: Array, threads: int) -> di
 
 def columns_of(by_time: list[Sums], image: Image, legend: Legend) -> dict[str, Array]:
     tables = [_columns_at(time, sums, image, legend) for time, sums in enumerate(by_time)]
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    rows = legend.ids - 1
+    return {name: np.concatenate([table[name][rows] for table in tables]) for name in tables[0]}
 
 
 def _columns_at(time: int, sums: Sums, image: Image, legend: Legend) -> dict[str, Array]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from segment.arrays import Floats
+from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
 from segment.model.voting.mixture import Mixture
 from segment.model.voting.smoothing import Smoothing
@@ -20,6 +20,8 @@ def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, li
         return shared | {"variance": mixture.variance}, {}
     assert isinstance(mixture, StudentMixture)
     columns = {"variance": mixture.variances.tolist(), "covariance": mixture.covariances.tolist()}
+    if smoothing.owners is not None:
+        columns["votes_as"] = (smoothing.owners + 1).tolist()
     return shared | {"projection": mixture.projection.tolist()}, columns
 
 
@@ -28,9 +30,11 @@ def read_smoothing(
 ) -> Smoothing:
     """A ValueError says what is wrong."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
-    if not (0 < strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS):
+    owners, texture = _owners(clusters), space.preparation.texture
+    is_idle = strength == 0 and (texture or owners is None)
+    if is_idle or not (0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS):
         raise ValueError("bad smoothing")
-    if not space.preparation.texture:
+    if not texture and owners is None:
         return Smoothing(strength, Mixture(centers, float(_numbers(shared["variance"], (), 1e-30))))
     size = len(shared["projection"])
     projection = _numbers(shared["projection"], (size, n_features))
@@ -38,7 +42,18 @@ def read_smoothing(
     variances = _numbers([row["variance"] for row in clusters], (n_clusters,), 0)
     np.linalg.cholesky(covariances)  # Its error is a ValueError too.
     mixture = StudentMixture(centers, projection, covariances, variances, len(space.color))
-    return Surfaces(strength, mixture)
+    return (Surfaces if texture else Smoothing)(strength, mixture, owners)
+
+
+def _owners(clusters: list[dict[str, Any]]) -> Array | None:
+    """After marks, the clusters of one class stand together, and share a number from 1."""
+    if not any("votes_as" in row for row in clusters):
+        return None
+    numbers = _numbers([row["votes_as"] for row in clusters], (len(clusters),))
+    steps, ids = np.diff(numbers), [row.get("class", row["id"]) for row in clusters]
+    if numbers[0] != 1 or not ((steps == 1) | ((steps == 0) & (np.diff(ids) == 0))).all():
+        raise ValueError("bad smoothing")
+    return numbers.astype(np.int64) - 1
 
 
 def _numbers(listed: object, shape: tuple[int, ...], least: float = -1e30) -> Floats:

@@ -5,28 +5,23 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.model.voting.student import RIDGE
 
-MOST_MODES = 8
-# The squared gap between two halves, in variances within them. A Gaussian's halves have 7.
-_LEAST_GAP = 10.0
-_NOISE=1.0
 
-
-def modes_of(rows: Floats) -> list[Array]:
-    """The indices of each mode's rows. The widest gap is cut first."""
+def modes_of(rows: Floats, least_gap: float, most: int) -> list[Array]:
+    """The indices of each mode's rows. `least_gap` is squared, and in variances within modes."""
     modes = [np.arange(len(rows))]
-    cuts = [_best_cut(rows)]
-    while len(modes) < MOST_MODES:
+    cuts = [_best_cut(rows, least_gap)]
+    while len(modes) < most:
         widest = int(np.argmax([gain for gain, _ in cuts]))
         if not cuts[widest][0]:
             break
         members, (_, is_above) = modes.pop(widest), cuts.pop(widest)
         for half in members[~is_above], members[is_above]:
             modes.append(half)
-            cuts.append(_best_cut(rows[half]))
+            cuts.append(_best_cut(rows[half], least_gap))
     return modes
 
 
-def _best_cut(rows: Floats) -> tuple[float, Array]:
+def _best_cut(rows: Floats, least_gap: float) -> tuple[float, Array]:
     """Otsu's cut across the longest axis: the scatter that it removes, or 0 if it finds no gap."""
     centered, count = rows - rows.mean(axis=0), len(rows)
     if count < 2:
@@ -39,6 +34,6 @@ def _best_cut(rows: Floats) -> tuple[float, Array]:
     gain = balances[best] * gaps[best] ** 2
     within = (along @ along - gain) / count
     # Among few rows in many dimensions, the longest axis is long by chance.
-    noise = _NOISE * RIDGE * (1 + np.sqrt(rows.shape[1] / count)) ** 2
-    has_gap = gaps[best] ** 2 > _LEAST_GAP * (within + noise)
+    noise = RIDGE * (1 + np.sqrt(rows.shape[1] / count)) ** 2
+    has_gap = gaps[best] ** 2 > least_gap * (within + noise)
     return float(gain * has_gap), along > ordered[best]

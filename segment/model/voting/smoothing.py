@@ -16,6 +16,7 @@ from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
 from segment.labels.votes import Votes
 from segment.model.voting.mixture import Clusters
+from segment.model.voting.pull import Pull
 from segment.threads import for_each
 
 Reader: TypeAlias = Callable[[Field, Array], Array]
@@ -36,6 +37,7 @@ class Smoothing:
     strength: float
     mixture: Clusters
     owners: Array | None = None  # The label of each cluster, from 0, if some are voted on together
+    pull: Pull | None = None  # Only for the image that was marked
 
     @property
     def n_labels(self) -> int:
@@ -85,6 +87,8 @@ class Smoothing:
             tile = prepared.sliced(outer)
             field = field_of(tile.grid, tile.included, votes.is_deep)
             costs = self.costs(field.spread(space.planes(tile)))
+            if self.pull:
+                costs -= field.spread(self.pull.on(tile.grid, self.n_labels))
             found = read(field, field.beliefs(costs, votes))
             result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
 

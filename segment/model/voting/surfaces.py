@@ -13,7 +13,14 @@ from segment.labels.enlarging import enlarged
 from segment.labels.meanfield import Field
 from segment.labels.votes import Votes
 from segment.model.voting.mixture import squared_distances
-from segment.model.voting.smoothing import Reader, Smoothing, field_of, least_by_owner, reach_along, tiles_for
+from segment.model.voting.smoothing import (
+    Reader,
+    Smoothing,
+    field_of,
+    least_by_owner,
+    reach_along,
+    tiles_for,
+)
 from segment.model.voting.student import StudentMixture
 from segment.threads import for_each
 

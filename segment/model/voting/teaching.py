@@ -1,12 +1,12 @@
-"""Fitting classes to a user's marks: those start each class, and the other pixels fill it out."""
+"""Fitting classes to a user's marks: a heavy-tailed cluster for each mode of each class."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
+from segment.data.grid import Grid
 from segment.errors import InputError
 from segment.features.marked import Examples
 from segment.features.sampling import Sample
@@ -16,6 +16,7 @@ from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted
 from segment.model.model import Model
 from segment.model.voting.modes import modes_of
+from segment.model.voting.pull import TRUSTED_DIRECTIONS, Pull
 from segment.model.voting.refining import mean_values, refine, run_of
 from segment.model.voting.smoothing import Smoothing, least_by_owner
 from segment.model.voting.starting import features_on
@@ -27,10 +28,11 @@ from segment.result.classes import Classes
 from segment.view.colors import to_hex
 from segment.view.palettes import label_colors
 
-_MARKS_SHARE = 0.3  # Of each cluster, however many other pixels join it
-_CERTAIN = 1e4  # The cost of going against a mark
-_CLAMP=True
-_FITS=1
+_MARKS_WEIGHT = 0.05  # At least, against that of all the cells that have joined a cluster
+# The squared gap that parts two modes, in variances within them. A Gaussian's halves have 7. The
+# cells of one stroke overlap in what they see, so they cluster by chance.
+_PIXEL_GAP, _CELL_GAP = 10.0, 20.0
+_MOST_MODES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,30 +43,22 @@ class _Taught:
     owners: Array  # (clusters,): the index of each one's class
     examples: Array  # (d, n)
     memberships: Array  # (clusters, n): 1 in an example's own cluster
-    places: Array  # Of the examples in the field, if they are in it
 
     @property
     def means(self) -> Floats:
         return self.clusters.means
 
     def costs(self, features: Array) -> Array:
-        costs = least_by_owner(self._costs_of_clusters(features), self.owners)
-        if len(self.places) and _CLAMP:
-            costs[self.owners[self.memberships.argmax(axis=0)], self.places] -= _CERTAIN
-        return costs
+        return least_by_owner(self.clusters.costs(features), self.owners)
 
     def refitted(self, features: Array, beliefs: Array) -> Self:
         """The belief in a class goes to its likeliest cluster."""
-        costs = self._costs_of_clusters(features)
+        costs = self.clusters.costs(features)
         shares = beliefs[self.owners] * (costs == least_by_owner(costs, self.owners)[self.owners])
-        odds = _MARKS_SHARE / (1 - _MARKS_SHARE)
-        weights = np.maximum(odds * shares.sum(axis=1) / self.memberships.sum(axis=1), 1)
+        weights = np.maximum(_MARKS_WEIGHT * shares.sum(axis=1) / self.memberships.sum(axis=1), 1)
         everything = np.hstack([features, self.examples])
         shares = np.hstack([shares, self.memberships * weights[:, None]])
         return replace(self, clusters=self.clusters.refitted(everything, shares))
-
-    def _costs_of_clusters(self, features: Array) -> Array:
-        return self.clusters.costs(features)
 
 
 def fit_marks(
@@ -73,54 +67,77 @@ def fit_marks(
     n_pixels: int,
     space: FeatureSpace,
     options: ImageOptions,
-    is_whole: bool = False,
+    grid: Grid | None = None,
 ) -> Fitted:
-    """`windows` stand for `n_pixels`. If they are a whole image, the examples lie in them."""
+    """`windows` stand for `n_pixels`, and are from an image on `grid` if there is just one."""
     _check(examples)
     field = Field(windows.included, is_deep := windows.included.shape[1] > 1)
     features, seed = features_on(windows, field, space), seed_of(options.rng)
     projection = projection_for_marks(features, field, space, np.random.default_rng(seed))
-    places = field.places_of(examples.places) if is_whole else examples.places[:0]
-    start = _start(examples, places, projection, space)
-    kind = Surfaces if space.preparation.texture else Smoothing
-    voting = kind(options.smooth or _FITS, start.clusters, start.owners)
+    start = _start(examples, projection, space)
+    if space.preparation.texture:
+        voting: Smoothing = Surfaces(options.smooth or 1.0, start.clusters, start.owners)
+    else:
+        # A stroke shows little of a pattern, but enough of a colour. Refitting colours to the
+        # unmarked pixels would only draw each class towards what nobody marked.
+        voting = Smoothing(options.smooth, start.clusters, start.owners)
+        options = replace(options, max_iter=0)
     rounds = refine(start, features, field, voting.votes(is_deep), options)
 
-    ids, labels = np.unique(examples.ids), np.ascontiguousarray(field.labels(rounds.beliefs))
-    classes, weight = Classes.of(ids[start.owners], {}), n_pixels / windows.included.sum()
-    values = examples.values[:, : space.color.n_channels]
-    means, sizes = np.zeros((classes.highest, values.shape[1])), np.zeros(classes.highest)
-    of_marks = np.array([values[examples.ids == number].mean(axis=0) for number in ids])
-    means[ids - 1] = mean_values(windows, labels, of_marks)
-    sizes[ids - 1] = weight * np.bincount(labels.ravel(), minlength=len(ids) + 1)[1:]
-
+    classes = Classes.of(examples.shown[start.owners], {})
+    labels = np.ascontiguousarray(field.labels(rounds.beliefs))
+    weight = n_pixels / np.count_nonzero(windows.included)
+    means, counts = _by_id(windows, labels, examples, space.color.n_channels)
     path = np.array([each.means for each in rounds.mixtures])
     colors, palette = space_display(space, path[-1]).show(means), _palette(examples, seed)
-    voting = replace(voting, strength=options.smooth or float(options.texture))
     model = Model(space, path[-1], np.arange(path.shape[1]), colors, palette, False, None, classes)
-    models = [
-        replace(model, centers=each.means, smoothing=replace(voting, mixture=each.clusters))
-        for each in rounds.mixtures
-    ]
-    run = run_of(path, features, field, weight, sizes[classes.ids - 1], rounds.converged)
+    pull = _pull(examples, grid, len(projection) - len(space.position), options)
+    smoothings = [replace(voting, mixture=each.clusters, pull=pull) for each in rounds.mixtures]
+    models = [replace(model, centers=each.mixture.means, smoothing=each) for each in smoothings]
+
+    sizes, converged = weight * counts, rounds.converged or not options.texture
+    run = run_of(path, features, field, weight, sizes[classes.ids - 1], converged)
     history = Refits(space, replace(run, start="marks"), classes.ids, palette, [], models)
     return Fitted(models[-1], history, means, sizes)
 
 
-def _start(examples: Examples, places: Array, projection: Floats, space: FeatureSpace) -> _Taught:
+def _start(examples: Examples, projection: Floats, space: FeatureSpace) -> _Taught:
     """A cluster for each mode of each class's examples."""
     features = space.features(examples.values, list(examples.positions.T), SHARES, None)
-    rows, owners, members = features.T @ projection.T, [], []
-    for owner, number in enumerate(np.unique(examples.ids)):
+    rows, gap = features.T @ projection.T, _CELL_GAP if space.preparation.texture else _PIXEL_GAP
+    most = min(_MOST_MODES, MAX_SMOOTHED_CLUSTERS // len(examples.shown))
+    owners, members = [], []
+    for owner, number in enumerate(examples.shown):
         own = np.flatnonzero(examples.ids == number)
-        modes = modes_of(rows[own])
+        modes = modes_of(rows[own], gap, most)
         owners += [owner] * len(modes)
         members += [own[mode] for mode in modes]
     memberships = np.zeros((len(members), len(rows)), np.float32)
     for membership, own in zip(memberships, members, strict=True):
         membership[own] = 1
     clusters = StudentMixture.of(features, memberships, projection, len(space.color))
-    return _Taught(clusters, np.array(owners), features, memberships, places)
+    return _Taught(clusters, np.array(owners), features, memberships)
+
+
+def _by_id(
+    windows: Sample, labels: Array, examples: Examples, n_channels: int
+) -> tuple[Floats, Floats]:
+    """The mean values and the count in the windows of each id from 1. A gap has zeros."""
+    ids, values = examples.shown, examples.values[:, :n_channels]
+    means, counts = np.zeros((ids[-1], n_channels)), np.zeros(ids[-1])
+    of_marks = np.array([values[examples.ids == number].mean(axis=0) for number in ids])
+    means[ids - 1] = mean_values(windows, labels, of_marks)
+    counts[ids - 1] = np.bincount(labels.ravel(), minlength=len(ids) + 1)[1:]
+    return means, counts
+
+
+def _pull(
+    examples: Examples, grid: Grid | None, n_directions: int, options: ImageOptions
+) -> Pull | None:
+    if grid is None or options.texture or not options.smooth or n_directions <= TRUSTED_DIRECTIONS:
+        return None
+    points = np.column_stack(np.unravel_index(examples.places, grid.shape))
+    return Pull(points, np.searchsorted(examples.shown, examples.ids), n_directions)
 
 
 def _palette(examples: Examples, seed: int) -> Array:

@@ -20,7 +20,6 @@ _POSITION_SCALE = 20.0
 # For marks. The last two are in feature units.
 _N_PIXEL_SAMPLES, _MOST_PIXEL_DIRECTIONS = 16_384, 20
 _LEAST_NOISE, _LEAST_POSITION_SPREAD = 1e-3, 0.05
-_G,_TD,_TS,_PS=0,32,1,1
 
 
 class _Gauge(NamedTuple):
@@ -72,13 +71,13 @@ def whitened(
 def projection_for_marks(
     features: Array, field: Field, space: FeatureSpace, rng: np.random.Generator
 ) -> Floats:
-    """The directions with most signal for their noise, scaled so that `RIDGE` is that noise."""
+    """The directions with most signal for their noise. For pixels, that noise becomes `RIDGE`."""
     n_own = len(features) - len(space.position)
     if space.preparation.texture:
-        projection = whitened(features, field, space, rng).projections[_G]
-        own = projection[: len(projection) - len(space.position), :n_own][:_TD]*_TS
+        projection = whitened(features, field, space, rng).projections[0]
+        own = projection[: len(projection) - len(space.position), :n_own]
     else:
-        own = _by_noise(features[:n_own], field, rng)[:_MOST_PIXEL_DIRECTIONS] * math.sqrt(RIDGE)*_PS
+        own = _by_noise(features[:n_own], field, rng)[:_MOST_PIXEL_DIRECTIONS] * math.sqrt(RIDGE)
     of_position = math.sqrt(RIDGE) / _LEAST_POSITION_SPREAD * np.eye(len(features))[n_own:]
     return np.vstack([np.pad(own, ((0, 0), (0, len(space.position)))), of_position])
 
