@@ -5,11 +5,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.data.grid import Grid
 from segment.data.loading import ImageLike
 from segment.data.marks import read_marks
 from segment.data.pixels import Pixels
 from segment.errors import InputError
 from segment.features.sampling import shares_at, widened
+from segment.labels.patches import Patches
 
 _MOST_PER_CLASS = 2000  # From one image
 _SAME_PAINT = 48  # In 8-bit levels, as within one layer
@@ -20,6 +22,7 @@ class Examples(NamedTuple):
     values: Array  # (n, C), of prepared pixels
     positions: Floats  # (n, coordinates), as shares of the longest side
     places: Array  # (n,): which of the prepared pixels, if all are of one whole image
+    strokes: Array  # (n,): for cells, the number of the connected stroke that each is under
     shown: Array  # The ids that have strokes, even if those are all on excluded pixels
     paints: Array | None  # From a layer, the colour of each id from 1
 
@@ -50,9 +53,10 @@ class Examples(NamedTuple):
             is_left = prepared.included.ravel()[places]
             ids, places = ids[is_left], places[is_left]
         kept = _thinned(ids, _MOST_PER_CLASS, rng)
-        ids, places = ids[kept], places[kept]
+        strokes = _strokes(places, grid) if cell > 1 else np.zeros_like(ids)
+        ids, places, strokes = ids[kept], places[kept], strokes[kept]
         positions = shares_at(grid, np.unravel_index(places, grid.shape), coordinates, ids.shape)
-        return cls(ids, prepared.rows[places], positions, places, shown, marks.colors)
+        return cls(ids, prepared.rows[places], positions, places, strokes, shown, marks.colors)
 
     def joined(self, other: Self) -> Self:
         """Of two images. Their layers' classes are matched by colour."""
@@ -70,6 +74,7 @@ class Examples(NamedTuple):
             np.concatenate([widened(part.values, n_channels) for part in parts]),
             np.concatenate([part.positions for part in parts]),
             np.concatenate([part.places for part in parts]),
+            np.append(self.strokes, other.strokes + self.strokes.max(initial=0) + 1),
             np.union1d(*(part.shown for part in parts)),
             paints,
         )
@@ -79,6 +84,13 @@ class Examples(NamedTuple):
         gaps = np.linalg.norm(self.paints[:, None] - paints.astype(float), axis=2)
         lookup = np.append(0, gaps.argmin(axis=1) + 1)
         return self._replace(ids=lookup[self.ids], shown=lookup[self.shown])
+
+
+def _strokes(places: Array, grid: Grid) -> Array:
+    is_marked = np.zeros(grid.shape, np.uint8)
+    is_marked.flat[places] = 1
+    patches = Patches(is_marked.reshape(grid.planes))
+    return patches.paint(np.arange(len(patches.sizes))).ravel()[places]
 
 
 def _thinned(ids: Array, most: int, rng: np.random.Generator) -> Array:

@@ -31,8 +31,8 @@ def read_smoothing(
     """A ValueError says what is wrong."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
     owners, texture = _owners(clusters), space.preparation.texture
-    is_idle = strength == 0 and (texture or owners is None)
-    if is_idle or not (0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS):
+    is_amiss = strength == 0 if owners is None else texture
+    if is_amiss or not (0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS):
         raise ValueError("bad smoothing")
     if not texture and owners is None:
         return Smoothing(strength, Mixture(centers, float(_numbers(shared["variance"], (), 1e-30))))

@@ -13,14 +13,7 @@ from segment.labels.enlarging import enlarged
 from segment.labels.meanfield import Field
 from segment.labels.votes import Votes
 from segment.model.voting.mixture import squared_distances
-from segment.model.voting.smoothing import (
-    Reader,
-    Smoothing,
-    field_of,
-    least_by_owner,
-    reach_along,
-    tiles_for,
-)
+from segment.model.voting.smoothing import Reader, Smoothing, field_of, reach_along, tiles_for
 from segment.model.voting.student import StudentMixture
 from segment.threads import for_each
 
@@ -53,7 +46,7 @@ class Surfaces(Smoothing):
     ) -> Array:
         assert isinstance(prepared, Cells)
         source, details = prepared.source, prepared.details
-        a_belief = np.empty(self.n_labels, np.float32)
+        a_belief = np.empty(len(self.mixture.means), np.float32)
         of_cells = np.moveaxis(super()._read(_softened, a_belief, prepared, space, threads), -1, 0)
         variances, colors = self._color_variances(space), space.of_color
         result = np.empty((*source.grid.shape, *like.shape), like.dtype)
@@ -64,7 +57,6 @@ class Surfaces(Smoothing):
             tile = details.sliced(_details_for(part, details.grid, factor))
             field = field_of(tile.grid, tile.included, False)
             costs = self._color_costs(field.spread(colors.planes(tile)), variances)
-            costs = least_by_owner(costs, self.owners)
             costs -= _CELLS_SAY * enlarged(of_cells, prepared.grid, tile.grid, field)
             beliefs = field.beliefs(costs, _AMONG_DETAILS)
             if factor == 1:

@@ -15,10 +15,10 @@ from segment.labels.meanfield import Field
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted
 from segment.model.model import Model
-from segment.model.voting.modes import modes_of
+from segment.model.voting.modes import OF_CELLS, OF_PIXELS, modes_of
 from segment.model.voting.pull import TRUSTED_DIRECTIONS, Pull
 from segment.model.voting.refining import mean_values, refine, run_of
-from segment.model.voting.smoothing import Smoothing, least_by_owner
+from segment.model.voting.smoothing import Smoothing
 from segment.model.voting.starting import features_on
 from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
@@ -29,15 +29,12 @@ from segment.view.colors import to_hex
 from segment.view.palettes import label_colors
 
 _MARKS_WEIGHT = 0.05  # At least, against that of all the cells that have joined a cluster
-# The squared gap that parts two modes, in variances within them. A Gaussian's halves have 7. The
-# cells of one stroke overlap in what they see, so they cluster by chance.
-_PIXEL_GAP, _CELL_GAP = 10.0, 20.0
 _MOST_MODES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class _Taught:
-    """Clusters that neighbours vote on by class, and that are tied to their examples."""
+    """Clusters that are tied to their examples."""
 
     clusters: StudentMixture
     owners: Array  # (clusters,): the index of each one's class
@@ -49,15 +46,12 @@ class _Taught:
         return self.clusters.means
 
     def costs(self, features: Array) -> Array:
-        return least_by_owner(self.clusters.costs(features), self.owners)
+        return self.clusters.costs(features)
 
     def refitted(self, features: Array, beliefs: Array) -> Self:
-        """The belief in a class goes to its likeliest cluster."""
-        costs = self.clusters.costs(features)
-        shares = beliefs[self.owners] * (costs == least_by_owner(costs, self.owners)[self.owners])
-        weights = np.maximum(_MARKS_WEIGHT * shares.sum(axis=1) / self.memberships.sum(axis=1), 1)
+        weights = np.maximum(_MARKS_WEIGHT * beliefs.sum(axis=1) / self.memberships.sum(axis=1), 1)
         everything = np.hstack([features, self.examples])
-        shares = np.hstack([shares, self.memberships * weights[:, None]])
+        shares = np.hstack([beliefs, self.memberships * weights[:, None]])
         return replace(self, clusters=self.clusters.refitted(everything, shares))
 
 
@@ -76,7 +70,8 @@ def fit_marks(
     projection = projection_for_marks(features, field, space, np.random.default_rng(seed))
     start = _start(examples, projection, space)
     if space.preparation.texture:
-        voting: Smoothing = Surfaces(options.smooth or 1.0, start.clusters, start.owners)
+        # Each pattern is voted on alone. Together, a class's patterns would fit any cell by chance.
+        voting: Smoothing = Surfaces(options.smooth or 1.0, start.clusters)
     else:
         # A stroke shows little of a pattern, but enough of a colour. Refitting colours to the
         # unmarked pixels would only draw each class towards what nobody marked.
@@ -85,7 +80,7 @@ def fit_marks(
     rounds = refine(start, features, field, voting.votes(is_deep), options)
 
     classes = Classes.of(examples.shown[start.owners], {})
-    labels = np.ascontiguousarray(field.labels(rounds.beliefs))
+    labels = np.append(0, start.owners + 1).astype(np.uint8)[field.labels(rounds.beliefs)]
     weight = n_pixels / np.count_nonzero(windows.included)
     means, counts = _by_id(windows, labels, examples, space.color.n_channels)
     path = np.array([each.means for each in rounds.mixtures])
@@ -104,12 +99,13 @@ def fit_marks(
 def _start(examples: Examples, projection: Floats, space: FeatureSpace) -> _Taught:
     """A cluster for each mode of each class's examples."""
     features = space.features(examples.values, list(examples.positions.T), SHARES, None)
-    rows, gap = features.T @ projection.T, _CELL_GAP if space.preparation.texture else _PIXEL_GAP
+    rows = features.T @ projection.T
+    splitting = OF_CELLS if space.preparation.texture else OF_PIXELS
     most = min(_MOST_MODES, MAX_SMOOTHED_CLUSTERS // len(examples.shown))
     owners, members = [], []
     for owner, number in enumerate(examples.shown):
         own = np.flatnonzero(examples.ids == number)
-        modes = modes_of(rows[own], gap, most)
+        modes = modes_of(rows[own], examples.strokes[own], splitting, most)
         owners += [owner] * len(modes)
         members += [own[mode] for mode in modes]
     memberships = np.zeros((len(members), len(rows)), np.float32)
