@@ -13,7 +13,7 @@ from segment.arrays import Array
 from segment.data.grid import Grid
 
 _REACH, _DEEP_REACH = 24, 8  # In pixels
-_PER_DIRECTION = 0.35
+_PER_DIRECTION = 0.5
 TRUSTED_DIRECTIONS = 3  # The evidence of a colour needs no help.
 
 
