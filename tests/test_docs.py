@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 import shlex
 import shutil
 from dataclasses import fields
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from segment import options
+from segment.methods.cut.options import CutOptions
 from segment.view import viewer
 
 ROOT = Path(__file__).parent.parent
@@ -50,6 +52,7 @@ def test_every_option_is_in_the_manual():
         options.RegionOptions,
         options.TableOptions,
         options.OutputOptions,
+        CutOptions,
     )
     flags = {
         flag
@@ -58,3 +61,8 @@ def test_every_option_is_in_the_manual():
         for flag in field.metadata["flag"].split("/")
     }
     assert [flag for flag in flags if not re.search(rf"[ `]{flag}\b", manual)] == []
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    page = runpy.run_path(str(ROOT / "docs/write_reference.py"))["page"]()
+    assert page == (ROOT / "docs/reference.md").read_text("utf-8"), "run docs/write_reference.py"

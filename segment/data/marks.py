@@ -7,7 +7,7 @@ from PIL import Image
 
 from segment.arrays import Array, Mask
 from segment.data.grid import Grid
-from segment.data.loading import ImageLike, _read, is_path
+from segment.data.loading import ImageLike, is_path, read_raster
 from segment.errors import InputError
 from segment.io.raster import Raster, Reading, full_scale
 from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
@@ -43,7 +43,7 @@ def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
     has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
     axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
     reading = Reading(max_pixels, None, axis, as_stored=True)
-    return _read(source, reading, PixelOptions(alpha=True))
+    return read_raster(source, reading, PixelOptions(alpha=True))
 
 
 def _marks_of(raster: Raster) -> Marks:
@@ -113,8 +113,9 @@ def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
     paints = shades[:0]
     for index in np.argsort(-counts, kind="stable"):
         shade = shades[index]
-        is_near = (np.linalg.norm(paints - shade, axis=1) < _SAME_PAINT).any()
-        if is_near or (flat_shares[index] < _LEAST_FLAT_SHARE and _is_blend(shade, paints)):
+        gap = np.linalg.norm(paints - shade, axis=1).min(initial=np.inf)
+        is_edge = flat_shares[index] < _LEAST_FLAT_SHARE  # Where resizing overshoots, too
+        if gap < _SAME_PAINT * (1 + is_edge) or (is_edge and _is_blend(shade, paints)):
             continue
         if len(paints) == _MOST_PAINTS:
             raise InputError(f"they have over {_MOST_PAINTS} colours; paint each class in one")
