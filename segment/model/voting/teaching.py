@@ -1,6 +1,7 @@
 """Fitting classes to a user's marks: a heavy-tailed cluster for each mode of each class."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from segment.errors import InputError
 from segment.features.marked import Examples
 from segment.features.sampling import Sample
 from segment.features.space import SHARES, FeatureSpace
+from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted
@@ -29,6 +31,7 @@ from segment.view.colors import to_hex
 from segment.view.palettes import label_colors
 
 _MARKS_WEIGHT = 0.05  # At least, against that of all the cells that have joined a cluster
+_LEAST_AGREEMENT = 0.4  # Refitting stops before a class wins less of its own marks.
 _MOST_MODES = 8
 
 
@@ -52,7 +55,17 @@ class _Taught:
         weights = np.maximum(_MARKS_WEIGHT * beliefs.sum(axis=1) / self.memberships.sum(axis=1), 1)
         everything = np.hstack([features, self.examples])
         shares = np.hstack([beliefs, self.memberships * weights[:, None]])
-        return replace(self, clusters=self.clusters.refitted(everything, shares))
+        moved = replace(self, clusters=self.clusters.refitted(everything, shares))
+        is_faithful = (moved.agreement >= np.minimum(self.agreement, _LEAST_AGREEMENT)).all()
+        return moved if is_faithful else self
+
+    @cached_property
+    def agreement(self) -> Floats:
+        """For each class, the share of its examples that it wins."""
+        count = self.examples.shape[1]
+        costs = self.costs(np.pad(self.examples, ((0, 0), (0, -count % WIDTH))))[:, :count]
+        marked, found = self.owners[self.memberships.argmax(axis=0)], self.owners[costs.argmin(0)]
+        return np.bincount(marked, marked == found) / np.bincount(marked)
 
 
 def fit_marks(
