@@ -34,7 +34,9 @@ def strokes(truth):
 
 
 def layer(marks, paints):
-    return np.array([(0, 0, 0, 0), *((*paint, 255) for paint in paints)], np.uint8)[marks.astype(int)]
+    return np.array([(0, 0, 0, 0), *((*paint, 255) for paint in paints)], np.uint8)[
+        marks.astype(int)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -24,7 +24,7 @@ from segment.model.voting.smoothing import Smoothing
 from segment.model.voting.starting import features_on
 from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
-from segment.model.voting.whitening import projection_for_marks
+from segment.model.voting.whitening import noise_of, projection_for_marks
 from segment.options import MAX_SMOOTHED_CLUSTERS, ImageOptions
 from segment.result.classes import Classes
 from segment.view.colors import to_hex
@@ -59,6 +59,12 @@ class _Taught:
         is_faithful = (moved.agreement >= np.minimum(self.agreement, _LEAST_AGREEMENT)).all()
         return moved if is_faithful else self
 
+    def widened(self, noise: Floats) -> Self:
+        """A few examples show no spread in most directions, so they borrow that of the noise."""
+        shares = len(noise) / (len(noise) + self.memberships.sum(axis=1))
+        covariances = self.clusters.covariances + shares[:, None, None] * noise
+        return replace(self, clusters=replace(self.clusters, covariances=covariances))
+
     @cached_property
     def agreement(self) -> Floats:
         """For each class, the share of its examples that it wins."""
@@ -80,9 +86,10 @@ def fit_marks(
     _check(examples)
     field = Field(windows.included, is_deep := windows.included.shape[1] > 1)
     features, seed = features_on(windows, field, space), seed_of(options.rng)
-    projection = projection_for_marks(features, field, space, np.random.default_rng(seed))
+    projection = projection_for_marks(features, field, space, rng := np.random.default_rng(seed))
     start = _start(examples, projection, space)
     if space.preparation.texture:
+        start = start.widened(projection @ noise_of(features, field, rng) @ projection.T)
         # Each pattern is voted on alone. Together, a class's patterns would fit any cell by chance.
         voting: Smoothing = Surfaces(options.smooth or 1.0, start.clusters)
     else:

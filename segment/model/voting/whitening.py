@@ -82,17 +82,27 @@ def projection_for_marks(
     return np.vstack([np.pad(own, ((0, 0), (0, len(space.position)))), of_position])
 
 
+def noise_of(features: Array, field: Field, rng: np.random.Generator) -> Floats:
+    """The covariance that the differences between neighbours show."""
+    places, noise = _some_places(field, rng), np.zeros((len(features),) * 2)
+    for step in field.steps_of(1):
+        paired = places[field.weights[places + step] > 0]
+        changes = features.take(paired + step, axis=1).astype(np.float64) - features[:, paired]
+        noise += changes @ changes.T / (4 * max(len(paired), 1))
+    return noise
+
+
+def _some_places(field: Field, rng: np.random.Generator) -> Array:
+    places = np.flatnonzero(field.weights)
+    return rng.choice(places, min(len(places), _N_PIXEL_SAMPLES), replace=False)
+
+
 def _by_noise(features: Array, field: Field, rng: np.random.Generator) -> Floats:
     """The minimum noise fraction transform, for which neighbours differ by noise alone."""
     if not len(features):
         return np.empty((0, 0))
-    places = np.flatnonzero(field.weights)
-    places = rng.choice(places, min(len(places), _N_PIXEL_SAMPLES), replace=False)
-    rows = features.take(places, axis=1).T.astype(np.float64)
-    noise = _LEAST_NOISE**2 * np.eye(len(features))
-    for step in field.steps_of(1):
-        changes = (features.take(places + step, axis=1).T - rows)[field.weights[places + step] > 0]
-        noise += changes.T @ changes / (4 * max(len(changes), 1))
+    rows = features.take(_some_places(field, rng), axis=1).T.astype(np.float64)
+    noise = noise_of(features, field, rng) + _LEAST_NOISE**2 * np.eye(len(features))
     variances, directions = np.linalg.eigh(noise)
     whitener = (directions / np.sqrt(np.maximum(variances, _LEAST_NOISE**2))).T
     rows -= rows.mean(axis=0)
