@@ -18,7 +18,7 @@ _INNER_SHARE = 0.85  # The cells that change faster are taken to lie near a bord
 _N_TRIMS = 3
 _POSITION_SCALE = 20.0
 # For marks. The last two are in feature units.
-_N_PIXEL_SAMPLES, _MOST_PIXEL_DIRECTIONS = 16_384, 20
+_N_PIXEL_SAMPLES, _MOST_PIXEL_DIRECTIONS = 8192, 20
 _LEAST_NOISE, _LEAST_POSITION_SPREAD = 1e-3, 0.05
 
 
@@ -87,7 +87,8 @@ def noise_of(features: Array, field: Field, rng: np.random.Generator) -> Floats:
     places, noise = _some_places(field, rng), np.zeros((len(features),) * 2)
     for step in field.steps_of(1):
         paired = places[field.weights[places + step] > 0]
-        changes = features.take(paired + step, axis=1).astype(np.float64) - features[:, paired]
+        near, far = (features.take(paired + lag, axis=1) for lag in (0, step))
+        changes = np.subtract(far, near, dtype=np.float64)
         noise += changes @ changes.T / (4 * max(len(paired), 1))
     return noise
 
