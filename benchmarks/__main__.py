@@ -31,6 +31,7 @@ SUITES = {
     "flatten": ("lighting:pages", "data"),
     "flatten-blobs": ("lighting:blobs", None),
     "large-flatten": ("lighting:large", "data"),
+    "marks": ("marks:quality", "data"),
     "cut": ("cutouts:quality", "data"),
     "large-cut": ("cutouts:large", "data"),
     "objects": ("measuring:objects", None),

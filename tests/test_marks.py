@@ -97,7 +97,9 @@ def test_values_become_ids_with_their_gaps(tmp_path, scene):
     again = load_model(tmp_path / "model.json").apply(image)
     assert np.array_equal(again.select("ends"), truth == 300)
     assert np.array_equal(again.labels, truth)
-    again.save(tmp_path / "out", overlay=True, svg=True, geojson=True, probabilities=True)
+    out = again.save(tmp_path / "out", overlay=True, svg=True, figure=True, masks=True)
+    assert {path.name for path in (out / "masks").iterdir()} == {"7.png", "300.png"}
+    assert again.to_svg().count("<g ") == 2
 
 
 def test_a_layers_classes_are_drawn_in_their_paints(run, scene):

@@ -5,6 +5,7 @@ from tempfile import TemporaryDirectory
 
 import draw_cutouts
 import draw_lighting
+import draw_marks
 import draw_measuring
 import draw_noise_and_texture
 import numpy as np
@@ -88,5 +89,5 @@ if __name__ == "__main__":
     draw_images()
     draw_iterations()
     draw_study()
-    for page in draw_cutouts, draw_lighting, draw_measuring, draw_noise_and_texture:
+    for page in draw_cutouts, draw_lighting, draw_marks, draw_measuring, draw_noise_and_texture:
         page.draw()

@@ -1,7 +1,7 @@
 """Redraw the picture of docs/marks.md."""
 
 import numpy as np
-from draw import SAMPLES, side_by_side
+from panels import SAMPLES, side_by_side
 from PIL import Image, ImageDraw
 
 import segment
@@ -12,7 +12,8 @@ STROKES = {
     "#ffe066": [(10, 290, 25, 360), (335, 110, 365, 170)],
 }
 
-if __name__ == "__main__":
+
+def draw():
     photo = Image.open(SAMPLES / "ihc.png").convert("RGBA")
     layer = Image.new("RGBA", photo.size)
     for paint, lines in STROKES.items():

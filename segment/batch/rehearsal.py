@@ -50,6 +50,9 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
     for image in photo, photo[..., 0], deep[..., 0]:
         yield partial(segment_image, image, 3, flatten=True, smooth=1, max_iter=1)
         yield partial(segment_image, image, 3, texture=True, max_iter=1)
+        yield partial(
+            segment_image, image, marks=np.eye(*_SHAPE, dtype=int) + 2 * np.eye(*_SHAPE, 9, int)
+        )
     for weight in None, 0.25:
         yield partial(cluster, photo, "lab", weight)
     for image in photo, photo[::2, ::2]:

@@ -52,7 +52,7 @@ def _profile(space: str, primaries: tuple[float, ...], curve: float | str) -> by
     if isinstance(curve, str):
         light = _light(np.linspace(0, 1, 4096), curve)
         tone = {"transferfunction": np.rint(light * 65535).astype(np.uint16)}
-    corners = np.ravel(colors).tolist()
+    corners = None if space == "gray" else np.ravel(colors).tolist()
     return bytes(imagecodecs.cms_profile(space, whitepoint=white, primaries=corners, **tone))
 
 

@@ -68,7 +68,8 @@ class Drawing(NamedTuple):
         lengths = np.diff(outlines.ring_starts[first_rings])
         backing = colors[lengths.argmax()] if labels.all() else None
         groups = map(Group, ids, self.names, colors, paths)
-        return svg_text(groups, labels.shape, _page_size(grid), backing)
+        used = (group for group in groups if group.name)  # A gap among the ids has no name.
+        return svg_text(used, labels.shape, _page_size(grid), backing)
 
 
 def draw_clusters(result: Segmentation) -> Drawing:

@@ -118,7 +118,7 @@ def _label_files(result: Segmentation, pixels: Pixels, outputs: OutputOptions) -
     if outputs.probabilities:
         name = "probabilities" + stack_suffix(pixels.geometry)
         yield name, lambda file: write_stack(file, result.probabilities(), pixels.geometry)
-    for number in range(1, result.n_clusters + 1) if outputs.masks else ():
+    for number in result.ids.tolist() if outputs.masks else ():
         yield _mask_file(f"masks/{number}", partial(np.equal, labels, number), pixels)
 
 

@@ -81,6 +81,7 @@ def figure_content(result: Segmentation, title: str, features: FeaturePlot | Non
         result.mean_palette,
         legend.names,
         100 * legend.counts / legend.counts.sum(),
+        legend.ids,
         result.history.curve if result.history and result.n_frames > 1 else None,
         features,
     )

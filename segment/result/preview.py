@@ -32,7 +32,8 @@ def stack_preview(result: Segmentation, pixels: Pixels, is_upside_down: bool) ->
         labels = render.fill(result.labels[index][rows], result.palette)
         photos.append(Panel(caption, photo, pixel=pixel))
         maps.append(Panel("labels", labels, pixel=pixel))
-    return with_key(contact_sheet(photos + maps, len(photos)), result.palette, result.legend.counts)
+    sheet = contact_sheet(photos + maps, len(photos))
+    return with_key(sheet, result.palette, result.legend.counts, result.ids)
 
 
 def candidates_sheet(result: Segmentation, pixels: Pixels, candidates: list[Candidate]) -> Array:

@@ -320,7 +320,9 @@ class Segmentation:
     def legend(self) -> Legend:
         """The name, mean colour and pixel count of each id from 1."""
         colors = self.mean_palette[1:]
-        return Legend(self.classes.named(color_names(colors)), colors, self._sums.counts, self.ids)
+        names = self.classes.named(color_names(colors))
+        names[np.bincount(self.ids)[1:] == 0] = ""
+        return Legend(names, colors, self._sums.counts, self.ids)
 
     @cached_property
     def display(self) -> Display:

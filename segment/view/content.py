@@ -38,5 +38,6 @@ class FigureContent(NamedTuple):
     mean_palette: Array
     names: Array  # Of each id from 1
     percents: Array  # Of each id from 1, in the result
+    ids: Array  # Those in use
     curve: Curve | None  # None if there is just one frame to show
     features: FeaturePlot | None

@@ -25,7 +25,7 @@ _TITLE_SIZE = 14
 def layout_of(content: FigureContent) -> Layout:
     height, width = np.multiply(content.grid.shape[-2:], content.grid.spacing[-2:])
     has_scatter, has_curve = content.features is not None, content.curve is not None
-    return arrange(width / height, has_scatter, has_curve, len(content.percents))
+    return arrange(width / height, has_scatter, has_curve, len(content.ids))
 
 
 class View:
@@ -123,7 +123,7 @@ class View:
     def _add_header(self) -> None:
         content, (width, height, boxes) = self.content, self.layout
         features, left = content.features, boxes["photo"].left
-        parts = [counted(len(content.percents), "cluster" if features else "region")]
+        parts = [counted(len(content.ids), "cluster" if features else "region")]
         parts += [features.caption] if features else []
         title, room = content.title or f"{content.grid} pixels", width - 2 * left
         caption = shortened("  ·  ".join(parts), room, 10)

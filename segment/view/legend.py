@@ -19,7 +19,8 @@ def draw_legend(axes: Axes, box: Box, content: FigureContent) -> None:
     """Of many ids it lists the largest. A bar is as long as the share, and in the mean colour."""
     percents, most_rows = content.percents, max(1, int(box.height // ROW_HEIGHT))
     most = min(most_rows * int((box.width + _GAP) // (_NARROWEST + _GAP)), _MOST_SHOWN)
-    shown = np.sort(np.argsort(-percents, kind="stable")[:most])
+    used = content.ids - 1
+    shown = np.sort(used[np.argsort(-percents[used], kind="stable")[:most]])
     n_columns = -(-len(shown) // most_rows)
     n_rows, width = -(-len(shown) // n_columns), (box.width + _GAP) / n_columns - _GAP
     columns, rows = np.divmod(np.arange(len(shown)), n_rows)
@@ -28,7 +29,7 @@ def draw_legend(axes: Axes, box: Box, content: FigureContent) -> None:
 
     axes.set(xlim=(0, box.width), ylim=(box.height, 0), autoscale_on=False, navigate=False)
     axes.set_axis_off()
-    some = f": the largest {len(shown)} of {len(percents):,}" * (len(shown) < len(percents))
+    some = f": the largest {len(shown)} of {len(used):,}" * (len(shown) < len(used))
     axes.set_title(("final shares" if content.curve else "shares") + (some or ", in mean colours"))
     places = np.column_stack([lefts + 11, middles])
     Badges(axes, shown + 1).show(places, content.palette[shown + 1] / 255)

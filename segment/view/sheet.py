@@ -47,9 +47,9 @@ def contact_sheet(panels: Sequence[Panel], n_columns: int = 4) -> Array:
     return np.asarray(sheet)
 
 
-def with_key(sheet: Array, palette: Array, counts: Array) -> Array:
-    """The sheet above the colour and share of each id from 1; of the largest, if they are many."""
-    shown = np.sort(np.argsort(-counts, kind="stable")[:_MOST_IN_KEY])
+def with_key(sheet: Array, palette: Array, counts: Array, ids: Array) -> Array:
+    """The sheet above the colour and share of these `ids`; of the largest, if they are many."""
+    shown = np.sort(ids[np.argsort(-counts[ids - 1], kind="stable")[:_MOST_IN_KEY]] - 1)
     rows, columns = np.divmod(np.arange(len(shown)), (sheet.shape[1] - _GAP) // _KEY_WIDTH)
     key = Image.new("RGB", (sheet.shape[1], (rows[-1] + 1) * _CAPTION + _GAP // 2), "white")
     draw, font = ImageDraw.Draw(key), ImageFont.load_default(16)
