@@ -14,20 +14,12 @@ from segment.cluster.rows import fit_rows, nearest_rows
 from segment.data.loading import ImageLike
 from segment.data.opening import open_image
 from segment.errors import InputError, OptionError
+from segment.fields import gather, require_choice, require_whole
 from segment.methods.many import fit_many
 from segment.model.clustering import Clustering
 from segment.model.model import apply_model, reading_for
 from segment.notices import listener, listening
-from segment.options import (
-    ChannelAxis,
-    ClusterOptions,
-    ImageOptions,
-    PixelOptions,
-    gather,
-    require_choice,
-    require_whole,
-    thread_count,
-)
+from segment.options import ChannelAxis, ClusterOptions, ImageOptions, PixelOptions, thread_count
 from segment.view import render
 
 try:

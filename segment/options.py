@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from segment.cores import core_count
 from segment.errors import OptionError
+from segment.fields import (
+    as_list,
+    as_numbers,
+    merge_groups,
+    option,
+    require_amount,
+    require_choice,
+    require_whole,
+    spanned_numbers,
+)
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -18,7 +26,6 @@ if TYPE_CHECKING:
 
 Count: TypeAlias = int | Literal["auto"] | None
 ChannelAxis: TypeAlias = int | Literal["auto"] | None
-Options = TypeVar("Options")
 
 MAX_CLUSTERS = 65_535
 MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS = 10, 255
@@ -32,81 +39,6 @@ STRATEGIES = ("k-means++", "first", "random", "max-min", "mean-std", "strided", 
 ALL_STRATEGIES = "all"
 EMPTY_RULES = ("relocate", "keep")
 COLOR_SPACES = ("rgb", "lab")
-_LONGEST_NAME = 200
-
-
-def option(default: Any, flag: str, kind: object, meaning: str) -> Any:
-    """Declare an option. `kind` is what the command line parses, or the allowed words."""
-    return field(default=default, metadata={"flag": flag, "kind": kind, "meaning": meaning})
-
-
-def gather(group: type[Options], values: Mapping[str, Any]) -> Options:
-    """The options of `group` from a call's keywords or a command's flags, which may hold more."""
-    names = group.__dataclass_fields__  # type: ignore[attr-defined]
-    return group(**{name: value for name, value in values.items() if name in names})
-
-
-def require_whole(name: str, value: object, least: int, most: float = math.inf) -> None:
-    is_whole = isinstance(value, int | Integral) and not isinstance(value, bool)
-    if not (is_whole and least <= int(cast(int, value)) <= most):
-        span = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
-        raise OptionError(name, f"must be a whole number {span}, not {value!r}")
-
-
-def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise OptionError(name, f"must be one of {', '.join(choices)}, not {value!r}")
-
-
-def require_name(name: object) -> None:
-    """A name for an id, which --select must not take for an id or a point."""
-    if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME):
-        problem = f"takes names of 1 to {_LONGEST_NAME} characters, not {name!r:.60}"
-        raise OptionError("merge", problem)
-    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
-        raise OptionError("merge", f"takes names of printable characters, not {name!r}")
-    if re.fullmatch(r"-?\d+|@.*", name.strip()):
-        raise OptionError("merge", f"cannot use the name {name!r}, which reads as an id or a point")
-
-
-def merge_groups(items: Sequence[str]) -> dict[str, list[int]]:
-    """The ids of each name, from texts such as crop=2,3."""
-    groups: dict[str, list[int]] = {}
-    for item in items:
-        name, sign, listed = item.rpartition("=")
-        if not (sign and (ids := _spanned(listed))):
-            raise OptionError("merge", f"takes a name and ids, as in crop=2,3, not {item!r}")
-        require_name(name)
-        groups.setdefault(name.strip(), []).extend(ids)
-    return groups
-
-
-def _require_amount(name: str, value: object) -> None:
-    if not (isinstance(value, Real) and 0 <= float(value) < 1e100):
-        raise OptionError(name, f"must be a finite number of 0 or more, under 1e100, not {value!r}")
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, Iterable) else [value]
-
-
-def _numbers(value: Any) -> list[float]:
-    """One number, several, or text with commas between them; nothing if it is none of those."""
-    try:
-        return list(map(float, value.split(",") if isinstance(value, str) else _listed(value)))
-    except (TypeError, ValueError):
-        return []
-
-
-def _spanned(text: str) -> list[int]:
-    """The numbers in a list such as 30,20,10-12; nothing if it is no such list."""
-    numbers: list[int] = []
-    for item in text.split(","):
-        if not (span := re.fullmatch(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", item)):
-            return []
-        first, last = int(span[1]), int(span[2] or span[1])
-        numbers += range(first, last + 1) if first <= last else range(first, last - 1, -1)
-    return numbers
 
 
 def thread_count(threads: int | None) -> int:
@@ -116,7 +48,7 @@ def thread_count(threads: int | None) -> int:
     return min(int(threads or core_count()), MAX_THREADS)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RunOptions:
     """Options that every job has."""
 
@@ -131,7 +63,7 @@ class RunOptions:
         thread_count(self.threads)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ClusterOptions(RunOptions):
     """Options for clustering any samples. None means that the caller did not choose."""
 
@@ -167,13 +99,13 @@ class ClusterOptions(RunOptions):
             raise OptionError("n_clusters", "cannot be 'auto' when the centres are given")
         require_whole("n_init", self.n_init, 1)
         require_whole("max_iter", self.max_iter, 0)
-        _require_amount("tol", self.tol)
+        require_amount("tol", self.tol)
         if self.empty is not None:
             require_choice("empty", self.empty, EMPTY_RULES)
         RunOptions.__post_init__(self)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PixelOptions:
     """Options for reading an image and cleaning its labels, whatever makes those labels."""
 
@@ -225,7 +157,7 @@ class PixelOptions:
     def pixel_lengths(self) -> tuple[float, ...] | None:
         if self.spacing is None:
             return None
-        lengths = _numbers(self.spacing)
+        lengths = as_numbers(self.spacing)
         if not lengths or not all(1e-30 < length < 1e30 for length in lengths):
             problem = f"must be a length above 0, or one for each axis, not {self.spacing!r}"
             raise OptionError("spacing", problem)
@@ -235,7 +167,9 @@ class PixelOptions:
     def band_numbers(self) -> tuple[int, ...] | None:
         if self.bands is None:
             return None
-        numbers = _spanned(self.bands) if isinstance(self.bands, str) else _listed(self.bands)
+        numbers = (
+            spanned_numbers(self.bands) if isinstance(self.bands, str) else as_list(self.bands)
+        )
         if not numbers or not all(
             isinstance(n, Integral) and 1 <= int(n) <= MAX_BANDS for n in numbers
         ):
@@ -246,14 +180,14 @@ class PixelOptions:
     def range_ends(self) -> tuple[float, float] | None:
         if self.value_range is None:
             return None
-        ends = _numbers(self.value_range)
+        ends = as_numbers(self.value_range)
         if len(ends) != 2 or not -1e140 < ends[0] < ends[1] < 1e140:
             problem = f"must be a low and a higher value, as in 0,4095, not {self.value_range!r}"
             raise OptionError("value_range", problem)
         return ends[0], ends[1]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class ImageOptions(PixelOptions, ClusterOptions):
     """Options for clustering the pixels of images."""
 
@@ -289,7 +223,7 @@ class ImageOptions(PixelOptions, ClusterOptions):
         PixelOptions.__post_init__(self)
         require_choice("color_space", self.color_space, COLOR_SPACES)
         if self.position_weight is not None:
-            _require_amount("position_weight", self.position_weight)
+            require_amount("position_weight", self.position_weight)
         if not (isinstance(self.smooth, Real) and 0 <= self.smooth <= MAX_SMOOTH):
             raise OptionError("smooth", f"must be from 0 to {MAX_SMOOTH}, not {self.smooth!r}")
         if self.colors is not None and not (
@@ -310,7 +244,7 @@ class ImageOptions(PixelOptions, ClusterOptions):
             raise OptionError(name, "has no use with marks, which set the classes; leave it out")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class RegionOptions(PixelOptions, RunOptions):
     """Options for splitting a photo into connected regions."""
 
@@ -331,7 +265,7 @@ class RegionOptions(PixelOptions, RunOptions):
             raise OptionError("superpixels", "are not merged into regions, so leave out -n")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class TableOptions:
     """How to read a table file. A column is a header name or a number from 1."""
 
@@ -349,7 +283,7 @@ class TableOptions:
     sheet: str | None = option(None, "--sheet", str, "A workbook's sheet, by name or number.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class OutputOptions:
     """The files to write beside labels.png, mean.png and clusters.csv."""
 

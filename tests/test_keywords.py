@@ -8,6 +8,7 @@ import pytest
 
 import segment
 from segment import estimators, matlab
+from segment.methods.cut.options import CutOptions
 from segment.options import (
     ClusterOptions,
     ImageOptions,
@@ -49,6 +50,7 @@ def test_help_stands_alone(name):
     [
         (segment.segment_image, ImageOptions, set()),
         (segment.fit_images, ImageOptions, {"min_size"}),
+        (segment.cut_out, CutOptions, {"min_size", "rng"}),
         (segment.kmeans, ClusterOptions, set()),
         (segment.Model.apply, PixelOptions, set()),
         (segment.segment_regions, RegionOptions, {"superpixels"}),

@@ -13,8 +13,9 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
+from segment.fields import merge_groups
 from segment.io.folder import ResultFolder, stamp
-from segment.options import ImageOptions, OutputOptions, RegionOptions, merge_groups, thread_count
+from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_count
 
 # The engine loads only when an image is processed, so a process that just hands out work is light.
 if TYPE_CHECKING:

@@ -8,8 +8,9 @@ from segment.batch.recipe import CUT, Recipe
 from segment.cli import flags
 from segment.cli.console import Console
 from segment.cli.run import Invocation
+from segment.fields import gather
 from segment.methods.cut.options import CutOptions
-from segment.options import OutputOptions, gather
+from segment.options import OutputOptions
 
 
 @flags.command

@@ -9,8 +9,9 @@ import click
 from segment.cli import flags
 from segment.cli.console import Console, announce_compiling
 from segment.errors import OptionError, SegmentError
+from segment.fields import gather, merge_groups
 from segment.notices import counted
-from segment.options import ImageOptions, OutputOptions, gather, merge_groups
+from segment.options import ImageOptions, OutputOptions
 
 if TYPE_CHECKING:
     from segment.arrays import Floats

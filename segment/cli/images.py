@@ -11,7 +11,8 @@ from segment.cli import flags
 from segment.cli.console import Console
 from segment.cli.run import Invocation
 from segment.errors import OptionError
-from segment.options import ImageOptions, OutputOptions, PixelOptions, RegionOptions, gather
+from segment.fields import gather
+from segment.options import ImageOptions, OutputOptions, PixelOptions, RegionOptions
 from segment.version import __version__
 
 

@@ -12,8 +12,9 @@ import click
 from segment.cli import flags
 from segment.cli.console import Console, aligned, printable
 from segment.errors import InputError
+from segment.fields import gather
 from segment.notices import counted
-from segment.options import ClusterOptions, TableOptions, gather
+from segment.options import ClusterOptions, TableOptions
 
 if TYPE_CHECKING:
     from segment.table.study import Study

@@ -9,18 +9,12 @@ from segment.arrays import Seed
 from segment.data.chunks import Chunks
 from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
+from segment.fields import gather
 from segment.keywords import suggesting
 from segment.model.clustering import Clustering
 from segment.model.labelling import label_image
 from segment.model.training import fit_pixels
-from segment.options import (
-    DEFAULT_MAX_PIXELS,
-    ChannelAxis,
-    Count,
-    ImageOptions,
-    gather,
-    thread_count,
-)
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
 
 
 @suggesting

@@ -16,19 +16,13 @@ from segment.arrays import Seed
 from segment.data.loading import ImageLike, is_path, load_pixels
 from segment.errors import InputError, OptionError, SegmentError
 from segment.features.pool import Contribution, Pool, Request, contribution_of
+from segment.fields import gather
 from segment.keywords import suggesting
 from segment.model.fitting import Fitted
 from segment.model.model import Model
 from segment.model.training import fit_pool
 from segment.notices import Listener, listening, notify, report_progress
-from segment.options import (
-    DEFAULT_MAX_PIXELS,
-    ChannelAxis,
-    Count,
-    ImageOptions,
-    gather,
-    thread_count,
-)
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
 from segment.tasks import run_in_order
 
 

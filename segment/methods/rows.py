@@ -4,8 +4,9 @@ from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
 from segment.cluster.rows import Fit, fit_rows
+from segment.fields import gather
 from segment.keywords import suggesting
-from segment.options import ClusterOptions, Count, gather
+from segment.options import ClusterOptions, Count
 
 
 @suggesting

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from segment.errors import OptionError
-from segment.options import MAX_CLUSTERS, require_name
+from segment.fields import require_name
+from segment.options import MAX_CLUSTERS
 from segment.result.classes import Classes
 from segment.view.colors import parse_colors, to_hex
 

@@ -13,17 +13,14 @@ from segment.arrays import Array, Floats
 from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.assign.residuals import summed_residuals
 from segment.cluster.fit import Run
-from segment.cluster.rows import nearest_rows
 from segment.data.grid import View
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
 from segment.features.layouts import Tiles, lay_out
 from segment.features.space import FeatureSpace
 from segment.model.labelling import label_view, probabilities_of
-from segment.model.merging import merged_model
 from segment.result.classes import Merge
 from segment.result.history import Candidate, History
-from segment.result.merging import Relabelled
 from segment.result.segmentation import Segmentation
 from segment.view import render
 from segment.view.content import Curve, FeaturePlot
@@ -172,6 +169,9 @@ class Clustering(Segmentation):
         return feature_plot(self.model.space, path, self._center_ids, start, pixels, self.threads)
 
     def _merged(self, merge: Merge) -> Self:
+        from segment.model.merging import merged_model
+        from segment.result.merging import Relabelled
+
         merged = super()._merged(merge)
         merged.model = merged_model(self.model, merge, self.legend.counts)
         lookup = merged.history.lookup if isinstance(merged.history, Relabelled) else merge.lookup
@@ -209,6 +209,8 @@ def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int)
 
 def _inertia_of_cells(space: FeatureSpace, centers: Floats, cells: Pixels) -> float:
     """The mean for one cell."""
+    from segment.cluster.rows import nearest_rows
+
     if not cells.count:
         return 0.0
     rows = np.moveaxis(space.planes(cells), 0, -1)

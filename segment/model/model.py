@@ -14,12 +14,12 @@ from segment.arrays import Array, Floats
 from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.features.space import FeatureSpace
+from segment.fields import gather
 from segment.keywords import suggesting
 from segment.model.clustering import Clustering
 from segment.model.file import read_model, write_model
 from segment.model.labelling import label_image
-from segment.model.merging import merged_model
-from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, gather, thread_count
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
 from segment.result.classes import Classes, Groups, Merge
 
 if TYPE_CHECKING:
@@ -64,6 +64,8 @@ class Model:
         -------
         Model
         """
+        from segment.model.merging import merged_model
+
         return merged_model(self, Merge.of(self.classes, groups), np.ones(len(self.colors)))
 
     @suggesting

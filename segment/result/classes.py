@@ -8,7 +8,7 @@ import numpy as np
 
 from segment.arrays import Array, consecutive_ids
 from segment.errors import InputError, OptionError
-from segment.options import require_name
+from segment.fields import require_name
 
 Groups: TypeAlias = Mapping[str, int | Sequence[int]]
 

@@ -13,15 +13,14 @@ from segment.arrays import Array, Mask
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
 from segment.errors import OptionError
+from segment.fields import gather, require_choice
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
-from segment.labels.absorbing import merge_small
 from segment.labels.sums import Sums
-from segment.options import OutputOptions, gather, require_choice
+from segment.options import OutputOptions
 from segment.result.classes import Classes, Groups, Merge
 from segment.result.files import save_result
 from segment.result.history import History
-from segment.result.merging import merged_result
 from segment.result.pictures import figure_content, overlay_of
 from segment.result.selection import Legend, Selector, select_pixels
 from segment.result.statistics import columns_of, sum_by_time
@@ -66,6 +65,8 @@ class Segmentation:
         self.threads, self.classes = threads, Classes.plain(n_clusters)
         self._only_frame = [] if history else [labels]
         if min_size > 1:
+            from segment.labels.absorbing import merge_small
+
             means, values = self._sums.means, image.whole("min_size").values
             self.labels = image.grid.at_each_time(
                 lambda labels, values: merge_small(labels, min_size, values, means), labels, values
@@ -334,6 +335,8 @@ class Segmentation:
         return None
 
     def _merged(self, merge: Merge) -> Self:
+        from segment.result.merging import merged_result
+
         return merged_result(self, merge)
 
     def _mean_colors(self) -> Array:

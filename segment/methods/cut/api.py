@@ -6,13 +6,14 @@ import numpy as np  # noqa: F401, for the example
 
 from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
+from segment.fields import gather
 from segment.keywords import suggesting
 from segment.methods.cut.cutter import Cutter
 from segment.methods.cut.hints import hints_of
 from segment.methods.cut.options import CutOptions
 from segment.methods.cut.result import Cutout
 from segment.notices import notify
-from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, gather, thread_count
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, thread_count
 
 
 @suggesting

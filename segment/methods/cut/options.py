@@ -6,7 +6,8 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from segment.errors import OptionError
-from segment.options import PixelOptions, RunOptions, option
+from segment.fields import option
+from segment.options import PixelOptions, RunOptions
 
 _FARTHEST = 1e9
 

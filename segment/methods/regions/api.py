@@ -9,6 +9,7 @@ from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.data.pixels import Pixels
 from segment.errors import InputError
+from segment.fields import gather
 from segment.keywords import suggesting
 from segment.methods.regions.cues import find_cues
 from segment.methods.regions.graph import Graph, build_graph
@@ -26,7 +27,6 @@ from segment.options import (
     MAX_CLUSTERS,
     ChannelAxis,
     RegionOptions,
-    gather,
     thread_count,
 )
 
