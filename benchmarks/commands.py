@@ -32,7 +32,13 @@ FLAGS = (
     "--gif",
     "--frames",
     "--figure",
+    "--smooth 1",
+    "--texture",
+    "--flatten",
+    "--min-size 50 --select 1 --objects",
+    "--min-size 50 --svg",
     "regions",
+    "cut",
 )
 
 DASK_JOB = """

@@ -67,7 +67,6 @@ def fitting_cases(image: np.ndarray) -> dict[str, tuple[Call, Callable[[], np.nd
         "3 restarts": case(image, colors, n_init=3),
         "k=2": case(image, colors, 2),
         "k=64": case(image, colors, 64),
-        "k=1,024, `random` start": case(image, colors, 1024, init="random", peer_init="random"),
         "`rgbxy`": case(image, partial(colors, "rgbxy"), features="rgbxy"),
         "Lab": case(
             image, lambda: color.rgb2lab(image / np.float32(255)).reshape(-1, 3), color_space="lab"

@@ -17,6 +17,7 @@ from benchmarks.harness import duration, load, photos_in, row, seconds, table, t
 
 ITERATIONS = 20
 COUNTS = 8, 64
+PEERS = "scikit-learn", "OpenCV", "faiss"
 
 
 def feature_matrix(image: np.ndarray, features: str = "rgb") -> np.ndarray:
@@ -36,7 +37,7 @@ def scikit_learn(X: np.ndarray, start: np.ndarray) -> KMeans:
     return KMeans(len(start), init=start, n_init=1, max_iter=ITERATIONS, tol=0).fit(X)
 
 
-def peer_seconds(X: np.ndarray, start: np.ndarray) -> dict[str, float]:
+def peer_seconds(X: np.ndarray, start: np.ndarray, names=PEERS) -> dict[str, float]:
     k = len(start)
     labels = pairwise_distances_argmin(X, start).astype(np.int32)  # OpenCV starts from labels.
     criteria = cv2.TERM_CRITERIA_MAX_ITER, ITERATIONS, 0
@@ -46,48 +47,33 @@ def peer_seconds(X: np.ndarray, start: np.ndarray) -> dict[str, float]:
         model.train(X, init_centroids=start)
         return model.assign(X)
 
-    return {
-        "scikit-learn": seconds(partial(scikit_learn, X, start)),
-        "OpenCV": seconds(
-            lambda: cv2.kmeans(X, k, labels.copy(), criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)
-        ),
-        "faiss": seconds(with_faiss),
-    }
+    def with_opencv():
+        return cv2.kmeans(X, k, labels.copy(), criteria, 1, cv2.KMEANS_USE_INITIAL_LABELS)
+
+    calls = dict(
+        zip(PEERS, (partial(scikit_learn, X, start), with_opencv, with_faiss), strict=True)
+    )
+    return {name: seconds(calls[name]) for name in names}
 
 
 def photos(folder: Path) -> None:
-    ratios = defaultdict(list)
-    table(
-        "Same work, each photo",
-        "Photo",
-        "MP",
-        "Features",
-        "k",
-        "segment",
-        "scikit-learn",
-        "OpenCV",
-        "faiss",
-        "Lead",
-    )
-    for path, size in product(photos_in(folder), (None, 0.4)):
+    ratios, contenders = defaultdict(list), {}
+    table("Same work, each photo", "Photo", "MP", "Features", "k", "segment", *PEERS, "Lead")
+    for path, size in product(photos_in(folder), (0.4, None)):
         image = load(path, size)
         for features, k in product(("rgb", "rgbxy"), COUNTS):
             X = feature_matrix(image, features)
             start = distinct_rows(X, k)
             options = {"features": features, "init": start, "max_iter": ITERATIONS, "tol": 0}
-            ours, peers = (
-                warm_seconds(partial(segment.segment_image, image, **options)),
-                peer_seconds(X, start),
-            )
-            ratios[features, size].append(lead := min(peers.values()) / ours)
-            row(
-                path.stem,
-                f"{len(X) / 1e6:.1f}",
-                features,
-                k,
-                *map(duration, (ours, *peers.values())),
-                times(lead),
-            )
+            ours = warm_seconds(partial(segment.segment_image, image, **options))
+            peers = peer_seconds(X, start, PEERS if size else contenders[features, k])
+            best = min(peers.values())
+            # A peer that takes twice as long on the small copy is left out at full size.
+            contenders[features, k] = [name for name in peers if peers[name] < 2 * best]
+            ratios[features, size].append(best / ours)
+            theirs = (duration(peers[name]) if name in peers else "" for name in PEERS)
+            cells = path.stem, f"{len(X) / 1e6:.1f}", features, k, duration(ours), *theirs
+            row(*cells, times(best / ours))
     table("Same work, against the fastest peer", "Features", "Full size", "0.4 MP")
     for features in "rgb", "rgbxy":
         spans = (ratios[features, size] for size in (None, 0.4))

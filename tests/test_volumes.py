@@ -5,7 +5,7 @@ import naive
 import numpy as np
 import pandas
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pictures import noisy
 from scipy import ndimage
@@ -74,6 +74,37 @@ def test_volumes_follow_plain_lloyd(
     np.testing.assert_allclose(result.centers, centers, rtol=1e-10, atol=1e-12)
     for image in volume, da.from_array(volume, (2, 50, 33, -1)):
         assert np.array_equal(result.model.apply(image, **data).labels, result.labels)
+
+
+@given(
+    seed=seeds,
+    shape=st.tuples(st.integers(1, 2), *[st.integers(16, 37)] * 3),
+    letters=st.sampled_from(["xyz", "z", "xz", "yz"]),
+    masked=st.booleans(),
+)
+@settings(max_examples=15)
+def test_volumes_that_are_sorted_in_cubes_follow_plain_lloyd(seed, shape, letters, masked):
+    rng = np.random.default_rng(seed)
+    series = rng.integers(0, 4096, (*shape, 1), np.uint16)
+    mask = rng.random(shape) < (0.6 if masked else 2)
+    picked = [True, *(letter in letters for letter in "xyz")]
+    volumes = [naive.volume_features(each, (1, 1, 1), picked, 0.09, 4095) for each in series]
+    X = np.vstack(volumes)[mask.ravel()]
+    start = X[rng.choice(len(X), 6, replace=False)]
+    frames, centers = naive.lloyd(X, start, 3)
+    result = segment_image(
+        series,
+        features=picked,
+        position_weight=0.09,
+        init=start,
+        max_iter=3,
+        tol=0,
+        mask=mask,
+        channel_axis=-1,
+        value_range=(0, 4095),
+    )
+    assert np.array_equal(result.labels[mask], frames[-1] + 1) and not result.labels[~mask].any()
+    np.testing.assert_allclose(result.centers, centers, atol=1e-12)
 
 
 @pytest.mark.parametrize("weight", [None, 0.1, 2])

@@ -10,18 +10,21 @@ from segment.data.grid import Grid
 from segment.data.ranges import ValueRange
 from segment.features import morton
 from segment.jit.compiler import inline, kernel, unrolled
-from segment.jit.lanes import WIDTH, as_real, first_lanes, load, store, where
+from segment.jit.lanes import WIDTH, as_lanes, as_real, first_lanes, load, store, where
 from segment.jit.parts import claim, run_parts
 
 SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
+CUBE = 16, 16  # The planes and side of what takes a square's place in a volume
 _SIDE = 8
 
 
 class Members(NamedTuple):
     """Which pixels each block holds: lane i is the pixel at its corner plus its step i."""
 
-    corners: Array  # (blocks, 3) int32: x, y and the plane, which no block leaves
-    steps: Array  # (blocks, 2, 64) uint8 in x and y, or (1, 2, 64) if all blocks have the same
+    corners: Array  # (blocks, 3) int32: x, y and the plane
+    steps: (
+        Array  # (blocks, 2 or 3, 64) uint8 in x, y and z; one block stands for all that are alike
+    )
     used: Array  # (blocks,) int64, a bit for each lane that holds a pixel
     covers_all: bool
 
@@ -49,35 +52,44 @@ def by_position(grid: Grid, included: Mask | None) -> Members:
 
 
 def by_color(
-    values: Array, grid: Grid, included: Mask | None, side: int, levels: ValueRange, threads: int
+    values: Array,
+    grid: Grid,
+    included: Mask | None,
+    square: tuple[int, int],
+    levels: ValueRange,
+    threads: int,
 ) -> Members:
-    """The pixels of each square of `side`, sorted by three of their channels.
+    """The pixels of each square, sorted by three of their channels.
 
     Where position counts for little, texture is what makes a tile's box large. Sorting costs as
     much as a few iterations, and leaves a fraction of the distances to compute in each of them.
+    `square` is its number of planes and its side, whose product is at most 256.
     """
-    counts = _count_in_squares(grid, included, side)
+    thickness, side = square
+    fronts = np.flatnonzero(np.arange(grid.planes[0]) % grid.depth % thickness == 0)
+    counts = np.add.reduceat(_count_in_squares(grid, included, side), fronts)
     # Whole squares go first, so that no group of blocks straddles two of them.
-    order = np.argsort(counts.ravel() < side * side, kind="stable")
+    order = np.argsort(counts.ravel() < thickness * side * side, kind="stable")
     starts = np.append(0, np.cumsum(-(-counts.ravel()[order] // WIDTH)))
-    planes, rows, columns = np.unravel_index(order, counts.shape)
-    squares = np.column_stack([columns * side, rows * side, planes, starts[:-1]])
+    slabs, rows, columns = np.unravel_index(order, counts.shape)
+    n_planes = np.diff(fronts, append=grid.planes[0])[slabs]
+    squares = np.column_stack([columns * side, rows * side, fronts[slabs], starts[:-1], n_planes])
 
     n_blocks, n_channels = int(starts[-1]), values.shape[-1]
     members = Members(
         np.empty((n_blocks, 3), np.int32),
-        aligned((n_blocks, 2, WIDTH), np.uint8),
+        aligned((n_blocks, 2 + (thickness > 1), WIDTH), np.uint8),
         np.empty(n_blocks, np.int64),
         included is None,
     )
-    key_bits = 2 * side.bit_length() - 3  # Half as many keys as pixels
-    pixel = unrolled(range(n_channels), n_channels == 3)
+    key_bits = (thickness * side * side).bit_length() - 2  # Half as many keys as pixels
+    pixel = unrolled(range(n_channels), n_channels in (1, 3))
     keying = Keying(levels.low, 256 / levels.span, morton.CODE_BITS - key_bits, pixel)
     scratch = [
         (
-            np.empty((side, side), np.uint16),
+            np.empty((thickness * side, side), np.uint16),
             np.empty(2**key_bits + 1, np.uint32),
-            np.empty(side * side + WIDTH, np.uint16),
+            np.empty(thickness * side * side + WIDTH, np.uint16),
         )
         for _ in range(threads)
     ]
@@ -144,13 +156,15 @@ def _sort(
     """A counting sort of each square. Excluded pixels get the key past the last."""
     keys, slots, order = scratch
     excluded, height, width = len(slots) - 1, shape[1], shape[2]
+    side = keys.shape[1]
     for square in claim(queue):
         left, top, plane = squares[square, 0], squares[square, 1], squares[square, 2]
-        rows, columns = min(len(keys), height - top), min(len(keys), width - left)
+        per_plane, columns = min(side, height - top), min(side, width - left)
+        rows = squares[square, 4] * per_plane  # Those of all its planes, one after another
         for key in range(len(slots)):
             slots[key] = 0
         for row in range(rows):
-            first = (plane * height + top + row) * width + left
+            first = ((plane + row // per_plane) * height + top + row % per_plane) * width + left
             for column in range(columns):
                 keys[row, column] = _key(image, (first + column) * len(keying.pixel), keying)
             for column in range(columns if included.shape[0] else 0):
@@ -174,7 +188,12 @@ def _sort(
             members.corners[block, 2] = plane
             packed = where(used, load(order, start), order[start])
             store(members.steps, (block, 0), packed)
-            store(members.steps, (block, 1), as_real(packed) * (1 / 256))
+            down = as_lanes(as_real(packed) * (1 / 256), np.int32)
+            if members.steps.shape[1] > 2:
+                deep = as_lanes((as_real(down) + 0.5) * (1 / per_plane), np.int32)
+                store(members.steps, (block, 2), deep)
+                down -= deep * per_plane
+            store(members.steps, (block, 1), down)
 
 
 @inline

@@ -92,7 +92,7 @@ def paint_colors(
     values: Array, included: Mask | None, codes: Array, labels: Array, ids: Array, threads: int
 ) -> Array:
     """The image that has `ids[labels[i]]` where the colour is `codes[i]`, and 0 where excluded."""
-    directory, image = np.empty(_N_PAGES + 1, np.uint32), np.empty(values.shape[:-1], ids.dtype)
+    directory, image = np.empty(_N_PAGES + 1, np.int32), np.empty(values.shape[:-1], ids.dtype)
     pages = np.empty((min(len(codes), _N_PAGES) + 1) * _PAGE, ids.dtype)
     _fill_pages(codes, labels.reshape(-1), frozen(ids), directory, pages)
     threads = min(threads, 1 + image.size // _PIXELS_PER_THREAD)
@@ -192,13 +192,14 @@ def _decode(codes: Array, pixel: Sequence[int], data: Array) -> None:
 
 @kernel
 def _fill_pages(codes: Array, labels: Array, ids: Array, directory: Array, pages: Array) -> None:
-    directory[_EXCLUDED >> _PAGE_BITS] = pages[0] = 0
+    """This directory holds what to add to a code for its place, which saves a step a pixel."""
+    directory[_EXCLUDED >> _PAGE_BITS], pages[0] = -_EXCLUDED, 0
     start = 0
     for row in range(len(codes)):
         code = np.uint32(codes[row])
         start += _PAGE * (row == 0 or code >> _PAGE_BITS != codes[row - 1] >> _PAGE_BITS)
-        directory[code >> _PAGE_BITS] = start
-        pages[np.uint32(start + (code & _PAGE - 1))] = ids[labels[row]]
+        directory[code >> _PAGE_BITS] = shift = start - (code & -_PAGE)
+        pages[np.uint32(code + shift)] = ids[labels[row]]
 
 
 @kernel
@@ -208,6 +209,5 @@ def _paint(
     for part in claim(queue):
         for first in _batches(source, part):
             for index in range(_encode(source, first, codes)):
-                start = directory[np.uint32(codes[index] >> _PAGE_BITS)]
-                place = np.uint32(start + (codes[index] & _PAGE - 1))
+                place = np.uint32(codes[index] + directory[np.uint32(codes[index] >> _PAGE_BITS)])
                 image[np.uint64(first + index)] = pages[place]

@@ -8,8 +8,9 @@ from segment.arrays import Array, Floats, consecutive_ids
 from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.samples.samples import Samples
 from segment.cluster.starts.strategies import Order
+from segment.data.grid import Grid
 from segment.data.pixels import Pixels
-from segment.features.grouping import SQUARE_SIDES, by_color, by_position
+from segment.features.grouping import CUBE, SQUARE_SIDES, by_color, by_position
 from segment.features.histogram import colors_of, count_colors, is_countable, paint_colors
 from segment.features.space import FeatureSpace
 from segment.features.tiling import Tiling
@@ -36,10 +37,14 @@ class Layout(ABC):
 
 
 class Tiles(Layout):
-    """Every pixel: in small tiles, or sorted by colour within squares of a given side."""
+    """Every pixel: in small tiles, or sorted by colour within squares of (planes, side)."""
 
     def __init__(
-        self, pixels: Pixels, space: FeatureSpace, threads: int, sorted_within: int = 0
+        self,
+        pixels: Pixels,
+        space: FeatureSpace,
+        threads: int,
+        sorted_within: tuple[int, int] | None = None,
     ) -> None:
         self._pixels = pixels
         values, space = space.compact(pixels)
@@ -107,14 +112,19 @@ def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> Layout:
     """The layout on which many iterations run fastest."""
     if not space.position and is_countable(space.compact(pixels)[0].dtype, pixels.n_channels):
         return DistinctColors(pixels, space, threads)
-    grid = pixels.grid
+    return Tiles(pixels, space, threads, _square_for(pixels.grid, space) if space.color else None)
+
+
+def _square_for(grid: Grid, space: FeatureSpace) -> tuple[int, int] | None:
+    """The largest within which position counts for little, or in a volume a small cube."""
     pixel = space.position.weight / min(grid.pixels_per_side("xy")) if space.position else 0
-    fitting = (
-        side
-        for side in SQUARE_SIDES
-        if side * pixel < _MOST_POSITION_IN_A_SQUARE and side <= min(grid.shape[-2:])
-    )
-    return Tiles(pixels, space, threads, next(fitting, 0) if space.color else 0)
+    squares = [(1, side) for side in SQUARE_SIDES]
+    if "z" in space.position.coordinates and grid.is_deep and grid.depth >= CUBE[0]:
+        squares[1:] = [CUBE]
+    for thickness, side in squares:
+        if side * pixel < _MOST_POSITION_IN_A_SQUARE and side <= min(grid.shape[-2:]):
+            return thickness, side
+    return None
 
 
 def column_order(pixels: Pixels, space: FeatureSpace) -> Order:

@@ -26,7 +26,7 @@ class Tiling(NamedTuple):
     def cut(self, image: Array, channels: Sequence[int]) -> Array:
         """These channels of an image with channels last, as (blocks, channels, 64)."""
         values = aligned((len(self.members.used), len(channels), WIDTH), image.dtype)
-        picked = unrolled(channels, len(channels) == 3)
+        picked = unrolled(channels, len(channels) in (1, 3))
         arguments = frozen(image).reshape(-1), image.shape[-1], picked, values
         self._each_block(_cut, len(channels), *arguments)
         return values
@@ -37,8 +37,10 @@ class Tiling(NamedTuple):
         if "z" in coordinates:
             corners[:, -1] %= self.grid.depth
         steps = self.members.steps
-        if not coordinates.startswith("xy"):
-            steps = steps.take([axis for axis in (0, 1) if "xy"[axis] in coordinates], axis=1)
+        if not coordinates.startswith(stepping := "xyz"[: steps.shape[1]]):
+            steps = steps.take(
+                [n for n, axis in enumerate(stepping) if axis in coordinates], axis=1
+            )
         return Blocks(values, self.members.used, NO_WEIGHTS, corners, steps, offset, divisor)
 
     def paint(self, labels: Array, ids: Array) -> Array:
@@ -63,9 +65,12 @@ def _find_pixels(
     """Where each lane's pixel starts in the flat image. An unused lane repeats a used one."""
     _, height, width = shape
     top = members.corners[block, 2] * height + members.corners[block, 1]
-    x = as_lanes(step_lanes(members.steps, block, 0), np.int64) + members.corners[block, 0]
-    y = as_lanes(step_lanes(members.steps, block, 1), np.int64) + top
-    store(indices, 0, (y * width + x) * depth)
+    starts = as_lanes((top * width + members.corners[block, 0]) * depth, np.int64)
+    stride = depth
+    for axis in range(members.steps.shape[1]):
+        starts += as_lanes(step_lanes(members.steps, block, axis), np.int64) * stride
+        stride *= height if axis else width
+    store(indices, 0, starts)
     used = members.used[block]
     if used != -1:
         store(indices, 0, where(used, load(indices, 0), indices[first_lane(used)]))

@@ -113,7 +113,7 @@ def _voted_ids(model: Model) -> Array:
 
 def _as_ids(labels: Array, ids: Array) -> Array:
     """`labels` count the `ids` from 1."""
-    if np.array_equal(ids, consecutive_ids(len(ids))):
+    if ids.tobytes() == consecutive_ids(len(ids)).tobytes():
         return labels
     return np.pad(ids, (1, 0))[labels]
 

@@ -1,12 +1,13 @@
 """The map from clusters to the ids that users see, and the names of those: for marks and merges."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from numbers import Integral
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from segment.arrays import Array, consecutive_ids
+from segment.arrays import Array, consecutive_ids, frozen
 from segment.errors import InputError, OptionError
 from segment.fields import require_name
 
@@ -18,8 +19,9 @@ class Classes(NamedTuple):
     names: Mapping[int, str]  # Of the ids that were given one
 
     @classmethod
+    @lru_cache(maxsize=8)
     def plain(cls, n_clusters: int) -> Self:
-        return cls(consecutive_ids(n_clusters), {})
+        return cls(frozen(consecutive_ids(n_clusters)), {})
 
     @classmethod
     def of(cls, ids: Array, names: Mapping[int, str]) -> Self:

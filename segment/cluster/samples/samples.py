@@ -10,13 +10,15 @@ from segment.cluster.samples.blocks import (
     GROUP,
     Blocks,
     blocks_between,
+    is_whole,
     points_of,
     raw_lanes,
+    step_lanes,
     weight_lanes,
 )
 from segment.cluster.samples.boxes import bound
-from segment.jit.compiler import kernel
-from segment.jit.lanes import as_lanes, multiply_add, total
+from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import as_lanes, as_real, count_lanes, load, multiply_add, total, where
 from segment.jit.parts import claim, run_parts
 
 MAX_PARTS = 64
@@ -101,19 +103,50 @@ class Samples:
 @kernel
 def _sum_powers(queue: Array, blocks: Blocks, parts: Array, anchors: Floats, sums: Floats) -> None:
     """Sum the weights times the powers 0, 1 and 2 of the distance from each group's anchor."""
+    n_channels = blocks.values.shape[1]
     for part in claim(queue):
         for group in range(parts[part], parts[part + 1]):
             weights = as_lanes(0, np.float64)
             for block in blocks_between(blocks, group, group + 1):
                 weights += weight_lanes(blocks, block)
             for feature in range(anchors.shape[1]):
-                first = second = as_lanes(0, np.float64)
-                for block in blocks_between(blocks, group, group + 1):
-                    gaps = weighted = raw_lanes(blocks, block, feature) - anchors[group, feature]
-                    if len(blocks.weights) or blocks.used[block] != -1:
-                        weighted = gaps * weight_lanes(blocks, block)
-                    first += weighted
-                    second = multiply_add(weighted, gaps, second)
+                anchor = anchors[group, feature]
+                if is_whole(blocks) and (blocks.values.itemsize == 1 or feature >= n_channels):
+                    first, second = _powers_of_bytes(blocks, group, feature, anchor)
+                else:
+                    first, second = _powers(blocks, group, feature, anchor)
                 sums[0, group, feature] = total(weights)
-                sums[1, group, feature] = total(first)
-                sums[2, group, feature] = total(second)
+                sums[1, group, feature] = first
+                sums[2, group, feature] = second
+
+
+@inline
+def _powers(blocks: Blocks, group: int, feature: int, anchor: float) -> tuple[float, float]:
+    first = second = as_lanes(0, np.float64)
+    for block in blocks_between(blocks, group, group + 1):
+        gaps = weighted = raw_lanes(blocks, block, feature) - anchor
+        if len(blocks.weights) or blocks.used[block] != -1:
+            weighted = gaps * weight_lanes(blocks, block)
+        first += weighted
+        second = multiply_add(weighted, gaps, second)
+    return total(first), total(second)
+
+
+@inline
+def _powers_of_bytes(
+    blocks: Blocks, group: int, feature: int, anchor: float
+) -> tuple[float, float]:
+    """A block's bytes and their squares add up exactly in float32, which is far quicker."""
+    axis, first, second = feature - blocks.values.shape[1], 0.0, 0.0
+    for block in blocks_between(blocks, group, group + 1):
+        if axis < 0:
+            values, shift = as_lanes(load(blocks.values, (block, feature)), np.float32), -anchor
+        else:
+            values = as_real(step_lanes(blocks.steps, block, axis))
+            shift = blocks.corners[block, axis] - anchor
+        if blocks.used[block] != -1:
+            values = where(blocks.used[block], values, 0)
+        summed, shifts = np.float64(total(values)), shift * count_lanes(blocks.used[block])
+        first += summed + shifts
+        second += total(values * values) + shift * (2 * summed + shifts)
+    return first, second
