@@ -81,7 +81,7 @@ def times(ratios: float | Iterable[float]) -> str:
 
 
 def duration(time: float) -> str:
-    return f"{time:.2f} s" if time >= 1 else f"{time * 1000:.3g} ms"
+    return f"{time:.2f} s" if time >= 0.9995 else f"{time * 1000:.3g} ms"
 
 
 def describe_machine() -> None:
