@@ -176,3 +176,16 @@ def test_saving_replaces_only_a_model(tmp_path):
     with pytest.raises(SegmentError, match="not a model"):
         load_model(VERSION_1).save(path)
     assert path.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"), [("smooth", {1: 11723, 2: 1577, 3: 659}), ("marks", {2: 8424, 5: 5535})]
+)
+def test_stored_version_2_models_open_whole_and_label_as_they_did(photo, tmp_path, name, counts):
+    path = Path(__file__).parent / f"data/model-v2-{name}.json"
+    model = load_model(path)
+    stats = model.apply(photo).stats()
+    found = dict(zip(stats["id"].tolist(), stats["pixels"].tolist(), strict=True))
+    assert found == pytest.approx(counts, rel=0.01)  # Processors round the votes differently.
+    model.save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())
