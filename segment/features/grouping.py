@@ -22,9 +22,8 @@ class Members(NamedTuple):
     """Which pixels each block holds: lane i is the pixel at its corner plus its step i."""
 
     corners: Array  # (blocks, 3) int32: x, y and the plane
-    steps: (
-        Array  # (blocks, 2 or 3, 64) uint8 in x, y and z; one block stands for all that are alike
-    )
+    # In x, y and any z. One block stands for all if they are the same.
+    steps: Array  # (blocks or 1, 2 or 3, 64) uint8
     used: Array  # (blocks,) int64, a bit for each lane that holds a pixel
     covers_all: bool
 

@@ -8,7 +8,7 @@ above 0, and a move of the centres takes off no more than its own move and the l
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.assign.scratch import ROUNDOFF, UNDERFLOW, Scratch
+from segment.cluster.assign.scratch import ROUNDOFF, UNDERFLOW, Scratch, score_error
 from segment.jit.compiler import inline
 from segment.jit.lanes import absolute, bits, load, maximum, smallest, square_root, where
 
@@ -41,7 +41,7 @@ def renew_margins(
     margins: Floats, block: int, candidates: Array, slots: Array, scratch: Scratch
 ) -> None:
     """From the scores that have just been ranked, less their error."""
-    error, norms = 8 * (len(scratch.features) + 6) * ROUNDOFF, load(scratch.norms, 0)
+    error, norms = score_error(scratch), load(scratch.norms, 0)
     for index in range(len(slots)):
         scores, margin = load(scratch.scores, index), 0.0
         if bits(scores > load(scratch.limits, 0)) == -1:

@@ -5,7 +5,7 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.cluster.assign.margins import MANY_FEATURES
 from segment.cluster.assign.scoring import score_block
-from segment.cluster.assign.scratch import HEADROOM, ROUNDOFF, UNDERFLOW, Scratch
+from segment.cluster.assign.scratch import HEADROOM, UNDERFLOW, Scratch, score_error
 from segment.cluster.samples.blocks import Blocks, raw_value
 from segment.jit.compiler import inline
 from segment.jit.lanes import (
@@ -42,7 +42,7 @@ def label_block(
         best = minimum(load(scratch.scores, index), best)
 
     # A score is off by under (features + 6) roundoffs of |x|² + 2|c|², and |c|² ≤ 4|x|² + 2 score.
-    error = 8 * (n_features + 6) * ROUNDOFF
+    error = score_error(scratch)
     magnitudes = multiply_add(norms, 2.5, best) * HEADROOM
     limits = best + multiply_add(absolute(magnitudes), error / HEADROOM, UNDERFLOW)
     if n_features >= MANY_FEATURES:  # For the margins

@@ -71,6 +71,12 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
 
 
 @inline
+def score_error(scratch: Scratch) -> float:
+    """Times 2.5|x|² + score, this is twice the most that a score can be off by."""
+    return 8 * (len(scratch.features) + 6) * ROUNDOFF
+
+
+@inline
 def set_terms(
     blocks: Blocks, anchor: Floats, centers: Floats, candidates: Array, scratch: Scratch
 ) -> None:

@@ -86,9 +86,8 @@ def weight_lanes(blocks: Blocks, block: int) -> Lanes:
 @inline
 def is_whole(blocks: Blocks) -> bool:
     """Whether float32 sums a block exactly: its samples are integers, and each counts once."""
-    return isinstance(blocks.values[0, 0, 0], (np.uint8, np.uint16, np.int16)) and not len(
-        blocks.weights
-    )
+    is_integer = isinstance(blocks.values[0, 0, 0], (np.uint8, np.uint16, np.int16))
+    return is_integer and not len(blocks.weights)
 
 
 @inline
