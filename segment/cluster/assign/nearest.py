@@ -13,13 +13,12 @@ from segment.arrays import Array, Floats
 from segment.cluster.assign.margins import MANY_FEATURES, drop_trailing, renew_margins
 from segment.cluster.assign.pruning import prune
 from segment.cluster.assign.ranking import label_block
-from segment.cluster.assign.scratch import Scratch, set_terms
+from segment.cluster.assign.scratch import Scratch, read_row, set_terms
 from segment.cluster.samples.blocks import (
     GROUP,
     Blocks,
     is_whole,
     raw_lanes,
-    raw_value,
     weight_lanes,
     whole_total,
 )
@@ -27,6 +26,7 @@ from segment.cluster.samples.boxes import Boxes
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
     WIDTH,
+    absolute,
     as_lanes,
     bits,
     count_lanes,
@@ -160,9 +160,8 @@ def _move(
         magnitude, count = 0.0, count_lanes(alike)
         if count < _BULK_MOVE:
             weight = blocks.weights[block, lane] if blocks.weights.shape[0] else 1.0
-            for feature in range(n_features):
-                amount = raw_value(blocks, block, feature, lane) * weight
-                magnitude += _transfer(sums, part, old, new, feature, amount)
+            read_row(blocks, block, lane, scratch)
+            magnitude = _transfer_row(sums, part, old, new, weight, scratch)
             alike = moved & -moved
         elif is_whole(blocks):
             weight, ones = np.float64(count), where(alike, as_lanes(1, np.float32), 0)
@@ -179,6 +178,23 @@ def _move(
         moved ^= alike
         _transfer(sums, part, old, new, n_features, weight)
         sums[part, old, n_features + 1] += magnitude
+
+
+@inline
+def _transfer_row(
+    sums: Floats, part: int, old: int, new: int, weight: float, scratch: Scratch
+) -> float:
+    """Move `scratch.row`: whole vectors of features, and then the rest. Give its magnitude."""
+    n_features, magnitude = len(scratch.features), 0.0
+    for first in range(0, n_features - WIDTH + 1, WIDTH):
+        amounts = load(scratch.row, first) * weight
+        store(sums, (part, old, first), load(sums, (part, old, first)) - amounts)
+        store(sums, (part, new, first), load(sums, (part, new, first)) + amounts)
+        magnitude += total(absolute(amounts))
+    for feature in range(n_features - n_features % WIDTH, n_features):
+        amount = scratch.row[np.uint64(feature)] * weight
+        magnitude += _transfer(sums, part, old, new, feature, amount)
+    return magnitude
 
 
 @inline

@@ -5,10 +5,11 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.cluster.assign.margins import MANY_FEATURES
 from segment.cluster.assign.scoring import score_block
-from segment.cluster.assign.scratch import HEADROOM, UNDERFLOW, Scratch, score_error
-from segment.cluster.samples.blocks import Blocks, raw_value
+from segment.cluster.assign.scratch import HEADROOM, UNDERFLOW, Scratch, read_row, score_error
+from segment.cluster.samples.blocks import Blocks
 from segment.jit.compiler import inline
 from segment.jit.lanes import (
+    WIDTH,
     Lanes,
     absolute,
     as_lanes,
@@ -18,6 +19,7 @@ from segment.jit.lanes import (
     minimum,
     multiply_add,
     store,
+    total,
     where,
 )
 
@@ -41,7 +43,7 @@ def label_block(
     for index in range(len(slots)):
         best = minimum(load(scratch.scores, index), best)
 
-    # A score is off by under (features + 6) roundoffs of |x|² + 2|c|², and |c|² ≤ 4|x|² + 2 score.
+    # A score is off by some roundoffs of |x|² + 2|c|², and |c|² ≤ 4|x|² + 2 score.
     error = score_error(scratch)
     magnitudes = multiply_add(norms, 2.5, best) * HEADROOM
     limits = best + multiply_add(absolute(magnitudes), error / HEADROOM, UNDERFLOW)
@@ -73,16 +75,30 @@ def _settle(
     scratch: Scratch,
 ) -> None:
     """Decide the `unsure` lanes in float64. Lists are in order, so a tie goes to the first."""
+    row = scratch.row
     while unsure:
         lane, shortest = first_lane(unsure), np.inf
+        read_row(blocks, block, lane, scratch)
+        for feature in range(len(scratch.features)):
+            row[feature] = (row[feature] - blocks.offset[feature]) / blocks.divisor[feature]
         for index in range(len(slots)):
             if scratch.scores[index, lane] > scratch.limits[lane]:
                 continue
-            center, distance = candidates[slots[index]], 0.0
-            for feature in range(centers.shape[1]):
-                raw = raw_value(blocks, block, feature, lane) - blocks.offset[feature]
-                gap = raw / blocks.divisor[feature] - centers[center, feature]
-                distance += gap * gap
+            center = candidates[slots[index]]
+            distance = _row_distance(centers, center, scratch)
             if distance < shortest:
                 shortest, scratch.chosen[lane] = distance, center
         unsure &= unsure - 1
+
+
+@inline
+def _row_distance(centers: Floats, center: int, scratch: Scratch) -> float:
+    """The squared distance of `scratch.row`: whole vectors of features, and then the rest."""
+    n_features, distance = len(scratch.features), 0.0
+    for first in range(0, n_features - WIDTH + 1, WIDTH):
+        gaps = load(scratch.row, first) - load(centers, (center, first))
+        distance += total(gaps * gaps)
+    for feature in range(n_features - n_features % WIDTH, n_features):
+        gap = scratch.row[np.uint64(feature)] - centers[center, np.uint64(feature)]
+        distance += gap * gap
+    return distance

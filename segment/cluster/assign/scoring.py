@@ -3,7 +3,7 @@
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.assign.scratch import Scratch
+from segment.cluster.assign.scratch import Scratch, count_strips
 from segment.cluster.samples.blocks import Blocks, step_lanes
 from segment.jit.compiler import inline
 from segment.jit.lanes import (
@@ -19,7 +19,6 @@ from segment.jit.lanes import (
 )
 
 _FEW_FEATURES = 5
-_STRIP = 48  # So many features of a block stay in the fastest cache while all centres pass by.
 
 
 @inline
@@ -31,10 +30,11 @@ def score_block(
     # Centres in one pass share each load, as far as their scores fit in registers.
     per_pass = 4 if has_many_registers() and n_features > _FEW_FEATURES else 1
     norms = as_lanes(0, np.float32)
-    n_strips = (n_features + _STRIP - 1) // _STRIP
+    n_strips = count_strips(scratch)
     for strip in range(n_strips):
         first, stop = strip * n_features // n_strips, (strip + 1) * n_features // n_strips
-        norms = _set_points(blocks, block, anchor, first, stop, norms, scratch)
+        squares = _set_points(blocks, block, anchor, first, stop, scratch)
+        norms = norms + squares if strip else squares
         for index in range(0, len(slots), per_pass):
             if n_features > _FEW_FEATURES:
                 _fetch_strip(blocks, block, first, stop, index / len(slots), per_pass / len(slots))
@@ -44,16 +44,10 @@ def score_block(
 
 @inline
 def _set_points(
-    blocks: Blocks,
-    block: int,
-    anchor: Floats,
-    first: int,
-    stop: int,
-    norms: Lanes,
-    scratch: Scratch,
+    blocks: Blocks, block: int, anchor: Floats, first: int, stop: int, scratch: Scratch
 ) -> Lanes:
-    """Put these features, measured from `anchor`, in scratch, and add their squares to `norms`."""
-    n_channels = len(scratch.channels)
+    """Put these features, measured from `anchor`, in scratch, and give their summed squares."""
+    n_channels, norms = len(scratch.channels), as_lanes(0, np.float32)
     for feature in range(first, min(stop, n_channels)):
         gaps = as_real(load(blocks.values, (block, feature))) - anchor[feature]
         points = as_lanes(gaps * scratch.scales[feature], np.float32)
@@ -89,25 +83,29 @@ def _add_products(
     b = np.uint32(slots[min(index + 1, last)])
     c = np.uint32(slots[min(index + 2, last)])
     d = np.uint32(slots[min(index + 3, last)])
-    for_a = _so_far(a, index, first, scratch)
-    for_b = _so_far(b, index + 1, first, scratch)
-    for_c = _so_far(c, index + 2, first, scratch)
-    for_d = _so_far(d, index + 3, first, scratch)
+    for_a, for_b = _constant(a, first, scratch), _constant(b, first, scratch)
+    for_c, for_d = _constant(c, first, scratch), _constant(d, first, scratch)
     for offset in range(stop - first):
         points, feature = load(scratch.points, offset), np.uint64(first + offset)
         for_a = multiply_add(points, terms[a, feature], for_a)
         for_b = multiply_add(points, terms[b, feature], for_b)
         for_c = multiply_add(points, terms[c, feature], for_c)
         for_d = multiply_add(points, terms[d, feature], for_d)
-    store(scratch.scores, index, for_a)
+    _add_strip(for_a, index, first, scratch)
     if count > 1:
-        store(scratch.scores, index + 1, for_b)
-        store(scratch.scores, index + 2, for_c)
-        store(scratch.scores, index + 3, for_d)
+        _add_strip(for_b, index + 1, first, scratch)
+        _add_strip(for_c, index + 2, first, scratch)
+        _add_strip(for_d, index + 3, first, scratch)
 
 
 @inline
-def _so_far(slot: np.uint32, index: int, first: int, scratch: Scratch) -> Lanes:
+def _constant(slot: np.uint32, first: int, scratch: Scratch) -> Lanes:
+    """The term that has no feature goes with the first strip."""
     if first:
-        return load(scratch.scores, index)
+        return as_lanes(0, np.float32)
     return as_lanes(scratch.terms[slot, len(scratch.features)], np.float32)
+
+
+@inline
+def _add_strip(summed: Lanes, index: int, first: int, scratch: Scratch) -> None:
+    store(scratch.scores, index, summed + load(scratch.scores, index) if first else summed)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, aligned
-from segment.cluster.samples.blocks import Blocks
+from segment.cluster.samples.blocks import Blocks, raw_value
 from segment.jit.compiler import inline, unrolled
 from segment.jit.lanes import WIDTH
 
@@ -15,6 +15,7 @@ ROUNDOFF = 2.0**-24
 UNDERFLOW = 1e-30
 HEADROOM = 2.0**10  # A bound is multiplied by this on the way, so it overflows before a score does.
 
+_STRIP = 48  # So many features of a block stay in the fastest cache while all centres pass by.
 _MANY_BLOCKS = 4096  # Smaller sets of floats all share one compiled kernel.
 
 
@@ -40,6 +41,7 @@ class Scratch(NamedTuple):
     leaders: Array  # (features, 64) float32: the terms of each box's best slot
     scales: Array  # (features,) float64: 1 / divisor
     chosen: Array  # (64,) uint16
+    row: Floats  # (features,): one sample
     channels: Sequence[int]  # Only the lengths of these two are used.
     features: Sequence[int]
 
@@ -65,15 +67,32 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
         leaders=vectors[n_features : 2 * n_features],
         scales=1 / blocks.divisor,
         chosen=np.empty(WIDTH, np.uint16),
+        row=aligned((n_features,), np.float64),
         channels=unrolled(range(n_channels), is_common),
         features=unrolled(range(n_features), is_common),
     )
 
 
 @inline
+def count_strips(scratch: Scratch) -> int:
+    """Scores are summed over a strip of features at a time, and then over the strips."""
+    return (len(scratch.features) + _STRIP - 1) // _STRIP
+
+
+@inline
 def score_error(scratch: Scratch) -> float:
     """Times 2.5|x|² + score, this is twice the most that a score can be off by."""
-    return 8 * (len(scratch.features) + 6) * ROUNDOFF
+    n_additions = min(len(scratch.features), _STRIP) + count_strips(scratch) - 1
+    return 8 * (n_additions + 6) * ROUNDOFF
+
+
+@inline
+def read_row(blocks: Blocks, block: int, lane: int, scratch: Scratch) -> None:
+    """Put one sample's raw features side by side in `scratch.row`, to be taken as vectors."""
+    for channel in range(len(scratch.channels)):
+        scratch.row[channel] = blocks.values[np.uint64(block), channel, np.uint64(lane)]
+    for feature in range(len(scratch.channels), len(scratch.features)):
+        scratch.row[feature] = raw_value(blocks, block, feature, lane)
 
 
 @inline
