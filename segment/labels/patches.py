@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Mask
+from segment.arrays import Array, Mask, frozen
 from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import WIDTH, bits, count_lanes, first_lane, first_lanes, load, store
 
 
 class Runs(NamedTuple):
@@ -25,11 +26,12 @@ class Patches:
 
     def __init__(self, labels: Array) -> None:
         self.shape = labels.shape
-        is_start = np.ones(labels.size + 1, bool)
-        changes = is_start[:-1].reshape(labels.shape)[..., 1:]
-        np.not_equal(labels[..., 1:], labels[..., :-1], out=changes)
-        starts = np.flatnonzero(is_start)
-        run_labels = labels.ravel()[starts[:-1]].astype(np.int32)
+        rows = frozen(labels.view(np.uint8) if labels.dtype == bool else labels)
+        rows = rows.reshape(-1, labels.shape[-1])
+        is_start = np.empty((len(rows), -(-rows.shape[1] // WIDTH)), np.int64)
+        n_runs = _mark_starts(rows, is_start)
+        starts, run_labels = np.empty(n_runs + 1, np.int64), np.empty(n_runs, np.int32)
+        _list_runs(rows, is_start, starts, run_labels)
         own = np.arange(len(run_labels), dtype=np.int32)
         self.runs = Runs(starts, own, _contacts(starts, labels.shape))
         n_patches = _connect(self.runs, run_labels)
@@ -38,7 +40,10 @@ class Patches:
 
     def paint(self, values: Array) -> Array:
         """The image in which each patch has its entry of `values`."""
-        return values[self.runs.patches].repeat(np.diff(self.runs.starts)).reshape(self.shape)
+        image = np.empty(self.shape, values.dtype)
+        unsigned = np.dtype(f"u{values.itemsize}")
+        _paint(self.runs, frozen(values).view(unsigned), image.reshape(-1).view(unsigned))
+        return image
 
 
 def numbered_patches(labels: Array, last: int = 0) -> tuple[Array, int]:
@@ -85,6 +90,51 @@ def next_touching(starts: Array, stride: int, near: int, far: int) -> tuple[int,
     """The next pair of runs of which one lies against the other: the first to end gives way."""
     lead = starts[np.uint64(near + 1)] + stride - starts[np.uint64(far + 1)]
     return near + (lead <= 0), far + (lead >= 0)
+
+
+@kernel
+def _mark_starts(rows: Array, is_start: Array) -> int:
+    """Set a bit for each pixel that starts a run, 64 to a mask, and count them."""
+    width, count = rows.shape[1], 0
+    for row in range(len(rows)):
+        for word in range(is_start.shape[1]):
+            first = word * WIDTH
+            n_pixels, mask = min(WIDTH, width - first), 0
+            if 0 < row * width + first <= rows.size - WIDTH:
+                mask = ~bits(load(rows, (row, first)) == load(rows, (row, first - 1)))
+            else:
+                for x in range(first, first + n_pixels):
+                    mask |= (rows[row, x] != rows[row, x - 1]) << (x - first)
+            is_start[row, word] = mask = mask & first_lanes(n_pixels) | (word == 0)
+            count += count_lanes(mask)
+    return count
+
+
+@kernel
+def _list_runs(rows: Array, is_start: Array, starts: Array, labels: Array) -> None:
+    run = np.uint64(0)
+    for row in range(len(rows)):
+        for word in range(is_start.shape[1]):
+            mask = is_start[row, word]
+            while mask:
+                x = word * WIDTH + first_lane(mask)
+                starts[run], labels[run] = row * rows.shape[1] + x, rows[row, np.uint64(x)]
+                run += np.uint64(1)
+                mask &= mask - 1
+    starts[run] = rows.size
+
+
+@kernel
+def _paint(runs: Runs, values: Array, image: Array) -> None:
+    """Whole vectors run on past a run's end, where the runs after it paint over them."""
+    for run in range(len(runs.patches)):
+        value = values[np.uint32(runs.patches[run])]
+        start, stop = runs.starts[run], runs.starts[np.uint64(run + 1)]
+        while start < min(stop, len(image) - WIDTH):
+            store(image, start, value)
+            start += WIDTH
+        for pixel in range(start, stop):
+            image[pixel] = value
 
 
 @kernel

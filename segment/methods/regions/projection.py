@@ -8,7 +8,17 @@ from segment.arrays import Array, Floats, Mask, frozen
 from segment.data.pixels import Pixels
 from segment.features.lab import LAB_SPAN
 from segment.jit.compiler import inline, kernel
-from segment.jit.lanes import WIDTH, Lanes, as_lanes, gather, load, minimum, multiply_add, store
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    gather,
+    load,
+    load_third,
+    minimum,
+    multiply_add,
+    store,
+)
 from segment.jit.parts import claim, run_parts
 
 CHROMA_GAIN = 2.5  # Hue tells things apart better than lightness, which shading also changes.
@@ -65,16 +75,19 @@ OF_BYTES = Projection(np.zeros(3), 1 / 255, _RGB_TO_PLANES)
 @inline
 def project(values: Array, pixels: Lanes, projection: Projection, planes: Array, at: int) -> None:
     """Write the planes of 64 `pixels` of the flat `values`, from column `at` on."""
-    n_channels, n_planes = projection.matrix.shape
+    n_channels = len(projection.origin)
     starts = pixels * n_channels
-    for plane in range(n_planes):
-        store(planes, (plane, at), 0)
     for channel in range(n_channels):
-        raw = as_lanes(gather(values, channel, starts), np.float64)
-        share = as_lanes((raw - projection.origin[channel]) * projection.scale, np.float32)
-        for plane in range(n_planes):
-            weight = projection.matrix[channel, plane]
-            store(planes, (plane, at), multiply_add(share, weight, load(planes, (plane, at))))
+        _add_channel(gather(values, channel, starts), channel, projection, planes, at)
+
+
+@inline
+def _add_channel(raw: Lanes, channel: int, projection: Projection, planes: Array, at: int) -> None:
+    gaps = as_lanes(raw, np.float64) - projection.origin[channel]
+    shares = as_lanes(gaps * projection.scale, np.float32)
+    for plane in range(len(planes)):
+        so_far = load(planes, (plane, at)) if channel else as_lanes(0, np.float32)
+        store(planes, (plane, at), multiply_add(shares, projection.matrix[channel, plane], so_far))
 
 
 @kernel
@@ -87,7 +100,12 @@ def _project(
         stop = size if start + 2 * _PIXELS_PER_PART > size else start + _PIXELS_PER_PART
         for first in range(start, stop, WIDTH):
             at = min(first, stop - WIDTH)
-            project(values, minimum(load(lanes, 0) + at, last), projection, planes, at)
+            if len(projection.origin) == 3 and last >= WIDTH:  # Far quicker than gathering
+                _add_channel(load_third(values, 3 * at, 0), 0, projection, planes, at)
+                _add_channel(load_third(values, 3 * at, 1), 1, projection, planes, at)
+                _add_channel(load_third(values, 3 * at, 2), 2, projection, planes, at)
+            else:
+                project(values, minimum(load(lanes, 0) + at, last), projection, planes, at)
 
 
 def _neighboring_rows(pixels: Pixels) -> tuple[Array, Array]:
