@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
@@ -12,9 +11,9 @@ from PIL import Image
 from benchmarks.harness import (
     SEGMENT,
     command_seconds,
+    cost_of,
     duration,
     load,
-    peak_mib,
     photos_in,
     row,
     table,
@@ -22,24 +21,6 @@ from benchmarks.harness import (
 )
 
 PEER = sys.executable, Path(__file__).with_name("peer_script.py")
-FLAGS = (
-    "--features rgbxy",
-    "--color-space lab",
-    "-k 1024",
-    "-k auto",
-    "--min-size 50",
-    "--overlay",
-    "--gif",
-    "--frames",
-    "--figure",
-    "--smooth 1",
-    "--texture",
-    "--flatten",
-    "--min-size 50 --select 1 --objects",
-    "--min-size 50 --svg",
-    "regions",
-    "cut",
-)
 
 DASK_JOB = """
 import dask.array as da, numpy as np, segment
@@ -83,15 +64,6 @@ def single(folder: Path) -> None:
                 )
                 row(size, duration(np.median(ours)), *(times(peer / ours) for peer in peers))
 
-        table("One photo through the command", "Arguments", "0.4 MP", "12 MP")
-        files = [_resized(paths[0], size, work) for size in (0.4, 12)]
-        for flags in "", *FLAGS:
-            commands = ([*SEGMENT, *flags.split(), file, "-o", work] for file in files)
-            row(
-                f"`{flags}`" if flags else "none",
-                *(duration(command_seconds(*command, runs=2)) for command in commands),
-            )
-
         table("`segment table`", "Size", "segment", "Lead over pandas and scikit-learn")
         for n_rows in 1000, 1_000_000:
             rows = np.random.default_rng(0).normal(size=(n_rows, 8))
@@ -104,27 +76,10 @@ def single(folder: Path) -> None:
             )
 
 
-def memory(folder: Path) -> None:
-    table("Growth with size", "Features", "10 MP", "30 MP", "100 MP")
-    with TemporaryDirectory() as name:
-        files = [_resized(photos_in(folder)[0], size, Path(name)) for size in (10, 30, 100)]
-        for features in "rgb", "rgbxy":
-            commands = [[*SEGMENT, file, "--features", features, "-o", name] for file in files]
-            row(
-                features,
-                *(
-                    f"{duration(command_seconds(*command, runs=2))}, {peak_mib(*command):,.0f} MiB"
-                    for command in commands
-                ),
-            )
-
-
 def dask_array() -> None:
     table("A Dask array of 2.03 gigapixels, fitted and labelled", "Features", "Time", "Peak memory")
     for features in "rgb", "rgbxy":
-        started = time.perf_counter()
-        peak = peak_mib(sys.executable, "-c", DASK_JOB.format(features))
-        row(features, duration(time.perf_counter() - started), f"{peak:,.0f} MiB")
+        row(features, *cost_of([sys.executable, "-c", DASK_JOB.format(features)]).cells())
 
 
 def batch(bsds: Path) -> None:
@@ -148,7 +103,7 @@ def batch(bsds: Path) -> None:
         table("Peak memory of the largest process", "Images", "`segment`", "`segment fit`")
         for source in photos, work / "many":
             peaks = (
-                peak_mib(*SEGMENT, source, "-o", work / "out"),
-                peak_mib(*SEGMENT, "fit", source, "-o", work / "m.json"),
+                cost_of([*SEGMENT, source, "-o", work / "out"]).mib,
+                cost_of([*SEGMENT, "fit", source, "-o", work / "m.json"]).mib,
             )
             row(f"{len(photos_in(source)):,}", *(f"{peak:.0f} MiB" for peak in peaks))

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from statistics import geometric_mean
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -18,11 +19,21 @@ _BUDGET_SECONDS = 0.5
 _SETTLE_SECONDS = 0.1  # OpenMP and BLAS threads keep spinning for a while after a peer returns.
 
 # A child's peak memory starts from its parent's, so a small process in between does the measuring.
-_MEASURE = (
-    "import resource, subprocess, sys;"
-    "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
-    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float  # The peak resident memory of the largest process
+    output: str
+
+    def cells(self) -> tuple[str, str]:
+        return duration(self.seconds), f"{self.mib:,.0f} MiB"
 
 
 def seconds(call: Callable[[], object], least_runs: int = 1) -> float:
@@ -47,10 +58,15 @@ def command_seconds(*command: object, runs: int = 3) -> float:
     return seconds(lambda: subprocess.run(arguments, check=True, capture_output=True), runs)
 
 
-def peak_mib(*command: object) -> float:
-    """The peak resident memory of the largest process of a command."""
-    found = subprocess.check_output([sys.executable, "-c", _MEASURE, *map(str, command)])
-    return int(found) / (2**20 if sys.platform == "darwin" else 2**10)
+def cost_of(command: Iterable[object], folder: Path | None = None) -> Cost:
+    """One run of a command, in `folder`."""
+    words = [sys.executable, "-c", _MEASURE, *map(str, command)]
+    found = subprocess.run(words, cwd=folder, capture_output=True, text=True, check=False)
+    if found.returncode:
+        raise RuntimeError(found.stderr)
+    output, _, measured = found.stdout.rstrip().rpartition("\n")
+    time, peak = map(float, measured.split())
+    return Cost(time, peak / (2**20 if sys.platform == "darwin" else 2**10), output)
 
 
 def photos_in(folder: Path) -> list[Path]:

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
@@ -12,12 +11,7 @@ from skimage.filters import threshold_sauvola
 
 import segment
 from benchmarks.harness import (
-    SEGMENT,
-    command_seconds,
     duration,
-    load,
-    peak_mib,
-    photos_in,
     row,
     table,
     times,
@@ -82,18 +76,3 @@ def blobs() -> None:
     table("Discs under a spotlight, F-measure", "Method", *(f"Radius {n}" for n in radii))
     for name, method in METHODS.items():
         row(name, *(_mean_score(method, cases) for cases in fields))
-
-
-def large(data: Path) -> None:
-    table("The command at 12 MP", "Image", "Time, of plain", "Memory, of plain")
-    page = Image.open(data / "documents/DIBCO2011_P01.png").convert("RGB")
-    images = {
-        "Page": np.tile(page, (9, 3, 1))[:3000, :4000],
-        "Photo": load(photos_in(data / "photos")[0], 12),
-    }
-    with TemporaryDirectory() as folder:
-        for name, image in images.items():
-            Image.fromarray(image).save(f"{folder}/image.jpg", quality=92)
-            plain = *SEGMENT, f"{folder}/image.jpg", "-k", 2, "-o", folder
-            ratios = (f(*plain, "--flatten") / f(*plain) for f in (command_seconds, peak_mib))
-            row(name, *map(times, ratios))

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
@@ -127,8 +126,6 @@ def _scored(method: Callable[[Job], float], jobs: list[Job]) -> tuple[float, flo
 
 
 def quality(data: Path) -> None:
-    from benchmarks.smoothing import price_on_a_large_photo
-
     table("Marks", "Job", "Score: forest", "Ours", "Time: forest", "Ours", "Lead")
     for name, source, options, peer in (
         ("Mosaics, a cross in each texture", mosaics, {"texture": True}, (4, 8)),
@@ -141,16 +138,3 @@ def quality(data: Path) -> None:
         theirs, their_time = _scored(lambda job, peer=peer: forest(job, *peer), jobs)
         spans = duration(their_time), duration(spent), times(their_time / spent)
         row(name, f"{theirs:.3f}", f"{score:.3f}", *spans)
-    with TemporaryDirectory() as folder:
-        large_layer(data).save(path := Path(folder, "strokes.png"))
-        price_on_a_large_photo(data, "--marks", path)
-
-
-def large_layer(data: Path) -> Image.Image:
-    """Three strokes across the 12 MP photo."""
-    height, width = load(data / "photos/mountains.jpg", 12).shape[:2]
-    layer = Image.new("RGBA", (width, height))
-    for share, paint in (0.1, "blue"), (0.5, "red"), (0.9, "green"):
-        ends = 0.2 * width, share * height, 0.8 * width, share * height
-        ImageDraw.Draw(layer).line(ends, paint, 20)
-    return layer

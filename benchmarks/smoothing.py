@@ -2,14 +2,11 @@
 
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
-from PIL import Image
 from scipy import ndimage
 
 import segment
-from benchmarks import harness
 from benchmarks.harness import duration, row, seconds, table, times, warm_seconds
 from benchmarks.scenes import accuracy, blobs
 
@@ -60,18 +57,3 @@ def quality(data: Path) -> None:
     time = seconds(lambda: found.append(_hmrf(volume, 3)))
     score = accuracy(found[0][mask].astype(int), truth[mask])
     row("dipy's HMRF", f"{score:.3f}", duration(time), times(time / our_time))
-    price_on_a_large_photo(data, "--smooth", 1)
-
-
-def price_on_a_large_photo(data: Path, *flags: object) -> None:
-    """The command's time and memory on 12 MP, without and with some flags."""
-    table("The command on 12 MP", "Flags", "Time", "Peak MiB", "Against plain: time", "Memory")
-    with TemporaryDirectory() as folder:
-        photo, costs = Path(folder, "photo.jpg"), []
-        Image.fromarray(harness.load(data / "photos/mountains.jpg", 12)).save(photo, quality=92)
-        for extra in (), flags:
-            command = *harness.SEGMENT, photo, "-o", Path(folder, "out"), *extra
-            time, memory = harness.command_seconds(*command), harness.peak_mib(*command)
-            costs.append((time, memory))
-            ratios = map(times, np.divide(costs[-1], costs[0]).tolist())
-            row(" ".join(map(str, extra)) or "none", duration(time), f"{memory:.0f}", *ratios)

@@ -11,7 +11,6 @@ from PIL import Image
 import segment
 from benchmarks.harness import duration, row, table, times
 from benchmarks.scenes import accuracy, scattered
-from benchmarks.smoothing import price_on_a_large_photo
 
 _WAVELENGTHS = [2**octave * math.sqrt(8) for octave in range(4)]  # Longer ones score lower.
 _LARGE_SIDE = 3464  # 12 MP
@@ -71,4 +70,3 @@ def quality(data: Path) -> None:
     large = [(_enlarged(image, Image.LANCZOS), large_truth) for image, _ in whole[::3]]
     score, spent = _scored(_ours, large)
     row("A third of them, enlarged to 12 MP", "", f"{score:.3f}", "", duration(spent), "")
-    price_on_a_large_photo(data, "--texture")

@@ -1,7 +1,6 @@
 """16-bit volumes: the same work as scikit-learn, and the memory of large ones."""
 
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +12,7 @@ from scipy import ndimage
 import segment
 from benchmarks.harness import (
     SEGMENT,
-    command_seconds,
-    duration,
-    peak_mib,
+    cost_of,
     row,
     seconds,
     table,
@@ -71,9 +68,7 @@ def memory() -> None:
         tifffile.imwrite(path := Path(name, "stack.tif"), noisy_blobs(512))
         for features, flags in ("intensity", ()), ("with position", ("--position-weight", 0.25)):
             command = *SEGMENT, path, *flags, "-o", name
-            peak = f"{peak_mib(*command):,.0f} MiB"
-            row("512³, command", features, duration(command_seconds(*command, runs=1)), peak)
+            row("512³, command", features, *min(cost_of(command) for _ in range(2)).cells())
     for features, weight in ("intensity", None), ("with position", 0.25):
-        started = time.perf_counter()
-        peak = f"{peak_mib(sys.executable, '-c', DASK_JOB.format(weight)):,.0f} MiB"
-        row("2,048³, Dask", features, duration(time.perf_counter() - started), peak)
+        job = sys.executable, "-c", DASK_JOB.format(weight)
+        row("2,048³, Dask", features, *cost_of(job).cells())
