@@ -16,7 +16,7 @@ import segment
 from segment.data.grid import Grid
 from segment.data.pixels import Pixels
 from segment.data.ranges import BYTES, storage_of
-from segment.features.light.cells import Cells
+from segment.features.light.cells import CellPlane
 from segment.features.light.ground import Windows
 from segment.features.light.lighting import Lighting
 
@@ -182,7 +182,7 @@ def test_cells_hold_the_means_of_their_included_pixels(side, top, left):
     rng = np.random.default_rng(side)
     whole = pixels_of(rng.integers(0, 256, (31, 40, 2), np.uint8), rng.random((31, 40)) < 0.8)
     part = whole.sliced(np.s_[top:, left:])
-    means = Cells.of(part, 0, side, BYTES).means(2)
+    means = CellPlane.of(part, 0, side, BYTES).means(2)
     y, x = np.nonzero(part.included)
     cell = (y + top) // side - top // side, (x + left) // side - left // side
     sums, counts = np.zeros((*means.shape[1:], 2)), np.zeros((*means.shape[1:], 1))

@@ -23,7 +23,7 @@ _TILE_VALUES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class Cells(Pixels):
+class CellImage(Pixels):
     """An image with a pixel for each cell: its mean channels, and then its raw texture features."""
 
     details: Pixels = field(kw_only=True)  # The channels alone, on a grid for drawing borders
@@ -51,7 +51,7 @@ class Texture:
 
     @property
     def detail(self) -> int:
-        """The side, in pixels, of one pixel of `Cells.details`."""
+        """The side, in pixels, of one pixel of `CellImage.details`."""
         return max(self.cell // _DETAILS_PER_CELL, 1)
 
     @property
@@ -68,7 +68,7 @@ class Texture:
         slopes = features[:, first : first + N_CONTRASTS // 2].mean(axis=1)
         return np.asarray(_LEAST_CONTRAST * np.exp(_LOG_SPAN * slopes))
 
-    def cells(self, pixels: Pixels, value_range: ValueRange, threads: int) -> Cells:
+    def cells(self, pixels: Pixels, value_range: ValueRange, threads: int) -> CellImage:
         cells = _blank(pixels, self.cell, pixels.n_channels + len(self))
         details = pixels if self.detail == 1 else _blank(pixels, self.detail, pixels.n_channels)
         is_picked = self.channels is not None and pixels.n_channels > 1
@@ -92,7 +92,7 @@ class Texture:
         for_each(measure, cells.grid.tiles([1] * len(cells.grid.middle) + [side] * 2), threads)
         core = pixels.core and self._owned(pixels.core, pixels.grid)
         parts = cells.values, cells.grid, pixels.storage, cells.included
-        return Cells(*parts, core=core, details=details, source=pixels)
+        return CellImage(*parts, core=core, details=details, source=pixels)
 
     def _finest(self, pixels: Pixels, part: Grid, view: View, value_range: ValueRange) -> Octave:
         """The pixels of some cells in one plane, which are a `view` of the cells' grid."""

@@ -29,7 +29,7 @@ class Tone(NamedTuple):
     grain_ends: tuple[float, ...]
 
 
-class Cells(NamedTuple):
+class CellPlane(NamedTuple):
     """One plane of an image, cut into cells. Values on cells are shares of the range."""
 
     rows: Array  # (height, width × channels)
@@ -105,7 +105,7 @@ def _share(value: float, low: float, scale: float) -> np.float32:
 
 
 @inline
-def _add_row(cells: Cells, y: int, sums: Array, counts: Array) -> None:
+def _add_row(cells: CellPlane, y: int, sums: Array, counts: Array) -> None:
     rows, width, depth, scale = (
         cells.rows,
         len(counts),
@@ -132,7 +132,7 @@ def _clear(line: Array) -> None:
 
 
 @inline
-def _add_across(cells: Cells, line: Array, first: int, depth: int, totals: Array) -> None:
+def _add_across(cells: CellPlane, line: Array, first: int, depth: int, totals: Array) -> None:
     """Sum every `depth`-th number of `line`, from `first` on, by the cell that it lies in."""
     side, width = cells.side, len(line) // depth
     _clear(totals)
@@ -144,7 +144,7 @@ def _add_across(cells: Cells, line: Array, first: int, depth: int, totals: Array
 
 
 @kernel
-def _average(queue: Array, cells: Cells, means: Array, scratch: tuple[Array, ...]) -> None:
+def _average(queue: Array, cells: CellPlane, means: Array, scratch: tuple[Array, ...]) -> None:
     sums, counts, totals, sizes = scratch
     for row in claim(queue):
         _clear(sums)
@@ -174,7 +174,7 @@ def _stretch(ground: Array, row: int, across: tuple[Array, Array], lines: Array)
 @kernel
 def _relight(
     queue: Array,
-    cells: Cells,
+    cells: CellPlane,
     ground: Array,
     across: tuple[Array, Array],
     light: Array,

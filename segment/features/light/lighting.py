@@ -9,7 +9,7 @@ import numpy as np
 from segment.arrays import Array
 from segment.data.pixels import Pixels
 from segment.data.ranges import ValueRange
-from segment.features.light.cells import Cells, Tone
+from segment.features.light.cells import CellPlane, Tone
 from segment.features.light.ground import Windows
 from segment.features.light.things import RADIUS, find_things
 from segment.features.light.tone import shades_and_hues, tone_of
@@ -53,8 +53,8 @@ class Lighting:
         """Judge an image. `value_range` is the one that it will be flattened in, if not its own."""
         value_range, planes = value_range or pixels.range, _judged_planes(pixels)
 
-        def cut(side: int) -> list[Cells]:
-            return [Cells.of(pixels, plane, side, value_range) for plane in planes]
+        def cut(side: int) -> list[CellPlane]:
+            return [CellPlane.of(pixels, plane, side, value_range) for plane in planes]
 
         def means_of(side: int) -> Array:
             return np.stack([cells.means(threads) for cells in cut(side)], axis=1)
@@ -85,7 +85,7 @@ class Lighting:
         threads_each = max(1, threads // n_planes)
 
         def flatten(plane: int) -> None:
-            cells = Cells.of(pixels, plane, self.cell, value_range)
+            cells = CellPlane.of(pixels, plane, self.cell, value_range)
             means = cells.means(threads_each)[:, None]
             ground = _ground(means, self.radius, lighting.darker, self.mixed, threads_each)
             cells.relight(ground[:, 0], lighting._tone, planes[plane], threads_each)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from segment.arrays import Array
-from segment.features.light.cells import DIMMEST, Cells, Tone
+from segment.features.light.cells import DIMMEST, CellPlane, Tone
 from segment.features.light.ground import dilated, halved
 
 _SAMPLED = 1 << 12
@@ -31,7 +31,7 @@ def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
 
 
 def tone_of(
-    planes: list[Cells],
+    planes: list[CellPlane],
     means: Array,
     ground: Array,
     weights: Array,
@@ -70,7 +70,7 @@ def _medians(rows: Array) -> Array:
     return np.sort(rows)[..., rows.shape[-1] // 2]
 
 
-def _sample(planes: list[Cells], means: Array, ground: Array) -> tuple[Array, Array]:
+def _sample(planes: list[CellPlane], means: Array, ground: Array) -> tuple[Array, Array]:
     """Some included pixels and the ground below them, both as (channels, n)."""
     values, below = [], []
     for number, cells in enumerate(planes):

@@ -8,7 +8,7 @@ from segment.arrays import Array, Floats
 from segment.data.grid import Grid, View
 from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
-from segment.features.texture import Cells
+from segment.features.texture import CellImage
 from segment.labels.enlarging import enlarged
 from segment.labels.meanfield import Field
 from segment.labels.votes import Votes
@@ -44,7 +44,7 @@ class Surfaces(Smoothing):
     def _read(
         self, read: Reader, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
     ) -> Array:
-        assert isinstance(prepared, Cells)
+        assert isinstance(prepared, CellImage)
         source, details = prepared.source, prepared.details
         a_belief = np.empty(len(self.mixture.means), np.float32)
         of_cells = np.moveaxis(super()._read(_softened, a_belief, prepared, space, threads), -1, 0)
