@@ -31,10 +31,12 @@ class Field:
     def __init__(self, included: Mask, is_deep: bool) -> None:
         """`included` is (volumes, depth, height, width)."""
         self.shape = n_volumes, depth, height, width = included.shape
+        self.is_deep = is_deep
         self._padded = n_volumes, depth + is_deep, height + _GAP, width + _GAP
-        self.row, self.plane = width + _GAP, (height + _GAP) * (width + _GAP) * is_deep
-        self.margin = _whole_lanes(self.plane + _GAP * (self.row + 1)) + WIDTH
-        self.length = _whole_lanes(math.prod(self._padded)) + 2 * self.margin
+        row = width + _GAP
+        plane = (height + _GAP) * row if is_deep else 0
+        self._steps = Steps(row, plane, margin=_whole_lanes(plane + _GAP * (row + 1)) + WIDTH)
+        self.length = _whole_lanes(math.prod(self._padded)) + 2 * self._steps.margin
         self.weights = self.spread(included[None])[0]
 
     def zeros(self, n_layers: int) -> Array:
@@ -50,7 +52,7 @@ class Field:
 
     def gathered(self, flat: Array) -> Array:
         """A view of (..., length) as (..., *shape)."""
-        inner = flat[..., self.margin : self.margin + math.prod(self._padded)]
+        inner = flat[..., self._steps.margin :][..., : math.prod(self._padded)]
         _, depth, height, width = self.shape
         return inner.reshape(*flat.shape[:-1], *self._padded)[..., :depth, :height, :width]
 
@@ -58,19 +60,19 @@ class Field:
     def row_starts(self) -> Array:
         """(planes, height): where each row begins."""
         n_volumes, depth, height, _ = self.shape
-        starts = self.margin + self.row * np.arange(math.prod(self._padded[:3]))
+        starts = self._steps.margin + self._steps.row * np.arange(math.prod(self._padded[:3]))
         starts = starts.reshape(self._padded[:3])[:, :depth, :height]
         return np.ascontiguousarray(starts).reshape(n_volumes * depth, height)
 
     def steps_of(self, distance: int) -> tuple[int, int]:
         """What to add to a place to go this far along a row, and down. It may end in a gap."""
         assert distance <= _GAP
-        return distance, distance * self.row
+        return distance, distance * self._steps.row
 
     def blurred(self, layers: Array, steps: Sequence[int], across: bool = True) -> Array:
         """(n, length) after a 1-2-1 blur with each step in turn. Excluded pixels count as 0."""
         within, blurred = self.zeros(1), self.zeros(len(layers))
-        strides = self._steps._replace(plane=self.plane * across)
+        strides = self._steps if across else self._steps._replace(plane=0)
         for step in steps:
             blur(layers, self.weights, strides, step, within, blurred)
             layers = blurred
@@ -96,10 +98,6 @@ class Field:
         labels = np.empty(self.length, np.uint16)
         likeliest(beliefs, labels)
         return self.gathered(labels)
-
-    @property
-    def _steps(self) -> Steps:
-        return Steps(self.row, self.plane, self.margin)
 
 
 def _whole_lanes(count: int) -> int:

@@ -28,30 +28,34 @@ _HOPELESS, _HOPELESS_WITHOUT_VOTES = 8.0, 30.0
 
 
 class Votes(NamedTuple):
-    """What counts how much. Near is a 1-2-1 blur, and far is that again with twice the step."""
+    """What counts how much. By default, that is only a pixel's own evidence.
 
-    cap: float  # No cost counts for more, so a label between two others gains nothing at their edge
-    own_evidence: float
-    near_evidence: float
-    confidence: float  # In the evidence alone, before the first round
-    own_belief: float  # Negative, since the neighbours' beliefs echo the pixel's own
-    near_belief: float
-    far_belief: float
-    n_rounds: int
+    Near is a 1-2-1 blur, and far is that again with twice the step.
+    """
+
+    cap: float = 1e30  # On costs, so that a label between two others gains nothing at their edge
+    own_evidence: float = 1.0
+    near_evidence: float = 0.0
+    confidence: float = 1.0  # In the evidence alone, before the first round
+    own_belief: float = 0.0  # Negative, since the neighbours' beliefs echo the pixel's own
+    near_belief: float = 0.0
+    far_belief: float = 0.0
+    n_rounds: int = 0
     is_deep: bool = False  # Near takes in the planes on either side too.
     wide_confidence: float = 0.0  # In the evidence from far and wide, before the first round
 
     @property
     def reach(self) -> tuple[int, int]:
         """In pixels across planes, and within them."""
-        first = WIDE_STEPS if self.wide_confidence else (1,) * bool(self.near_evidence)
-        across = len(first) + self.n_rounds if self.is_deep else 0
-        return across, sum(first) + self.n_rounds * (_ROUND_REACH if self.far_belief else 1)
+        near_steps = (1,) if self.near_evidence else ()
+        first_blurs = WIDE_STEPS if self.wide_confidence else near_steps
+        across = len(first_blurs) + self.n_rounds if self.is_deep else 0
+        return across, sum(first_blurs) + self.n_rounds * (_ROUND_REACH if self.far_belief else 1)
 
     def at_strength(self, strength: float) -> Self:
         """More strength discounts the evidence and adds rounds; less leaves a pixel to itself."""
         if not strength:
-            return type(self)(1e30, 1.0, 0.0, 1.0, 0.0, 0.0, 0.0, 0)
+            return type(self)()
         return self._replace(
             own_evidence=self.own_evidence / max(strength, 1e-3),
             near_evidence=self.near_evidence / max(strength, 1),

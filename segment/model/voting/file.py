@@ -31,9 +31,9 @@ def read_smoothing(
     """A ValueError says what is wrong."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
     owners, texture = _owners(clusters), space.preparation.texture
-    is_amiss = strength == 0 if owners is None else texture
-    if is_amiss or not (0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS):
-        raise ValueError("bad smoothing")
+    _require(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS)
+    # Only marks on colours have owners, and only those can do without votes.
+    _require(strength > 0 if owners is None else not texture)
     if not texture and owners is None:
         return Smoothing(strength, Mixture(centers, float(_numbers(shared["variance"], (), 1e-30))))
     size = len(shared["projection"])
@@ -51,13 +51,16 @@ def _owners(clusters: list[dict[str, Any]]) -> Array | None:
         return None
     numbers = _numbers([row["votes_as"] for row in clusters], (len(clusters),))
     steps, ids = np.diff(numbers), [row.get("class", row["id"]) for row in clusters]
-    if numbers[0] != 1 or not ((steps == 1) | ((steps == 0) & (np.diff(ids) == 0))).all():
-        raise ValueError("bad smoothing")
+    _require(numbers[0] == 1 and ((steps == 1) | ((steps == 0) & (np.diff(ids) == 0))).all())
     return numbers.astype(np.int64) - 1
 
 
 def _numbers(listed: object, shape: tuple[int, ...], least: float = -1e30) -> Floats:
     numbers = np.array(listed, np.float64)
-    if numbers.shape != shape or not ((least <= numbers) & (numbers < 1e30)).all():
-        raise ValueError("bad smoothing")
+    _require(numbers.shape == shape and ((least <= numbers) & (numbers < 1e30)).all())
     return numbers
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("bad smoothing")

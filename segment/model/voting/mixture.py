@@ -74,11 +74,22 @@ class Mixture:
         return squared_distances(features, self.means, 0.5 / self.variance)
 
 
+def costs_off_field(mixture: Refittable, features: Array) -> Array:
+    """(k, n) for any (d, n) features. Only a field's are sure to fill whole vectors."""
+    count = features.shape[1]
+    return mixture.costs(np.pad(features, ((0, 0), (0, -count % WIDTH))))[:, :count]
+
+
+def as_float32(numbers: Floats) -> Array:
+    """In C order, and small enough to square."""
+    return np.ascontiguousarray(numbers.clip(-1e18, 1e18), np.float32)
+
+
 def squared_distances(features: Array, means: Floats, factors: Floats | float = 1.0) -> Array:
     """(k, n) from a field's (d, n) features to each mean, times that mean's factor."""
     distances = aligned((len(means), features.shape[1]), np.float32)
-    rounded = np.ascontiguousarray(means.clip(-1e18, 1e18), np.float32)
-    _scaled_distances(features, rounded, np.full(len(means), factors, np.float32), distances)
+    scales = np.full(len(means), factors, np.float32)
+    _scaled_distances(features, as_float32(means), scales, distances)
     return distances
 
 

@@ -12,17 +12,16 @@ from segment.features.sampling import Sample
 from segment.features.space import FeatureSpace
 from segment.labels.meanfield import Field
 from segment.labels.sums import mean_by_label
-from segment.labels.votes import Votes
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted, dark_to_light
 from segment.model.voting.mixture import Refittable, squared_distances
-from segment.model.voting.starting import start_on_pixels
+from segment.model.voting.smoothing import Smoothing
+from segment.model.voting.starting import field_under, start_on_pixels
 from segment.options import ImageOptions
 
 _MOST_REFITS = 8
 _LOOSENESS = 10  # Times `tol`: votes keep a few pixels wavering long after the rest has settled.
 _THINNING = 7  # Every so many pixels are enough to scale `tol` by.
-
 
 Refined = TypeVar("Refined", bound=Refittable)
 
@@ -41,7 +40,7 @@ def fit_windows(
     pixels: Pixels | None = None,
 ) -> Fitted:
     """`windows` stand for `n_pixels`, and are from `pixels` if there is just one whole image."""
-    field = Field(windows.included, is_deep := windows.included.shape[1] > 1)
+    field = field_under(windows)
     weight = n_pixels / np.count_nonzero(windows.included)
     if space.preparation.texture:
         from segment.model.voting.texture_start import start_on_cells
@@ -51,7 +50,7 @@ def fit_windows(
         start = start_on_pixels(windows, field, weight, space, options, pixels)
     model, space, smoothing = start.model, start.model.space, start.model.smoothing
     assert smoothing
-    rounds = refine(smoothing.mixture, start.features, field, smoothing.votes(is_deep), options)
+    rounds = refine(smoothing.mixture, start.features, field, smoothing, options)
 
     labels = np.ascontiguousarray(field.labels(rounds.beliefs))
     means = mean_values(windows, labels, start.means)
@@ -77,11 +76,11 @@ def fit_windows(
 
 
 def refine(
-    mixture: Refined, features: Array, field: Field, votes: Votes, options: ImageOptions
+    mixture: Refined, features: Array, field: Field, smoothing: Smoothing, options: ImageOptions
 ) -> Rounds[Refined]:
     """Neighbours vote and the clusters follow, until those hardly move."""
     spread = features.take(np.flatnonzero(field.weights)[::_THINNING], axis=1).var(axis=1).mean()
-    mixtures, converged = [mixture], False
+    mixtures, converged, votes = [mixture], False, smoothing.votes(field.is_deep)
     while True:
         beliefs = field.beliefs(mixtures[-1].costs(features), votes)
         if converged or len(mixtures) > min(options.max_iter, _MOST_REFITS):
@@ -105,5 +104,6 @@ def _inertia(features: Array, field: Field, centers: Floats) -> float:
 
 
 def mean_values(windows: Sample, labels: Array, otherwise: Floats) -> Floats:
+    """Of each label from 1. One that no pixel has keeps its row of `otherwise`."""
     means = mean_by_label(windows.values[..., : otherwise.shape[1]], labels, len(otherwise), 1)
     return np.where(np.isnan(means), otherwise, means)

@@ -12,10 +12,9 @@ from segment.arrays import Array, aligned
 from segment.data.grid import Grid, View
 from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
-from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
 from segment.labels.votes import Votes
-from segment.model.voting.mixture import Clusters
+from segment.model.voting.mixture import Clusters, as_float32, costs_off_field
 from segment.model.voting.pull import Pull
 from segment.threads import for_each
 
@@ -23,8 +22,19 @@ Reader: TypeAlias = Callable[[Field, Array], Array]
 """From beliefs on a field to what is wanted of each of its pixels."""
 
 # Fitted by gradient descent to generated blobs under noise, and for volumes to a brain scan too
-_IN_A_PLANE = Votes(7.0, 0.85, 1.3, 1.1, -2.3, 5.7, 6.1, n_rounds=6)
-_IN_A_VOLUME = Votes(7.0, 0.85, 1.3, 2.1, 0.0, 7.5, 0.0, n_rounds=6, is_deep=True)
+_IN_A_PLANE = Votes(
+    cap=7.0,
+    own_evidence=0.85,
+    near_evidence=1.3,
+    confidence=1.1,
+    own_belief=-2.3,
+    near_belief=5.7,
+    far_belief=6.1,
+    n_rounds=6,
+)
+_IN_A_VOLUME = _IN_A_PLANE._replace(
+    confidence=2.1, own_belief=0.0, near_belief=7.5, far_belief=0.0, is_deep=True
+)
 _CLEAN_CAP = 14.0  # Lets a line of one pixel stand where there is little noise, but no lone pixel
 
 _FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 20, 1 << 22  # Pixels × (labels + features)
@@ -43,9 +53,6 @@ class Smoothing:
     def n_labels(self) -> int:
         return len(self.mixture.means) if self.owners is None else int(self.owners[-1]) + 1
 
-    def costs(self, features: Array) -> Array:
-        return least_by_owner(self.mixture.costs(features), self.owners)
-
     def votes(self, is_deep: bool) -> Votes:
         votes = _IN_A_VOLUME if is_deep else _IN_A_PLANE
         cap = min(max(self._least_cost_of_a_mistake, votes.cap), _CLEAN_CAP)
@@ -54,12 +61,10 @@ class Smoothing:
     @cached_property
     def _least_cost_of_a_mistake(self) -> float:
         """Of giving a cluster's centre another id. A cap under that can make no rim."""
-        means = self.mixture.means
         if not (self.strength and self.n_labels > 1):
             return 0.0
-        centers = np.pad(means.T.clip(-1e18, 1e18), ((0, 0), (0, -len(means) % WIDTH)))
-        costs = self.costs(np.ascontiguousarray(centers, np.float32))[:, : len(means)]
-        least, next_least = np.sort(costs, axis=0)[:2]
+        costs = costs_off_field(self.mixture, as_float32(self.mixture.means.T))
+        least, next_least = np.sort(self._least_by_label(costs), axis=0)[:2]
         return float((next_least - least).min())
 
     def reach(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
@@ -86,7 +91,7 @@ class Smoothing:
             outer, inner = grid.around(core, reach)
             tile = prepared.sliced(outer)
             field = field_of(tile.grid, tile.included, votes.is_deep)
-            costs = self.costs(field.spread(space.planes(tile)))
+            costs = self._least_by_label(self.mixture.costs(field.spread(space.planes(tile))))
             if self.pull:
                 costs -= field.spread(self.pull.on(tile.grid, self.n_labels))
             found = read(field, field.beliefs(costs, votes))
@@ -95,22 +100,21 @@ class Smoothing:
         for_each(fill, tiles_for(grid, votes, sum(self.mixture.means.shape)), threads)
         return result
 
-
-def least_by_owner(costs: Array, owners: Array | None) -> Array:
-    """A label costs as much as the cheapest of its clusters, which are listed together."""
-    if owners is None:
-        return costs
-    least = aligned((int(owners[-1]) + 1, costs.shape[1]), costs.dtype)
-    for label, own in enumerate(np.split(costs, np.flatnonzero(np.diff(owners)) + 1)):
-        own.min(axis=0, out=least[label])
-    return least
+    def _least_by_label(self, costs: Array) -> Array:
+        """A label costs as much as the cheapest of its clusters, which are listed together."""
+        if self.owners is None:
+            return costs
+        least = aligned((self.n_labels, costs.shape[1]), costs.dtype)
+        for label, own in enumerate(np.split(costs, np.flatnonzero(np.diff(self.owners)) + 1)):
+            own.min(axis=0, out=least[label])
+        return least
 
 
 def reach_along(grid: Grid, across: int, within: int) -> tuple[int, ...]:
     return tuple({"t": 0, "z": across}.get(axis, within) for axis in grid.axes)
 
 
-def field_of(grid: Grid, included: Array | None, is_deep: bool) -> Field:
+def field_of(grid: Grid, included: Array | None, is_deep: bool = False) -> Field:
     included = np.ones(grid.shape, bool) if included is None else included
     return Field(included.reshape(-1, grid.depth if is_deep else 1, *grid.shape[-2:]), is_deep)
 

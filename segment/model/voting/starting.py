@@ -20,6 +20,7 @@ from segment.model.voting.smoothing import Smoothing
 from segment.options import MAX_SMOOTHED_CLUSTERS, ImageOptions, thread_count
 
 _NOISE_SPAN = 3  # A pixel this many deviations of the noise from its surroundings is detail.
+_MEDIAN_DEVIATION = 0.6745  # Of a Gaussian, in its standard deviations
 
 
 class Start(NamedTuple):
@@ -60,6 +61,10 @@ def check_count(n_clusters: object, option: str) -> None:
         raise OptionError(option, f"takes at most {MAX_SMOOTHED_CLUSTERS} clusters")
 
 
+def field_under(windows: Sample) -> Field:
+    return Field(windows.included, is_deep=windows.included.shape[1] > 1)
+
+
 def features_on(windows: Sample, field: Field, space: FeatureSpace) -> Array:
     places = list(np.moveaxis(windows.positions, -1, 0))
     return field.spread(space.features(windows.values, places, SHARES, windows.included))
@@ -70,10 +75,11 @@ def _denoised(windows: Sample, field: Field, space: FeatureSpace) -> Array:
     _, low, span = space.color.range
     values = np.where(windows.included[..., None], (windows.values - np.float64(low)) / span, 0)
     layers = field.spread(np.moveaxis(values, -1, 0))
-    blurred = field.blurred(np.vstack([layers, field.weights]), (1,) if field.plane else (1, 1, 1))
+    steps = (1,) if field.is_deep else (1, 1, 1)
+    blurred = field.blurred(np.vstack([layers, field.weights]), steps)
     is_included = field.weights > 0
     own, blurred = layers[:, is_included], blurred[:-1, is_included] / blurred[-1, is_included]
     changes = np.linalg.norm(own - blurred, axis=0)
-    deviation = np.median(changes) / 0.6745
+    deviation = np.median(changes) / _MEDIAN_DEVIATION
     shares = np.where(changes <= _NOISE_SPAN * deviation, blurred, own)
     return np.asarray(shares.T.astype(np.float64) * span + low)

@@ -9,6 +9,7 @@ import numpy as np
 from segment.arrays import Array, Floats, aligned
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, as_lanes, load, minimum, multiply_add, store
+from segment.model.voting.mixture import as_float32
 
 RIDGE = 0.01  # The least variance along any projected direction
 _DEGREES_OF_FREEDOM = 5
@@ -80,8 +81,7 @@ class StudentMixture:
         whiteners = np.linalg.inv(roots) / np.sqrt(_DEGREES_OF_FREEDOM)
         log_volumes = np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
         means = np.einsum("kf,mf->km", self.means, self.projection)
-        terms = self.projection, means, whiteners, log_volumes
-        return [np.ascontiguousarray(term.clip(-1e18, 1e18), np.float32) for term in terms]
+        return [as_float32(term) for term in (self.projection, means, whiteners, log_volumes)]
 
 
 def _at_least_ridge(covariances: Floats) -> Floats:

@@ -18,8 +18,23 @@ from segment.model.voting.student import StudentMixture
 from segment.threads import for_each
 
 # Chosen on mosaics of fabrics, and by eye on photos
-_AMONG_CELLS = Votes(4.0, 1.0, 0.0, 0.0, -3.0, 1.0, 10.0, n_rounds=6, wide_confidence=3.0)
-_AMONG_DETAILS = Votes(1e30, 0.3, 1.0, 1.0, -1.0, 4.0, 4.0, n_rounds=2)
+_AMONG_CELLS = Votes(
+    cap=4.0,
+    confidence=0.0,
+    wide_confidence=3.0,
+    own_belief=-3.0,
+    near_belief=1.0,
+    far_belief=10.0,
+    n_rounds=6,
+)
+_AMONG_DETAILS = Votes(
+    own_evidence=0.3,
+    near_evidence=1.0,
+    own_belief=-1.0,
+    near_belief=4.0,
+    far_belief=4.0,
+    n_rounds=2,
+)
 _DETAILS_REACH = _AMONG_DETAILS.reach[1] + 1  # With that of interpolating them
 _CELLS_SAY, _MOST_COLOR_SAY = 4.0, 3.0  # A colour alone never overrules cells that are sure.
 _LEAST_VARIANCE = 1e-6
@@ -55,18 +70,16 @@ class Surfaces(Smoothing):
         def fill(core: View) -> None:
             part = source.grid.sliced(core)
             tile = details.sliced(_details_for(part, details.grid, factor))
-            field = field_of(tile.grid, tile.included, False)
+            field = field_of(tile.grid, tile.included)
             costs = self._color_costs(field.spread(colors.planes(tile)), variances)
             costs -= _CELLS_SAY * enlarged(of_cells, prepared.grid, tile.grid, field)
             beliefs = field.beliefs(costs, _AMONG_DETAILS)
-            if factor == 1:
+            if factor == 1:  # The details are the pixels themselves.
                 inner = source.grid.around(core, reach_along(part, 0, _DETAILS_REACH))[1]
                 result[core] = read(field, beliefs).reshape(*tile.grid.shape, *like.shape)[inner]
                 return
             beliefs = field.gathered(beliefs).reshape(-1, *tile.grid.shape)
-            field = field_of(
-                part, None if source.included is None else source.included[core], False
-            )
+            field = field_of(part, None if source.included is None else source.included[core])
             beliefs = enlarged(beliefs, tile.grid, part, field)
             result[core] = read(field, beliefs).reshape(*part.shape, *like.shape)
 

@@ -12,16 +12,15 @@ from segment.errors import InputError
 from segment.features.marked import Examples
 from segment.features.sampling import Sample
 from segment.features.space import SHARES, FeatureSpace
-from segment.jit.lanes import WIDTH
-from segment.labels.meanfield import Field
 from segment.model.clustering import Refits, space_display
 from segment.model.fitting import Fitted
 from segment.model.model import Model
+from segment.model.voting.mixture import costs_off_field
 from segment.model.voting.modes import OF_CELLS, OF_PIXELS, modes_of
 from segment.model.voting.pull import TRUSTED_DIRECTIONS, Pull
 from segment.model.voting.refining import mean_values, refine, run_of
 from segment.model.voting.smoothing import Smoothing
-from segment.model.voting.starting import features_on
+from segment.model.voting.starting import features_on, field_under
 from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
 from segment.model.voting.whitening import noise_of, projection_for_marks
@@ -68,9 +67,8 @@ class _Taught:
     @cached_property
     def agreement(self) -> Floats:
         """For each class, the share of its examples that it wins."""
-        count = self.examples.shape[1]
-        costs = self.costs(np.pad(self.examples, ((0, 0), (0, -count % WIDTH))))[:, :count]
-        marked, found = self.owners[self.memberships.argmax(axis=0)], self.owners[costs.argmin(0)]
+        marked = self.owners[self.memberships.argmax(axis=0)]
+        found = self.owners[costs_off_field(self, self.examples).argmin(axis=0)]
         return np.bincount(marked, marked == found) / np.bincount(marked)
 
 
@@ -84,9 +82,9 @@ def fit_marks(
 ) -> Fitted:
     """`windows` stand for `n_pixels`, and are from an image on `grid` if there is just one."""
     _check(examples)
-    field = Field(windows.included, is_deep := windows.included.shape[1] > 1)
-    features, seed = features_on(windows, field, space), seed_of(options.rng)
-    projection = projection_for_marks(features, field, space, rng := np.random.default_rng(seed))
+    field, seed = field_under(windows), seed_of(options.rng)
+    features, rng = features_on(windows, field, space), np.random.default_rng(seed)
+    projection = projection_for_marks(features, field, space, rng)
     start = _start(examples, projection, space)
     if space.preparation.texture:
         start = start.widened(projection @ noise_of(features, field, rng) @ projection.T)
@@ -97,7 +95,7 @@ def fit_marks(
         # unmarked pixels would only draw each class towards what nobody marked.
         voting = Smoothing(options.smooth, start.clusters, start.owners)
         options = replace(options, max_iter=0)
-    rounds = refine(start, features, field, voting.votes(is_deep), options)
+    rounds = refine(start, features, field, voting, options)
 
     classes = Classes.of(examples.shown[start.owners], {})
     labels = np.append(0, start.owners + 1).astype(np.uint8)[field.labels(rounds.beliefs)]

@@ -14,10 +14,10 @@ from segment.cluster.starts.strategies import Order
 from segment.errors import OptionError
 from segment.features.sampling import Sample
 from segment.features.space import FeatureSpace
-from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
 from segment.model.clustering import space_display
 from segment.model.model import Model
+from segment.model.voting.mixture import costs_off_field
 from segment.model.voting.starting import Start, check_count, features_on
 from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
@@ -125,9 +125,8 @@ def _check(options: ImageOptions) -> None:
 def _likelihood(mixture: StudentMixture, features: Array, beliefs: Array) -> float:
     """The cells' mean log-likelihood, less what fitting gains by chance."""
     (n_clusters, n_cells), size = beliefs.shape, len(mixture.projection)
-    costs = mixture.costs(np.pad(features, ((0, 0), (0, -n_cells % WIDTH))))[:, :n_cells]
     by_chance = size * (size + 3) / 4 / n_cells
-    cost = float(np.sum(costs * beliefs, dtype=np.float64)) / n_cells
+    cost = float(np.sum(costs_off_field(mixture, features) * beliefs, dtype=np.float64)) / n_cells
     return float(-cost - n_clusters * by_chance)
 
 
