@@ -8,11 +8,12 @@ from PIL import Image
 from segment.arrays import Array, Mask
 from segment.data.grid import Grid
 from segment.data.loading import ImageLike, is_path, read_raster
+from segment.data.masks import is_grey, without_blanks
 from segment.errors import InputError
 from segment.io.raster import Raster, Reading, full_scale
 from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
 
-_SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
+SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
 _MOST_PAINTS = 64
 _FAINTEST = 1 / 6  # Of the most opaque stroke
 _LEAST_FLAT_SHARE = 0.2
@@ -38,6 +39,16 @@ def read_marks(source: ImageLike, grid: Grid, max_pixels: int) -> Marks:
     return marks
 
 
+def in_id_order(paints: Array) -> Array:
+    """From dark to light."""
+    return paints[np.argsort(paints.sum(axis=1), kind="stable")]
+
+
+def paint_gaps(colors: Array, paints: Array) -> Array:
+    """(colors, paints): how far each lies from each, in 8-bit levels."""
+    return np.asarray(np.linalg.norm(colors[:, None] - paints.astype(np.float32), axis=2))
+
+
 def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
     is_file = is_path(source) or isinstance(source, Image.Image)
     has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
@@ -47,16 +58,17 @@ def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
 
 
 def _marks_of(raster: Raster) -> Marks:
-    values = np.nan_to_num(np.ma.filled(raster.values, 0))
+    values = without_blanks(raster.values)
     if raster.missing is not None:
         values = values * ~raster.missing[..., None]
-    is_grey = all(np.array_equal(values[..., 0], band) for band in np.moveaxis(values, -1, 0)[1:])
     if raster.alpha is not None and 2 * float(raster.alpha.min()) <= raster.alpha.max():
         is_painted = raster.alpha > _FAINTEST * raster.alpha.max()
-        if not (is_grey and _are_ids(values[is_painted])):
-            return _painted(values, is_painted)
+        # Strokes cover little of a layer, so all further work is on their pixels alone.
+        painted = np.unravel_index(np.flatnonzero(is_painted), is_painted.shape)
+        if not (_are_ids(values[painted]) and is_grey(values)):
+            return _marks_of_layer(values, painted)
         values = values * is_painted[..., None]
-    if not is_grey:
+    if not is_grey(values):
         raise InputError(
             "they are in colours but not transparent; export the layer of strokes alone, as a PNG"
         )
@@ -71,41 +83,44 @@ def _marks_of(raster: Raster) -> Marks:
 
 def _are_ids(levels: Array) -> bool:
     """Greys so near to black that nobody painted them: a label image whose 0 is transparent."""
-    return levels.dtype.kind != "f" and 0 < levels.max(initial=0) < _SAME_PAINT
+    return levels.dtype.kind != "f" and 0 < levels.max(initial=0) < SAME_PAINT
 
 
-def _painted(values: Array, is_painted: Mask) -> Marks:
+def _marks_of_layer(values: Array, painted: tuple[Array, ...]) -> Marks:
     """Where one stroke's soft edge lies over another, the blend counts as the nearer paint."""
     if values.shape[-1] not in (1, 3):
         raise InputError(f"a layer is grey or RGB, and this has {values.shape[-1]} channels")
-    white = 255 if values.max() <= 255 and values.dtype.itemsize > 2 else full_scale(values.dtype)
-    white = 1 if values.dtype.kind == "f" and values.max() <= 1 else white
-    colors = np.rint(values[is_painted] * (255 / white)).clip(0, 255).astype(np.uint8)
+    colors = np.rint(values[painted] * (255 / _white(values))).clip(0, 255).astype(np.uint8)
     colors = np.broadcast_to(colors, (len(colors), 3))
     codes = np.ravel_multi_index(tuple((colors // _SHADE).T), (256 // _SHADE,) * 3)
-    _, firsts, shade_of, counts = np.unique(codes, True, True, True)
-    shades = colors[firsts].astype(np.float32)
+    _, firsts, shade_of, counts = np.unique(
+        codes.astype(np.uint16), return_index=True, return_inverse=True, return_counts=True
+    )
+    shades, labels = colors[firsts].astype(np.float32), np.zeros(values.shape[:-1], np.uint8)
 
-    paints = _paints(shades, counts, _flat_counts(is_painted, shade_of) / counts)
-    paints = paints[np.argsort(paints.sum(axis=1), kind="stable")]
-    labels = np.zeros(is_painted.shape, np.uint8)
+    flat_counts = np.bincount(shade_of, _are_flat(shade_of, painted, labels.shape))
+    paints = in_id_order(_paints(shades, counts, flat_counts / counts))
     if len(paints):
-        nearest = np.linalg.norm(shades[:, None] - paints, axis=2).argmin(axis=1)
-        labels[is_painted] = nearest[shade_of] + 1
+        labels[painted] = paint_gaps(shades, paints).argmin(axis=1)[shade_of] + 1
     return Marks(labels, paints.astype(np.uint8))
 
 
-def _flat_counts(is_painted: Mask, shade_of: Array) -> Array:
-    """For each shade, its pixels that touch no other shade. Blends always lie against one."""
-    shades = np.zeros(is_painted.shape, np.uint16)
-    shades[is_painted] = shade_of + 1
-    is_flat = is_painted.copy()
-    for axis in -2, -1:
-        lines, flags = shades.swapaxes(0, axis), is_flat.swapaxes(0, axis)
-        is_calm = (lines[1:] == lines[:-1]) | (lines[1:] == 0) | (lines[:-1] == 0)
-        flags[1:] &= is_calm
-        flags[:-1] &= is_calm
-    return np.bincount(shade_of, is_flat[is_painted])
+def _white(values: Array) -> float:
+    if values.dtype.kind == "f" and values.max() <= 1:
+        return 1
+    return 255 if values.itemsize > 2 and values.max() <= 255 else full_scale(values.dtype)
+
+
+def _are_flat(shade_of: Array, painted: tuple[Array, ...], shape: tuple[int, ...]) -> Mask:
+    """Which painted pixels touch no other shade. Blends always lie against one."""
+    *planes, y, x = painted
+    framed = np.zeros((*shape[:-2], shape[-2] + 2, shape[-1] + 2), np.uint16)
+    framed[*planes, y + 1, x + 1] = own = shade_of.astype(np.uint16) + 1
+    is_flat = np.ones(len(own), bool)
+    for down, across in (0, 1), (1, 0), (1, 2), (2, 1):
+        other = framed[..., down:, across:][*planes, y, x]
+        is_flat &= (other == 0) | (other == own)
+    return is_flat
 
 
 def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
@@ -115,7 +130,7 @@ def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
         shade = shades[index]
         gap = np.linalg.norm(paints - shade, axis=1).min(initial=np.inf)
         is_edge = flat_shares[index] < _LEAST_FLAT_SHARE  # Where resizing overshoots, too
-        if gap < _SAME_PAINT * (1 + is_edge) or (is_edge and _is_blend(shade, paints)):
+        if gap < SAME_PAINT * (1 + is_edge) or (is_edge and _is_blend(shade, paints)):
             continue
         if len(paints) == _MOST_PAINTS:
             raise InputError(f"they have over {_MOST_PAINTS} colours; paint each class in one")

@@ -1,10 +1,11 @@
 """Which pixels a mask means. Its stored values count, however a viewer would draw them."""
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
-from segment.arrays import Mask
+from segment.arrays import Array, Mask, is_masked_array
 from segment.errors import InputError
 from segment.io.raster import Raster
 
@@ -13,12 +14,8 @@ _BLACK = 1 / 8  # Of the brightest level
 
 
 def mask_of(raster: Raster) -> Mask:
-    values = np.ma.filled(raster.values, 0)
-    levels = np.nan_to_num(values[..., 0])
-    is_colored = False
-    for channel in range(1, values.shape[-1]):
-        is_colored |= not np.array_equal(values[..., 0], values[..., channel])
-        levels = np.maximum(levels, np.nan_to_num(values[..., channel]))
+    values = without_blanks(raster.values)
+    levels, is_colored = reduce(np.maximum, np.moveaxis(values, -1, 0)), not is_grey(values)
 
     if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
         mask: Mask = raster.alpha > raster.alpha.max() / 2
@@ -34,6 +31,17 @@ def mask_of(raster: Raster) -> Mask:
     else:
         mask = set_pixels(levels, raster.is_lossy)
     return mask if raster.missing is None else mask & ~raster.missing
+
+
+def without_blanks(values: Array) -> Array:
+    """With 0 for what is masked or NaN."""
+    values = values.filled(0) if is_masked_array(values) else values
+    return np.nan_to_num(values) if values.dtype.kind == "f" else values
+
+
+def is_grey(values: Array) -> bool:
+    first, *others = np.moveaxis(values, -1, 0)
+    return all(np.array_equal(first, other) for other in others)
 
 
 def set_pixels(levels: Any, is_lossy: bool = False) -> Any:

@@ -7,14 +7,13 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.data.grid import Grid
 from segment.data.loading import ImageLike
-from segment.data.marks import read_marks
+from segment.data.marks import SAME_PAINT, in_id_order, paint_gaps, read_marks
 from segment.data.pixels import Pixels
 from segment.errors import InputError
 from segment.features.sampling import shares_at, widened
 from segment.labels.patches import Patches
 
 _MOST_PER_CLASS = 2000  # From one image
-_SAME_PAINT = 48  # In 8-bit levels, as within one layer
 
 
 class Examples(NamedTuple):
@@ -64,9 +63,8 @@ class Examples(NamedTuple):
             raise InputError("some marks are label images and some are layers; use one kind")
         parts, paints = [self, other], None
         if self.paints is not None and other.paints is not None:
-            gaps = np.linalg.norm(other.paints[:, None] - self.paints.astype(float), axis=2)
-            paints = np.vstack([self.paints, other.paints[gaps.min(axis=1) >= _SAME_PAINT]])
-            paints = paints[np.argsort(paints.sum(axis=1), kind="stable")]
+            is_new = paint_gaps(other.paints, self.paints).min(axis=1) >= SAME_PAINT
+            paints = in_id_order(np.vstack([self.paints, other.paints[is_new]]))
             parts = [part._in_paints(paints) for part in parts]
         n_channels = max(part.values.shape[-1] for part in parts)
         return type(self)(
@@ -81,8 +79,7 @@ class Examples(NamedTuple):
 
     def _in_paints(self, paints: Array) -> Self:
         assert self.paints is not None
-        gaps = np.linalg.norm(self.paints[:, None] - paints.astype(float), axis=2)
-        lookup = np.append(0, gaps.argmin(axis=1) + 1)
+        lookup = np.append(0, paint_gaps(self.paints, paints).argmin(axis=1) + 1)
         return self._replace(ids=lookup[self.ids], shown=lookup[self.shown])
 
 
@@ -97,4 +94,6 @@ def _thinned(ids: Array, most: int, rng: np.random.Generator) -> Array:
     """The indices of at most so many of each id, at random."""
     order = np.argsort(ids, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(ids[order])) + 1)
-    return np.concatenate([rng.choice(each, min(len(each), most), False) for each in groups])
+    return np.concatenate(
+        [rng.choice(each, min(len(each), most), replace=False) for each in groups]
+    )
