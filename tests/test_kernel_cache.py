@@ -1,0 +1,205 @@
+"""When a kernel is compiled again, and how its code is kept on disk."""
+
+import math
+import os
+import platform
+import shutil
+import sys
+from collections import namedtuple
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from kernel_runs import (
+    CALL,
+    COLD,
+    PACKAGE,
+    SOLE_KERNEL,
+    WARM,
+    finish,
+    identity,
+    last,
+    script,
+    start,
+)
+
+from segment.jit.compiler import inline, kernel
+from segment.jit.loader import LinkError
+from segment.notices import Listener, listening
+
+
+def stored(folder):
+    return sorted(folder.rglob("*.bin"))
+
+
+@pytest.fixture
+def compiles(tmp_path, monkeypatch):
+    """Gets an item for each compile in this thread, with an empty cache."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    started = []
+    with listening(Listener(compiling=lambda: started.append(True))):
+        yield started
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """The variables that run a copy of the package, with the default places for its cache."""
+    shutil.copytree(PACKAGE, tmp_path / "segment", ignore=shutil.ignore_patterns("__pycache__"))
+    return {"PYTHONPATH": tmp_path, "XDG_CACHE_HOME": tmp_path / "user", "cache": ""}
+
+
+def test_each_signature_gets_its_own_code(compiles):
+    call, values = kernel(last), np.arange(-8, 0)
+    unaligned = np.ndarray(3, np.int64, bytearray(range(25)), 1)
+    others = values[::2], values.astype("u8"), values.astype("i4"), values.astype("f8"), unaligned
+    for count, argument in enumerate([values, *others, (1, 2), (1, 2, 3), (1, 2.5)], 1):
+        assert call(argument) == argument[-1]
+        assert len(compiles) == count
+    assert call(values.astype(np.longlong)[:3]) == -6
+    assert len(compiles) == count
+    dimensions = kernel(lambda array: array.ndim)
+    assert [dimensions(np.ones(shape)) for shape in (2, (2, 2), ())] == [1, 2, 0]
+
+
+def test_a_missing_symbol_is_an_error(compiles, tmp_path):
+    from numba import types
+
+    missing = types.ExternalFunction("no_such_function", types.int64())
+    with pytest.raises(LinkError, match="no_such_function"):
+        kernel(lambda: missing())()
+    with pytest.raises(LinkError, match="numba_gamma"):
+        kernel(lambda number: math.gamma(number))(2.0)
+    assert not stored(tmp_path)
+
+
+def test_a_reordered_named_tuple_is_another_signature(compiles):
+    def gap(pair):
+        return pair.a - pair.b
+
+    call = kernel(gap)
+    for fields in "a b", "b a", "a b":
+        pair = namedtuple("Pair", fields)(a=5, b=3)
+        assert call(pair) == kernel(gap)(pair) == 2
+    assert len(compiles) == 2
+
+
+def test_a_kernel_outside_the_package_follows_its_helpers_and_constants(compiles):
+    def result(operator, table):
+        names = {"TABLE": np.array(table), "inline": inline}
+        exec(f"helper = inline(lambda x: x {operator} TABLE[1])\ncall = lambda x: helper(x)", names)
+        return kernel(names["call"])(10)
+
+    cases = ("+", [0, 1]), ("-", [0, 1]), ("+", [0, 2]), ("+", [0, 1])
+    assert [result(*case) for case in cases] == [11, 9, 12, 11]
+    assert len(compiles) == 3
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda own, other: b"",
+        lambda own, other: own[:-1],
+        lambda own, other: own[:200] + bytes([own[200] ^ 1]) + own[201:],
+        lambda own, other: other,
+    ],
+    ids=["empty", "truncated", "flipped", "swapped"],
+)
+def test_a_damaged_file_is_replaced(compiles, tmp_path, damage):
+    kernel(identity)(1)
+    kernel(lambda value: -value)(1)
+    contents = [path.read_bytes() for path in stored(tmp_path)]
+    for path, own, other in zip(stored(tmp_path), contents, contents[::-1], strict=True):
+        path.write_bytes(damage(own, other))
+    assert kernel(identity)(7) == kernel(identity)(7) == 7
+    assert len(compiles) == 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such permissions")
+def test_a_file_that_anyone_could_have_written_is_not_run(compiles, tmp_path):
+    kernel(identity)(1)
+    stored(tmp_path)[0].chmod(0o666)
+    kernel(identity)(1)
+    assert len(compiles) == 2
+
+
+def test_old_generations_are_removed(compiles, tmp_path):
+    folders = [tmp_path / "segment-kernels" / f"{age:032x}" for age in range(6)]
+    for age, folder in enumerate([*folders, tmp_path / "segment-kernels/notes"]):
+        folder.mkdir(parents=True)
+        os.utime(folder, (1000 - age, 1000 - age))
+    kernel(identity)(1)
+    assert [path.exists() for path in (*folders, folder)] == [True] * 3 + [False] * 3 + [True]
+    assert stored(tmp_path)
+
+
+def test_with_no_writable_cache_threads_still_compile_once(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "file/cache"))
+    call, started = kernel(identity), []
+
+    def work(number):
+        with listening(Listener(compiling=lambda: started.append(True))):
+            return call(number)
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [0, 1, 2, 3]
+    assert len(started) == 1
+
+
+def test_processes_compile_once_and_outlive_a_killed_one(tmp_path):
+    hang = "import time\nlisten(Listener(compiling=lambda: (print(flush=True), time.sleep(99))))\n"
+    with start("-c", SOLE_KERNEL + hang + CALL, cache=tmp_path) as holder:
+        assert holder.stdout.readline() == "\n"
+        workers = [start("-c", SOLE_KERNEL + CALL, cache=tmp_path) for _ in range(3)]
+        holder.kill()
+    assert sorted(map(finish, workers)) == [WARM, WARM, COLD]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
+def test_a_fork_during_a_compile_leaves_the_child_able_to_compile(tmp_path):
+    code = """
+import os, signal, threading
+started = threading.Event()
+threading.Thread(target=lambda: (listen(Listener(compiling=started.set)), double(1))).start()
+started.wait()
+if not os.fork():
+    signal.alarm(30)
+    os._exit(double(2) + int(double(1.5)))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert script(code, cache=tmp_path, PYTHONWARNINGS="ignore") == "compiling 7"
+
+
+def test_the_processor_and_the_bounds_mode_have_their_own_code(tmp_path):
+    choices = (
+        {},
+        {"NUMBA_CPU_NAME": "generic"},
+        {"NUMBA_CPU_FEATURES": "-fma" if platform.machine() in ("x86_64", "AMD64") else "-sve"},
+        {"NUMBA_BOUNDSCHECK": 1},
+    )
+    assert [script(cache=tmp_path, **choice) for choice in choices] == [COLD] * 4
+    assert [script(cache=tmp_path, **choice) for choice in choices] == [WARM] * 4
+
+
+def test_an_edit_to_any_source_compiles_again(copy, tmp_path):
+    source = tmp_path / "segment/__main__.py"
+    assert [script(**copy), script(**copy)] == [COLD, WARM]
+    with source.open("a") as file:
+        file.write("\n")
+    # What is compiled after an edit in mid-run belongs to neither version.
+    edit = f"open({str(source)!r}, 'w').close()\n"
+    assert script(edit + CALL, **copy) == COLD
+    assert len(stored(tmp_path / "segment")) == 1
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no XDG_CACHE_HOME")
+def test_an_unwritable_package_uses_the_users_cache_and_reads_its_own(copy, tmp_path):
+    beside = tmp_path / "segment/__pycache__"
+    beside.touch()  # Unlike permissions, a file in the way stops root too.
+    assert [script(**copy), script(**copy)] == [COLD, WARM]
+    beside.unlink()
+    (tmp_path / "user").rename(beside)
+    for lock in [code.with_suffix(".lock") for code in beside.rglob("*.bin")]:
+        lock.symlink_to("no/such/folder")
+        lock.parent.chmod(0o555)
+    assert script(**copy) == WARM
