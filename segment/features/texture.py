@@ -91,8 +91,15 @@ class Texture:
         side = max(math.isqrt(_TILE_VALUES // pixels.n_channels) // self.cell, 4)
         for_each(measure, cells.grid.tiles([1] * len(cells.grid.middle) + [side] * 2), threads)
         core = pixels.core and self._owned(pixels.core, pixels.grid)
-        parts = cells.values, cells.grid, pixels.storage, cells.included
-        return CellImage(*parts, core=core, details=details, source=pixels)
+        return CellImage(
+            cells.values,
+            cells.grid,
+            cells.storage,
+            cells.included,
+            core=core,
+            details=details,
+            source=pixels,
+        )
 
     def _finest(self, pixels: Pixels, part: Grid, view: View, value_range: ValueRange) -> Octave:
         """The pixels of some cells in one plane, which are a `view` of the cells' grid."""

@@ -28,8 +28,8 @@ _LEAST_TILE_BYTES = 14
 
 def read_jpeg2000(path: Path, reading: Reading) -> Raster:
     data = path.read_bytes()
-    start = 0 if data.startswith(_CODESTREAM) else data.find(b"jp2c" + _CODESTREAM) + 4
-    start = start if data.startswith(_CODESTREAM, start) else data.find(_CODESTREAM)
+    box = 0 if data.startswith(_CODESTREAM) else max(data.find(b"jp2c" + _CODESTREAM), 0)
+    start = data.find(_CODESTREAM, box)
     if start < 0 or data.find(b"\xff\xd9", start) < 0:
         raise InputError(TRUNCATED)
     right, bottom, left, top, tile_width, tile_height, _, _, bands, depth = struct.unpack_from(

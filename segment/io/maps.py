@@ -9,15 +9,8 @@ from typing import Any
 from segment.io.raster import Geometry, GeoTags
 from segment.notices import notify
 
-_SCALE, _TIE_POINTS, _MATRIX, _KEYS, _NUMBERS, _TEXTS, _POLYNOMIALS = GEO_CODES = (
-    33550,
-    33922,
-    34264,
-    34735,
-    34736,
-    34737,
-    50844,
-)
+GEO_CODES = 33550, 33922, 34264, 34735, 34736, 34737, 50844
+_SCALE, _TIE_POINTS, _MATRIX, _KEYS, _NUMBERS, _TEXTS, _POLYNOMIALS = GEO_CODES
 NODATA_CODE = 42113
 
 _ASCII, _SHORT, _DOUBLE = 2, 3, 12

@@ -108,11 +108,5 @@ def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_fram
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:
-    return b"".join(
-        [
-            struct.pack(">I", len(data)),
-            kind,
-            data,
-            struct.pack(">I", zlib.crc32(data, zlib.crc32(kind))),
-        ]
-    )
+    checksum = zlib.crc32(data, zlib.crc32(kind))
+    return b"".join([len(data).to_bytes(4), kind, data, checksum.to_bytes(4)])

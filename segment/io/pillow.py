@@ -20,6 +20,15 @@ _FORMATS = "JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "AVIF"
 _READ_BYTES = 1 << 23
 _STRIP_PIXELS = 1 << 18
 _SPACES = {1: "gray", 3: "rgb", 4: "cmyk"}
+_TURNS: dict[object, Image.Transpose] = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _limits_lock = threading.RLock()
 
 
@@ -112,14 +121,3 @@ def _to_array(image: Image.Image, mode: str, orientation: object) -> Array:
             strip, target = strip.transpose(_TURNS[orientation]), upright(target, orientation)
         target[...] = np.atleast_3d(np.asarray(strip))
     return values
-
-
-_TURNS: dict[object, Image.Transpose] = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}

@@ -1,6 +1,5 @@
 """Turning a file's colours into the sRGB colours that they look like."""
 
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 
 import imagecodecs
@@ -9,6 +8,7 @@ import numpy as np
 from segment.arrays import Array
 from segment.io.raster import full_scale
 from segment.notices import notify
+from segment.threads import for_each
 
 _SIGNATURES = {"gray": b"GRAY", "rgb": b"RGB ", "cmyk": b"CMYK", "lab": b"Lab "}
 _PIXELS_PER_THREAD = 1 << 21
@@ -51,9 +51,8 @@ def _to_srgb(values: Array, space: str, profile: bytes | None, threads: int) -> 
             notify("the colour profile is damaged, so it is ignored")
     if space == "cmyk":
         full = full_scale(values.dtype)
-        light = (full - values[..., :3].astype(np.float32)) * (
-            1 - values[..., 3:] / np.float32(full)
-        )
+        unblackened = 1 - values[..., 3:] / np.float32(full)
+        light = (full - values[..., :3].astype(np.float32)) * unblackened
         return np.asarray(light + 0.5 * (full > 1)).astype(values.dtype)
     return values
 
@@ -78,8 +77,7 @@ def _apply(values: Array, space: str, profile: bytes, threads: int) -> Array:
             _transform(part, space, profile) if table is None else table[part]
         )
 
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(convert, range(0, len(lines), rows)))
+    for_each(convert, range(0, len(lines), rows), threads)
     return converted.reshape(*values.shape[:-1], depth)
 
 

@@ -57,14 +57,9 @@ def read_tiff(path: Path, reading: Reading) -> Raster:
 
         orientation = page.tags.valueof("Orientation", 1)
         geometry = _geometry(file, page, axes, orientation, reading)
+        missing, nodata = _masked(file, shape), _nodata(page, values)
         raster = Raster(
-            values,
-            None,
-            _masked(file, shape),
-            _nodata(page, values),
-            None,
-            geometry,
-            _is_lossy(page),
+            values, missing=missing, nodata=nodata, geometry=geometry, is_lossy=_is_lossy(page)
         )
         # Tags on colour and alpha are about the samples of a pixel, and not about other channels.
         channels = [name for name, role in zip(series.axes, roles, strict=True) if role == "c"]
@@ -104,7 +99,8 @@ def _is_lossy(page: Any) -> bool:
 def _nodata(page: Any, values: Array) -> float | None:
     text = str(page.tags.valueof(NODATA_CODE, "")).strip().lower().replace(",", ".")
     if "#" in text:  # As programs for Windows once printed them: 1.#QNAN, -1.#IND, -1.#INF
-        return math.copysign(math.inf, -text.count("-") or 1) if "#inf" in text else math.nan
+        infinity = -math.inf if "-" in text else math.inf
+        return infinity if "#inf" in text else math.nan
     try:
         nodata = float(text) if text else None
     except ValueError:

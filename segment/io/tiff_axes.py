@@ -33,9 +33,8 @@ def roles_of(series: Any, channel_axis: ChannelAxis) -> str:
     if len(rest) < 2:
         raise InputError(f"without its channels, shape {shape} is not an image's")
     if not ({"X", "Y"} <= set(left) and (channel_axis == "auto" or left[-1] in "TZYX")):
-        names = "".join(
-            dict(zip(rest[-2:], "YX", strict=True)).get(i, "Q") for i in range(len(shape))
-        )
+        plane = {rest[-2]: "Y", rest[-1]: "X"}
+        names = "".join(plane.get(axis, "Q") for axis in range(len(shape)))
     for axis in rest:
         if names[axis] in "TZ" and shape[axis] == 1:
             roles[axis] = "-"

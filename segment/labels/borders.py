@@ -49,7 +49,9 @@ def shared_borders(labels: Array, outlines: Outlines) -> Borders:
     # A step has the same key from either side, and a border is known by the least of its keys.
     keys = 2 * np.minimum(places[:-1], places[1:]) + (points[:-1, 0] == points[1:, 0])
     keys[ring_starts[1:-1] - 1] = np.iinfo(np.int64).max
-    _, own, uses = np.unique(np.minimum.reduceat(keys, firsts), True, True)
+    _, own, uses = np.unique(
+        np.minimum.reduceat(keys, firsts), return_index=True, return_inverse=True
+    )
     return Borders(
         points[ranges(firsts[own], lengths[own])],
         starts_of(lengths[own]),

@@ -47,9 +47,8 @@ def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
     counts, uses = np.diff(starts)[borders.uses], borders.uses
     is_back = np.repeat(borders.is_reversed, counts)
     # Counting up from minus the last index runs through a border backwards.
-    order = np.abs(
-        ranges(np.where(borders.is_reversed, 1 - starts[uses + 1], starts[uses]), counts)
-    )
+    firsts = np.where(borders.is_reversed, 1 - starts[uses + 1], starts[uses])
+    order = np.abs(ranges(firsts, counts))
     drawn = segments[order].clip(0, labels.shape[::-1])
     drawn[is_back] = drawn[is_back, ::-1]
     return Curves(drawn, is_line[order], starts_of(counts)[borders.ring_starts])

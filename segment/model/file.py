@@ -37,7 +37,6 @@ def to_json(model: Model) -> str:
     has_z = "z" in position.coordinates
     flags = [channel in color.channels for channel in range(color.n_channels)]
     flags += [letter in position.coordinates for letter in "xy"] + [True] * has_z
-    # A model that needs nothing newer is written as version 1, which every release can read.
     lighting, texture = model.space.preparation.lighting, model.space.preparation.texture
     optional: dict[str, Any] = {
         "bands": color.bands,
@@ -49,10 +48,14 @@ def to_json(model: Model) -> str:
         from segment.model.voting.file import smoothing_fields
 
         optional["smooth"], of_clusters = smoothing_fields(model.smoothing)
-    of_ids: dict[str, list[Any]] = {"class": model.classes.ids.tolist()}
-    if is_plain := model.classes.is_plain:
+    is_plain = model.classes.is_plain
+    of_ids: dict[str, list[Any]]
+    if is_plain:
         of_ids = {"color": to_hex(model.colors), "label_color": to_hex(model.label_colors)}
+    else:
+        of_ids = {"class": model.classes.ids.tolist()}
     newer = {name: value for name, value in optional.items() if value}
+    # A model that needs nothing newer is written as version 1, which every release can read.
     head = {
         "format": _FORMAT,
         "version": _VERSION if newer or has_z or not is_plain else 1,
@@ -117,9 +120,26 @@ def read_model(path: Path) -> dict[str, Any]:
 
 
 def _fields(document: dict[str, Any]) -> dict[str, Any]:
-    scale = ValueRange(
-        document["scale"]["depth"], *(float(document["scale"][n]) for n in ("low", "span"))
-    )
+    space, clusters = _space(document), document["clusters"]
+    _require(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
+    ids = [row["id"] for row in clusters]
+    _require(ids == list(range(1, len(clusters) + 1)), "ids out of order")
+    centers = np.array([row["center"] for row in clusters], np.float64)
+    is_shaped = centers.shape == (len(clusters), len(space.deviations))
+    _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
+    return {
+        "space": space,
+        "smoothing": _smoothing(document, space, centers),
+        "centers": centers,
+        "has_fixed_colors": bool(document["fixed_colors"]),
+        "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
+        **_of_ids(document, clusters),
+    }
+
+
+def _space(document: dict[str, Any]) -> FeatureSpace:
+    stated = document["scale"]
+    scale = ValueRange(stated["depth"], float(stated["low"]), float(stated["span"]))
     _require(scale.storage in ("uint8", "integer", "float"), "unknown depth")
     names = "features", "color_space", "position_weight"
     options = ImageOptions(**{name: document[name] for name in names}, bands=document.get("bands"))
@@ -145,23 +165,7 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
     # Features have to stay small enough to square. Only floats can be as tiny as their divisors.
     values = np.abs(offsets) + (1e-150 if scale.storage == "float" else 255)
     _require(bool((values * 1e-150 < divisors).all()), "bad scaling")
-
-    clusters = document["clusters"]
-    _require(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
-    _require(
-        [row["id"] for row in clusters] == list(range(1, len(clusters) + 1)), "ids out of order"
-    )
-    centers = np.array([row["center"] for row in clusters], np.float64)
-    is_shaped = centers.shape == (len(clusters), len(deviations))
-    _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
-    return {
-        "space": space,
-        "smoothing": _smoothing(document, space, centers),
-        "centers": centers,
-        "has_fixed_colors": bool(document["fixed_colors"]),
-        "tie_order": np.argsort([int(row["tie_rank"]) for row in clusters], kind="stable"),
-        **_of_ids(document, clusters),
-    }
+    return space
 
 
 def _of_ids(document: dict[str, Any], clusters: list[dict[str, Any]]) -> dict[str, Any]:

@@ -113,7 +113,8 @@ def _voted_ids(model: Model) -> Array:
 
 def _as_ids(labels: Array, ids: Array) -> Array:
     """`labels` count the `ids` from 1."""
-    if ids.tobytes() == consecutive_ids(len(ids)).tobytes():
+    plain = consecutive_ids(len(ids))
+    if ids.dtype == plain.dtype and np.array_equal(ids, plain):
         return labels
     return np.pad(ids, (1, 0))[labels]
 

@@ -40,10 +40,8 @@ def read_table(path: Path, options: TableOptions) -> Table:
     source = Source(path, options)
     headers = source.layout.names or [""] * source.layout.width
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
-    wanted, ignored = (
-        set(_find("columns", options.columns, names)),
-        set(_find("ignore", options.ignore, names)),
-    )
+    wanted = set(_find("columns", options.columns, names))
+    ignored = set(_find("ignore", options.ignore, names))
     classes = _find("classes", [options.classes] if options.classes else [], names)
     if len(classes) > 1:
         raise OptionError("classes", "takes one column")
@@ -175,12 +173,11 @@ class _Column:
 def _find(option: str, items: Sequence[str], names: list[str]) -> list[int]:
     """The columns that a list of names, numbers from 1 and ranges such as 3-32 means."""
     found: list[int] = []
+    folded = list(map(_folded, names))
     for item in items:
         for part in [item] if item in names else map(str.strip, item.split(",")):
             same = [index for index, name in enumerate(names) if name == part]
-            same = same or [
-                index for index, name in enumerate(names) if _folded(name) == _folded(part)
-            ]
+            same = same or [index for index, name in enumerate(folded) if name == _folded(part)]
             span = re.fullmatch(r"(\d+)(?:-(\d+))?", part)
             if len(same) > 1:
                 raise OptionError(

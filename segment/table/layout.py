@@ -148,9 +148,8 @@ class _Head:
     def is_numbered_header(self, row: int) -> bool:
         """Whether a row with numbers in it names the columns all the same."""
         later = [number for number in self.filled if number > row]
-        if is_id_header(self.rows[row][0]) and not any(
-            is_id_header(self.rows[n][0]) for n in later
-        ):
+        has_id, *have_ids = (is_id_header(self.rows[number][0]) for number in (row, *later))
+        if has_id and not any(have_ids):
             return True
         if words := self._split(row)[1]:
             column = self.rows[row].index(words[0]) + 1
@@ -210,11 +209,8 @@ def _counts_columns(rows: Rows) -> bool:
     values = np.array([[read_number(cell).point for cell in row[:50]] for row in rows[:50]], float)
     values = values[:, 1:] if np.isnan(values[0, 0]) else values  # The blank over an index
     first, rest = values[0], values[1:][np.isfinite(values[1:])]
-    if (
-        len(first) < 2
-        or not rest.size
-        or not all(re.fullmatch(r"\d{0,15}", cell) for cell in rows[0])
-    ):
+    are_whole = all(re.fullmatch(r"\d{0,15}", cell) for cell in rows[0])
+    if len(first) < 2 or not rest.size or not are_whole:
         return False
     steps = np.diff(first)
     if not (steps[0] > 0 and (steps == steps[0]).all()):
@@ -225,9 +221,8 @@ def _counts_columns(rows: Rows) -> bool:
 
 
 def _names(row: list[str], width: int) -> list[str]:
-    names = (
-        row[1:] if row[0] == "#" and len(row) > width else [re.sub(r"^#\s+", "", row[0]), *row[1:]]
-    )
+    is_comment = row[0] == "#" and len(row) > width
+    names = row[1:] if is_comment else [re.sub(r"^#\s+", "", row[0]), *row[1:]]
     if len(names) == width - 1:  # R writes no name over its row names.
         names = ["", *names]
     return [" ".join(name.split()) for name in names] + [""] * (width - len(names))

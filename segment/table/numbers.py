@@ -45,10 +45,6 @@ class Readings(NamedTuple):
     point: float | None
     comma: float | None
 
-    @property
-    def is_number(self) -> bool:
-        return self != (None, None)
-
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING
@@ -67,16 +63,14 @@ def read_number(cell: str) -> Readings:
     def value(decimal: str) -> float | None:
         if not _PATTERNS[decimal].fullmatch(digits):
             return None
-        plain = re.sub(f"[{_GROUPERS}{'.' if decimal == ',' else ','}]", "", digits).replace(
-            ",", "."
-        )
+        plain = re.sub(rf"[^\w+\-{decimal}]", "", digits).replace(",", ".")  # Without groupers
         return float(plain) * (-1 if is_negative else 1) / (100 if unit == "%" else 1)
 
     return Readings(value("."), value(","))
 
 
 def is_number(cell: str) -> bool:
-    return read_number(cell).is_number
+    return read_number(cell) != Readings(None, None)
 
 
 def split_unit(cell: str) -> tuple[str, str]:

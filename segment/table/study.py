@@ -58,23 +58,20 @@ class Study:
         }
         if self.match:
             report["accuracy"], report["baseline"] = self.match.accuracy, self.match.baseline
-            report["classes"], report["confusion"] = (
-                self.match.classes.tolist(),
-                self.match.confusion.tolist(),
-            )
+            report["classes"] = self.match.classes.tolist()
+            report["confusion"] = self.match.confusion.tolist()
         return report
 
     def files(self) -> dict[str, Writer]:
         labels = np.full(len(self.table.is_whole), None)
         labels[self.table.is_whole] = self.fit.labels + 1
-        centers = zip(
-            self.sizes.tolist(), (self.fit.centers * self.fit.scale).tolist(), strict=True
-        )
+        centers = (self.fit.centers * self.fit.scale).tolist()
+        clusters = enumerate(zip(self.sizes.tolist(), centers, strict=True), 1)
         files = {
             "labels.csv": csv_writer(["row", "cluster"], enumerate(labels, 1)),
             "centers.csv": csv_writer(
                 ["cluster", "size", *self.table.names],
-                ([number, size, *center] for number, (size, center) in enumerate(centers, 1)),
+                ([number, size, *center] for number, (size, center) in clusters),
             ),
         }
         if match := self.match:

@@ -46,16 +46,19 @@ class CellPlane(NamedTuple):
         shape, (y, x) = pixels.grid.planes, pixels.grid.origin[-2:]
         rows = frozen(pixels.values.reshape(*shape[:2], -1)[plane])
         included = None if pixels.included is None else pixels.included.reshape(shape)[plane]
-        placing = side, int(y) % side, int(x) % side
+        above, before = int(y) % side, int(x) % side
         low, span = value_range.low, value_range.span
         is_coarse = rows.dtype.kind != "f" and span >= 1 and abs(low) + span <= 1 << 17
-        scale = np.array([low, span], np.float32 if is_coarse else np.float64)
-        return cls(rows, kernel_mask(included), pixels.n_channels, *placing, *scale)
+        low, span = np.array([low, span], np.float32 if is_coarse else np.float64)
+        return cls(rows, kernel_mask(included), pixels.n_channels, side, above, before, low, span)
+
+    @property
+    def width(self) -> int:
+        return int(self.rows.shape[1] // self.n_channels)
 
     def means(self, threads: int) -> Array:
         """(channels, rows, columns) of float32, with NaN in the cells that include no pixel."""
-        height, length = self.rows.shape
-        width = length // self.n_channels
+        (height, length), width = self.rows.shape, self.width
         shape = -(-(self.above + height) // self.side), -(-(self.before + width) // self.side)
         means = np.empty((self.n_channels, *shape), np.float32)
         threads = min(threads, 1 + height // _ROWS_PER_PART)
@@ -73,20 +76,18 @@ class CellPlane(NamedTuple):
         chosen = (np.arange(min(most, count)) * _GOLDEN % 1 * count).astype(np.intp)
         chosen = chosen if places is None else places[chosen]
         shares = (pixels[chosen].T.astype(np.float64) - self.low) / self.span
-        y, x = np.divmod(chosen, self.rows.shape[1] // self.n_channels)
+        y, x = np.divmod(chosen, self.width)
         rows, columns = (y + self.above) // self.side, (x + self.before) // self.side
         return shares.clip(-_WILDEST, _WILDEST).astype(np.float32, order="C"), rows, columns
 
     def relight(self, ground: Array, tone: Tone, result: Array, threads: int) -> None:
         """Fill `result` with the flattened rows. `ground` has one more cell all around."""
         height, length = self.rows.shape
-        width = length // self.n_channels
-        # The middle of the first cell of `ground` is half a cell before the first of the means.
-        columns, rests = np.divmod(
-            2 * (np.arange(width) + self.before) + 1 + self.side, 2 * self.side
-        )
+        # In halves of a pixel, from the middle of the first cell of `ground` to that of each pixel
+        distances = 2 * (np.arange(self.width) + self.before) + 1 + self.side
+        columns, rests = np.divmod(distances, 2 * self.side)
         across = columns.astype(np.uint32), (rests / (2 * self.side)).astype(np.float32)
-        light = np.tile(np.array(tone, np.float32), width)
+        light = np.tile(np.array(tone, np.float32), self.width)
         bounds = np.array([self.low, self.low + self.span])
         if is_whole := result.dtype.kind != "f":
             bounds = bounds.clip(np.iinfo(result.dtype).min, np.iinfo(result.dtype).max)
@@ -106,12 +107,8 @@ def _share(value: float, low: float, scale: float) -> np.float32:
 
 @inline
 def _add_row(cells: CellPlane, y: int, sums: Array, counts: Array) -> None:
-    rows, width, depth, scale = (
-        cells.rows,
-        len(counts),
-        cells.n_channels,
-        np.float32(1) / cells.span,
-    )
+    rows, width, depth = cells.rows, len(counts), cells.n_channels
+    scale = np.float32(1) / cells.span
     if len(cells.included) == 0:
         for at in range(len(sums)):
             sums[at] += _share(rows[y, at], cells.low, scale)

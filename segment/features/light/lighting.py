@@ -63,8 +63,7 @@ class Lighting:
         means = means_of(finest)
         weights, shades, hues = shades_and_hues(means)
         things = find_things(shades, hues)
-        width = (2 * RADIUS + 1) * finest * (_ROOM * 2**things.octave if things.octave else 1)
-        cell, radius = _window(width, finest)
+        cell, radius = _window(things.octave, finest)
         darker = tuple(bool(weight >= 0) == things.are_darker for weight in weights)
 
         means = means if cell == finest else means_of(cell)
@@ -121,8 +120,12 @@ def _finest_cell(pixels: Pixels, n_planes: int) -> int:
     return max(2 if n_pixels < _SMALL else 3, math.ceil(math.sqrt(n_pixels / most)))
 
 
-def _window(width: float, finest: int) -> tuple[int, int]:
-    """A wider window gets both larger cells, which are less noisy, and more, which fit closer."""
+def _window(octave: int, finest: int) -> tuple[int, int]:
+    """The side of a cell, and the radius in cells.
+
+    A wider window gets both larger cells, which are less noisy, and more, which fit closer.
+    """
+    width = (2 * RADIUS + 1) * finest * (_ROOM * 2**octave if octave else 1)
     cell = max(finest, round(math.sqrt(width / RADIUS)), math.ceil(width / (2 * _MAX_RADIUS)))
     return cell, int(width / cell / 2)
 

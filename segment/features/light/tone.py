@@ -12,6 +12,7 @@ _DARKEST = 0.05  # A ground below this share of the range says little about the 
 _DOUBT = 0.7  # How far the light has to vary, as a multiple of the scatter of contrast, to count
 _FEW = 0.3  # The doubt of a fit to one window alone
 _GRAINY = 0.35  # The share of the variance that grain has to hold to rival the things
+_SIGMAS_PER_MEDIAN = 1.4826  # A Gaussian's standard deviation, over its median deviation
 
 
 def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
@@ -50,9 +51,8 @@ def tone_of(
     apart = np.s_[..., :: 2 * radius, ::radius]
     light = (_mixed(ground[apart], weights) - level) / max(level, _DARKEST)
     usual = 1.0 if signs @ weights < 0 else 0.5
-    slopes = _proportion(dilated(contrast, (radius + 1) // 2)[apart], light, usual) / np.maximum(
-        levels, _DARKEST
-    )
+    peaks = dilated(contrast, (radius + 1) // 2)[apart]
+    slopes = _proportion(peaks, light, usual) / np.maximum(levels, _DARKEST)
 
     lit = np.maximum(1 + slopes[:, None] * (below - levels[:, None]), DIMMEST)
     flat = levels[:, None] + (values - below) / lit
@@ -87,8 +87,10 @@ def _proportion(peaks: Array, light: Array, usual: float) -> float:
     relative change of its ground. Where that says little, the `usual` answer stands.
     """
     peaks, light = peaks[peaks > 0], light[peaks > 0]
+    if not len(peaks):
+        return usual
     proportion = usual
-    for _ in range(3 if len(peaks) else 0):
+    for _ in range(3):
         evened = peaks / np.maximum(1 + proportion * light, DIMMEST)
         has_thing = evened >= np.sort(evened)[len(evened) * 49 // 50] / 2
         middle = float(light[has_thing].mean())
@@ -109,8 +111,9 @@ def _grain(flat: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
     middles = _medians(flat)
     deviations = flat - middles[:, None]
     towards = _mixed(deviations, signs * weights)
-    sigma = 1.4826 * _medians(np.abs(towards))
+    sigma = _SIGMAS_PER_MEDIAN * _medians(np.abs(towards))
     n_things, n_contrary = (towards > 4 * sigma).sum(), (towards < -4 * sigma).sum()
     has_few_things = max(20 * n_contrary, len(towards) / 1000) < n_things < len(towards) / 20
     is_needed = has_few_things and sigma**2 > _GRAINY * towards.var()
-    return middles, is_needed * 4 * 1.4826 * _medians(np.abs(deviations))
+    grains = 4 * _SIGMAS_PER_MEDIAN * _medians(np.abs(deviations))
+    return middles, grains if is_needed else np.zeros_like(grains)

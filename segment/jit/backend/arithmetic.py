@@ -163,16 +163,18 @@ def _largest(kind: Any) -> Typed:
 
 @implements(lanes.bits)
 def _bits(mask: Any) -> Typed:
-    return types.int64(mask), lambda _, builder, __, values: builder.bitcast(
-        values[0], ir.IntType(WIDTH)
-    )
+    def generate(_: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], ir.IntType(WIDTH))
+
+    return types.int64(mask), generate
 
 
 @implements(lanes.first_lane)
 def _first_lane(mask: Any) -> Typed:
-    return types.int64(types.int64), lambda _, builder, __, values: builder.cttz(
-        values[0], cgutils.true_bit
-    )
+    def generate(_: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
 
 
 @implements(lanes.count_lanes)

@@ -24,12 +24,10 @@ register_model(_Claims)(models.PointerModel)
 
 @implements(parts.claim)
 def _claim(queue: Any) -> Typed:
-    return (
-        _Claims()(queue),
-        lambda context, builder, _, values: ArrayValue(context, builder, queue, values[0]).field(
-            "data"
-        ),
-    )
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return ArrayValue(context, builder, queue, values[0]).field("data")
+
+    return _Claims()(queue), generate
 
 
 def _claim_next(context: Any, builder: Any, _: Any, values: Any, result: Any) -> None:
