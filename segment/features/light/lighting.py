@@ -9,7 +9,7 @@ import numpy as np
 from segment.arrays import Array
 from segment.data.pixels import Pixels
 from segment.data.ranges import ValueRange
-from segment.features.light.cells import Cells, Tone
+from segment.features.light.cells import CellPlane, Tone
 from segment.features.light.ground import Windows
 from segment.features.light.things import RADIUS, find_things
 from segment.features.light.tone import shades_and_hues, tone_of
@@ -53,8 +53,8 @@ class Lighting:
         """Judge an image. `value_range` is the one that it will be flattened in, if not its own."""
         value_range, planes = value_range or pixels.range, _judged_planes(pixels)
 
-        def cut(side: int) -> list[Cells]:
-            return [Cells.of(pixels, plane, side, value_range) for plane in planes]
+        def cut(side: int) -> list[CellPlane]:
+            return [CellPlane.of(pixels, plane, side, value_range) for plane in planes]
 
         def means_of(side: int) -> Array:
             return np.stack([cells.means(threads) for cells in cut(side)], axis=1)
@@ -63,8 +63,7 @@ class Lighting:
         means = means_of(finest)
         weights, shades, hues = shades_and_hues(means)
         things = find_things(shades, hues)
-        width = (2 * RADIUS + 1) * finest * (_ROOM * 2**things.octave if things.octave else 1)
-        cell, radius = _window(width, finest)
+        cell, radius = _window(things.octave, finest)
         darker = tuple(bool(weight >= 0) == things.are_darker for weight in weights)
 
         means = means if cell == finest else means_of(cell)
@@ -85,7 +84,7 @@ class Lighting:
         threads_each = max(1, threads // n_planes)
 
         def flatten(plane: int) -> None:
-            cells = Cells.of(pixels, plane, self.cell, value_range)
+            cells = CellPlane.of(pixels, plane, self.cell, value_range)
             means = cells.means(threads_each)[:, None]
             ground = _ground(means, self.radius, lighting.darker, self.mixed, threads_each)
             cells.relight(ground[:, 0], lighting._tone, planes[plane], threads_each)
@@ -121,8 +120,12 @@ def _finest_cell(pixels: Pixels, n_planes: int) -> int:
     return max(2 if n_pixels < _SMALL else 3, math.ceil(math.sqrt(n_pixels / most)))
 
 
-def _window(width: float, finest: int) -> tuple[int, int]:
-    """A wider window gets both larger cells, which are less noisy, and more, which fit closer."""
+def _window(octave: int, finest: int) -> tuple[int, int]:
+    """The side of a cell, and the radius in cells.
+
+    A wider window gets both larger cells, which are less noisy, and more, which fit closer.
+    """
+    width = (2 * RADIUS + 1) * finest * (_ROOM * 2**octave if octave else 1)
     cell = max(finest, round(math.sqrt(width / RADIUS)), math.ceil(width / (2 * _MAX_RADIUS)))
     return cell, int(width / cell / 2)
 

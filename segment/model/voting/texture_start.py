@@ -14,16 +14,17 @@ from segment.cluster.starts.strategies import Order
 from segment.errors import OptionError
 from segment.features.sampling import Sample
 from segment.features.space import FeatureSpace
-from segment.jit.lanes import WIDTH
 from segment.labels.meanfield import Field
 from segment.model.clustering import space_display
 from segment.model.model import Model
+from segment.model.voting.mixture import costs_off_field
 from segment.model.voting.starting import Start, check_count, features_on
 from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
 from segment.model.voting.whitening import whitened
 from segment.notices import counted, listener, listening, notify
-from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions
+from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions, thread_count
+from segment.threads import for_each
 from segment.view.palettes import label_colors
 
 # In log-likelihood for each cell. Without the first, a herringbone would count as two surfaces.
@@ -52,9 +53,17 @@ class _Trials:
     def likeliest(self, options: ImageOptions) -> _Candidate:
         """The best outcome of k-means under each projection."""
         options = replace(options, rng=self._seed, tol=_LOOSENESS * options.tol)
-        with listening(listener()._replace(notice=lambda _: None)):  # Or each would repeat them.
-            candidates = [self._candidate(each, options) for each in self._cells.projections]
-        return max(candidates, key=lambda found: found.score)
+        projections = self._cells.projections
+        found: dict[int, _Candidate] = {}
+
+        def attempt(number: int) -> None:
+            with listening(
+                listener()._replace(notice=lambda _: None)
+            ):  # Or each would repeat them.
+                found[number] = self._candidate(projections[number], options)
+
+        for_each(attempt, range(len(projections)), thread_count(options.threads))
+        return found[max(sorted(found), key=lambda number: found[number].score)]
 
     def _candidate(self, projection: Floats, options: ImageOptions) -> _Candidate:
         space, cells = self._space, self._cells
@@ -125,9 +134,8 @@ def _check(options: ImageOptions) -> None:
 def _likelihood(mixture: StudentMixture, features: Array, beliefs: Array) -> float:
     """The cells' mean log-likelihood, less what fitting gains by chance."""
     (n_clusters, n_cells), size = beliefs.shape, len(mixture.projection)
-    costs = mixture.costs(np.pad(features, ((0, 0), (0, -n_cells % WIDTH))))[:, :n_cells]
     by_chance = size * (size + 3) / 4 / n_cells
-    cost = float(np.sum(costs * beliefs, dtype=np.float64)) / n_cells
+    cost = float(np.sum(costs_off_field(mixture, features) * beliefs, dtype=np.float64)) / n_cells
     return float(-cost - n_clusters * by_chance)
 
 
