@@ -12,6 +12,7 @@ from scipy import ndimage
 from skimage.color import rgb2lab
 
 from segment import segment_image, superpixels
+from segment.view.numbers import _spots
 from segment.view.palettes import label_colors, unlike_neighbors
 from segment.view.render import overlay, with_background
 
@@ -80,6 +81,17 @@ def test_a_number_is_on_its_patch_and_not_at_its_centroid():
     written = writing(ring.astype(np.uint8))
     assert written.any()
     assert ring[written].all()
+
+
+def test_a_number_goes_where_its_id_has_the_most_room():
+    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(3, 90, 130)), (0, 5, 5))
+    labels = noise.argmax(axis=0).astype(np.uint8) + 1
+    ids, places, rooms, ranks = _spots(labels, 1)
+    assert ids[ranks == 0].tolist() == [1, 2, 3]
+    for number, place, room in zip((1, 2, 3), places[ranks == 0], rooms[ranks == 0], strict=True):
+        depths = ndimage.distance_transform_edt(np.pad(labels == number, 1))[1:-1, 1:-1]
+        # Steps of 1 and 1.4 are within 8% of the straight distance.
+        assert (depths[tuple(place)], room + 0.5) == pytest.approx((depths.max(),) * 2, rel=0.08)
 
 
 def test_only_the_largest_patches_are_numbered():

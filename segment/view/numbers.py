@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segment.arrays import Array, frozen
-from segment.jit.compiler import kernel
+from segment.jit.compiler import inline, kernel
 from segment.labels.patches import Patches
 from segment.view.colors import LUMA
 from segment.view.outlines import apparent_diagonal
@@ -20,6 +20,7 @@ _DIGIT_WIDTH = 0.6  # Of the size
 _MOST_PER_ID = 3
 _MOST_WITH_BADGES = 64  # More would hide the photo.
 _STRAIGHT, _DIAGONAL = 5, 7  # Chamfer distances to a cell's neighbours
+_FAR = 1 << 30
 _OVERSAMPLING = 4
 _DARK, _WHITE = np.array([20, 20, 24], np.uint8), np.full(3, 255, np.uint8)
 
@@ -61,7 +62,7 @@ def _spots(sketch: Array, step: int) -> _Spots:
     patches = Patches(sketch)
     padded = np.pad(patches.paint(np.arange(len(patches.labels), dtype=np.int32) + 1), 1)
     deepest = np.zeros((len(patches.labels) + 1, 3), np.int64)
-    _find_deepest(padded, np.zeros_like(padded), deepest)
+    _find_deepest(padded, np.full_like(padded, _FAR), deepest)
     depths, places = deepest[1:, 0], (deepest[1:, 1:] - 1) * step
     order = np.lexsort((-depths, patches.labels))
     ids = patches.labels[order]
@@ -111,6 +112,7 @@ def _digits(size: int, stroke: float) -> Array:
     return np.stack(masks)
 
 
+@lru_cache(maxsize=64)
 def _badge(size: int, stretch: int) -> Array:
     """The opacity of a disc that is drawn out sideways, with and without its rim."""
     radius, rim = 0.68 * size, max(1, size / 16)
@@ -125,22 +127,41 @@ def _badge(size: int, stretch: int) -> Array:
 def _find_deepest(patches: Array, depths: Array, deepest: Array) -> None:
     """Give each patch the depth, row and column of its cell that is furthest from any other patch.
 
-    Distances are carried down the image and then up again. The frame is not visited.
+    Distances are carried down and to the right, and then back. The frame is not visited.
     """
     height, width = patches.shape
-    for way in 1, -1:
-        for row in range(1, height - 1):
-            y = row if way == 1 else height - 1 - row
-            for column in range(1, width - 1):
-                x = column if way == 1 else width - 1 - column
-                patch = patches[y, x]
-                depth = _STRAIGHT + depths[y, x - way] * (patches[y, x - way] == patch)
-                for across in range(-1, 2):
-                    before = depths[y - way, x + across] * (patches[y - way, x + across] == patch)
-                    depth = min(depth, before + (_DIAGONAL if across else _STRAIGHT))
-                depths[y, x] = depth = depth if way == 1 else min(depth, depths[y, x])
-                if way == -1 and depth > deepest[patch, 0]:
-                    deepest[patch, 0], deepest[patch, 1], deepest[patch, 2] = depth, y, x
+    for y in range(1, height - 1):
+        _carry_from_row(patches[y - 1], depths[y - 1], patches[y], depths[y])
+        _carry_along_row(patches[y], depths[y], 1, 1)
+    for y in range(height - 2, 0, -1):
+        _carry_from_row(patches[y + 1], depths[y + 1], patches[y], depths[y])
+        _carry_along_row(patches[y], depths[y], width - 2, -1)
+        for x in range(width - 2, 0, -1):
+            cell = np.uint64(y), np.uint64(x)
+            patch, depth = np.uint64(patches[cell]), depths[cell]
+            if depth > deepest[patch, 0]:
+                deepest[patch, 0], deepest[patch, 1], deepest[patch, 2] = depth, y, x
+
+
+@inline
+def _carry_from_row(near_patches: Array, near_depths: Array, patches: Array, depths: Array) -> None:
+    for n in range(len(patches) - 2):  # Unsigned indices let this run on vectors.
+        x = np.uint64(n + 1)
+        depth = depths[x]
+        for across in range(3):
+            near = np.uint64(n + across)
+            before = near_depths[near] * (near_patches[near] == patches[x])
+            depth = min(depth, np.int32(before + (_STRAIGHT if across == 1 else _DIAGONAL)))
+        depths[x] = depth
+
+
+@inline
+def _carry_along_row(patches: Array, depths: Array, first: int, way: int) -> None:
+    patch = depth = 0
+    for n in range(len(patches) - 2):
+        x = np.uint64(first + way * n)
+        depth = min(depths[x], _STRAIGHT + depth * (patches[x] == patch))
+        patch, depths[x] = patches[x], depth
 
 
 @kernel

@@ -36,9 +36,11 @@ def draw_outlines(image: Array, photo: Array, labels: Array, colors: Array, thre
     id_width = math.sqrt(labels.size / len(colors))
     cell = max(1, round(min(diagonal / _CELLS_PER_DIAGONAL, id_width / _CELLS_PER_ID)))
     on_border = _on_border(labels[::cell, ::cell])
-    patch_width = 2 * cell / max(on_border.mean(), 1e-6)
+    patch_width = 2 * cell / max(np.count_nonzero(on_border) / on_border.size, 1e-6)
     width = max(1, min(diagonal / _BANDS_PER_DIAGONAL, patch_width / _BANDS_PER_PATCH))
-    strengths = _strengths(on_border).repeat(cell, axis=1)
+    strengths = _strengths(on_border)
+    if cell > 1:
+        strengths = strengths.repeat(cell, axis=1)
 
     n_parts = -(-len(labels) // _ROWS_PER_PART)
     scratch = np.empty((n_parts, 2, labels.shape[1]), np.uint8)

@@ -40,9 +40,11 @@ def unlike_neighbors(palette: Array, labels: Array) -> Array:
 
     Where ids are too many to be known by their colours, all are made vivid, to show on a photo.
     """
-    pairs = _neighbors(labels, len(palette))
     are_many = len(palette) > _WELL_SPREAD
     colors, alike = (_vivid(palette), _ALIKE_IF_VIVID) if are_many else (palette.copy(), _ALIKE)
+    if not are_many and not np.triu(_gaps(colors[1:, None], colors[1:]) < alike, 1).any():
+        return colors  # No two are alike, wherever they lie.
+    pairs = _neighbors(labels, len(palette))
     spares = _vivid(_label_colors(_N_SPARES, 0))
     # Of two that clash, the one with fewer neighbours has more choice, so it gives way first.
     ranks = np.bincount(pairs[:, 0], minlength=len(colors))[pairs] * len(colors) - pairs
@@ -82,9 +84,10 @@ def _neighbors(labels: Array, n_ids: int) -> Array:
     for near, far in (labels[..., 1:], labels[..., :-1]), (labels[..., 1:, :], labels[..., :-1, :]):
         differ = near != far
         codes.append(near[differ].astype(np.int64) * n_ids + far[differ])
-    one_way = np.concatenate(codes)
+    one_way, counts = np.unique(np.concatenate(codes), return_counts=True)
     both_ways = np.append(one_way, one_way % n_ids * n_ids + one_way // n_ids)
-    distinct, lengths = np.unique(both_ways, return_counts=True)
+    distinct, places = np.unique(both_ways, return_inverse=True)
+    lengths = np.bincount(places, np.tile(counts, 2))
     pairs = np.column_stack(np.divmod(distinct, n_ids))
     outlines = np.bincount(pairs[:, 0], lengths, n_ids)
     is_long = lengths >= _LEAST_CONTACT * outlines[pairs].min(axis=1)
