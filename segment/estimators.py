@@ -111,18 +111,11 @@ class KMeans(
         if len(rows) < self.n_clusters:
             raise InputError(f"n_samples={len(rows)} should be >= n_clusters={self.n_clusters}")
         weights = _weights(sample_weight, len(rows))
-        counts = slice(None) if weights is None or weights.all() else weights > 0
-        runs = [options]
-        if callable(self.init):
-            state = check_random_state(seed_of(options.rng) % 2**32)
-            starts = (
-                self.init(rows, self.n_clusters, random_state=state) for _ in range(options.n_init)
-            )
-            runs = [replace(options, init=start) for start in starts]
+        used = slice(None) if weights is None or weights.all() else weights > 0
         with listening(listener()._replace(notice=_warn)):
             fits = (
-                fit_rows(rows[counts], run, None if weights is None else weights[counts])
-                for run in runs
+                fit_rows(rows[used], run, None if weights is None else weights[used])
+                for run in self._runs(rows, options)
             )
             fit = min(fits, key=lambda fit: fit.inertia)
         # Pipelines rely on the number of centres, so missing ones repeat the last, and never win.
@@ -174,6 +167,16 @@ class KMeans(
         gaps = rows - self.cluster_centers_[nearest_rows(rows, self.cluster_centers_)]
         distances, weights = np.einsum("ij,ij->i", gaps, gaps), _weights(sample_weight, len(rows))
         return -float(distances.sum() if weights is None else distances @ weights)
+
+    def _runs(self, rows: Array, options: ClusterOptions) -> list[ClusterOptions]:
+        """A function for `init` is called once for each start, and the engine draws any other."""
+        if not callable(self.init):
+            return [options]
+        state = check_random_state(seed_of(options.rng) % 2**32)
+        return [
+            replace(options, init=self.init(rows, self.n_clusters, random_state=state))
+            for _ in range(options.n_init)
+        ]
 
     def _checked(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
@@ -328,10 +331,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         pixels = result.image.whole("ImageSegmenter")
         if pixels.storage == "uint8":
             return render.with_background(self.model_.colors)
-        fitted, own = (
-            self.model_.space.color.range,
-            self.model_.space.adapted_to(pixels).color.range,
-        )
+        space = self.model_.space
+        fitted, own = space.color.range, space.adapted_to(pixels).color.range
         means = (self._means - fitted.low) * (own.span / fitted.span) + own.low
         means = np.pad(means.repeat(3, axis=1) if means.shape[1] == 1 else means, ((1, 0), (0, 0)))
         return (means if pixels.storage == "float" else means.round()).astype(pixels.values.dtype)

@@ -11,6 +11,7 @@ from segment.errors import OptionError
 
 Options = TypeVar("Options")
 
+UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]"  # Control codes and undecodable bytes
 _LONGEST_NAME = 200
 
 
@@ -42,7 +43,7 @@ def require_name(name: object) -> None:
     if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME):
         problem = f"takes names of 1 to {_LONGEST_NAME} characters, not {name!r:.60}"
         raise OptionError("merge", problem)
-    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", name):
+    if re.search(UNPRINTABLE, name):
         raise OptionError("merge", f"takes names of printable characters, not {name!r}")
     if re.fullmatch(r"-?\d+|@.*", name.strip()):
         raise OptionError("merge", f"cannot use the name {name!r}, which reads as an id or a point")
@@ -73,7 +74,7 @@ def as_numbers(value: Any) -> list[float]:
     """One number, several, or text with commas between them; nothing if it is none of those."""
     try:
         return list(map(float, value.split(",") if isinstance(value, str) else as_list(value)))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return []
 
 

@@ -151,7 +151,7 @@ class PixelOptions:
             raise OptionError("z_spacing", f"must be a length above 0, not {self.z_spacing!r}")
         if not isinstance(self.unit, str | None):
             raise OptionError("unit", f"must be a name such as 'mm', not {self.unit!r}")
-        _ = self.band_numbers, self.range_ends, self.pixel_lengths
+        _ = self.band_numbers, self.range_ends, self.pixel_lengths  # Parsing them checks them.
 
     @property
     def pixel_lengths(self) -> tuple[float, ...] | None:
@@ -226,22 +226,25 @@ class ImageOptions(PixelOptions, ClusterOptions):
             require_amount("position_weight", self.position_weight)
         if not (isinstance(self.smooth, Real) and 0 <= self.smooth <= MAX_SMOOTH):
             raise OptionError("smooth", f"must be from 0 to {MAX_SMOOTH}, not {self.smooth!r}")
-        if self.colors is not None and not (
-            isinstance(self.init, str) and self.init == "k-means++"
-        ):
+        if self.colors is not None and self._is_init_given:
             raise OptionError("colors", "are the starting centres, so leave out init")
         if self.marks is not None:
             self._check_beside_marks()
+
+    @property
+    def _is_init_given(self) -> bool:
+        return not (isinstance(self.init, str) and self.init == ClusterOptions.init)
 
     def _check_beside_marks(self) -> None:
         is_given = {
             "n_clusters": self.n_clusters is not None,
             "colors": self.colors is not None,
-            "init": not (isinstance(self.init, str) and self.init == "k-means++"),
+            "init": self._is_init_given,
             "standardize": self.standardize,
         }
-        for name in filter(is_given.get, is_given):
-            raise OptionError(name, "has no use with marks, which set the classes; leave it out")
+        if given := [name for name in is_given if is_given[name]]:
+            problem = "has no use with marks, which set the classes; leave it out"
+            raise OptionError(given[0], problem)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

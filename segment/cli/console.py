@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from segment.fields import UNPRINTABLE
 from segment.notices import Listener
 
 COMPILING = "compiling what this job needs, for a few seconds; later runs skip this"
@@ -19,7 +20,7 @@ _QUIET_SECONDS = 1.0
 
 def printable(text: object) -> str:
     """A name that cannot move the cursor or break the line."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], str(text))
+    return re.sub(UNPRINTABLE, lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def print_any_name() -> None:

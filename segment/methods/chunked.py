@@ -19,20 +19,30 @@ _JUDGED_PIXELS = 1 << 24
 
 
 def fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
-    """An image that a pool's sample would hold whole is fitted just as it would be in memory."""
-    is_small = image.grid.size <= capacity(image.n_channels)
-    if options.marks is not None and not is_small:
+    if options.marks is not None and not _is_small(image):
         raise InputError(
             "marks need the whole image at once, so not a large Dask array; compute and mark a "
             "part of it, and give the whole to that result's model.apply"
         )
-    for is_retry in False, True:
-        pool, image = Pool(options), image.without_blank_bands() if is_retry else image
-        if is_small and (pixels := image.computed(image.grid.size)).count:
-            return image, fit_pixels(pixels, options)[0]
-        if not is_small and _filled(pool, image).n_pixels:
-            return image, fit_pool(pool)
-    raise InputError(NOTHING_LEFT)
+    if not (fitted := _fit_if_any_left(image, options)):
+        image = image.without_blank_bands()
+        fitted = _fit_if_any_left(image, options)
+    if not fitted:
+        raise InputError(NOTHING_LEFT)
+    return image, fitted
+
+
+def _is_small(image: Chunks) -> bool:
+    return image.grid.size <= capacity(image.n_channels)
+
+
+def _fit_if_any_left(image: Chunks, options: ImageOptions) -> Fitted | None:
+    """An image that a pool's sample would hold whole is fitted just as it would be in memory."""
+    pool = Pool(options)  # It refuses the starts that count pixels, however small the image is.
+    if _is_small(image):
+        pixels = image.computed(image.grid.size)
+        return fit_pixels(pixels, options)[0] if pixels.count else None
+    return fit_pool(pool) if _filled(pool, image).n_pixels else None
 
 
 def _filled(pool: Pool, image: Chunks) -> Pool:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from itertools import repeat, zip_longest
-from typing import Any, cast
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -89,7 +89,7 @@ def fit_images(
     standardize : bool
         Divide each channel or column by its standard deviation.
     init : str or (k, d) array
-        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified", or the
+        "k-means++", "random", "max-min", "mean-std"; "all", which keeps the best of those; or the
         starting centres in feature units.
     colors : str or sequence of colours, optional
         Starting colours, such as "#966e46,white". With `max_iter=0` they stay fixed.
@@ -200,10 +200,13 @@ def _with_marks(
         raise uneven
     if isinstance(images, Sized) and len(images) != len(marks):
         raise uneven
-    for image, own in zip_longest(images, marks, fillvalue=uneven):
-        if image is uneven or own is uneven:
+    left = deque(marks)
+    for image in images:
+        if not left:
             raise uneven
-        yield cast(tuple[ImageLike, ImageLike | None], (image, own))
+        yield image, left.popleft()
+    if left:
+        raise uneven
 
 
 def _fail(name: str, error: SegmentError) -> None:

@@ -11,6 +11,7 @@ from segment.arrays import Array
 from segment.errors import OptionError
 
 LUMA = np.array([0.299, 0.587, 0.114])
+INK, MUTED, FAINT, ACCENT = "#22252a", "#6b7079", "#d5d8dd", "#d1410c"  # Of figures and sheets
 
 
 def to_hex(colors: Array) -> list[str]:
@@ -20,14 +21,14 @@ def to_hex(colors: Array) -> list[str]:
 def parse_color(color: Any, option: str) -> tuple[int, ...]:
     """A CSS name, a hex code, three numbers from 0 to 255, or three floats from 0 to 1."""
     try:
-        if not isinstance(color, str):
+        if isinstance(color, str):
+            code = re.sub("^(?=[0-9a-fA-F]{6}$)", "#", color.strip())  # The # may be left out.
+            rgb: tuple[int, ...] = ImageColor.getrgb(code)[:3]
+        else:
             levels = np.asarray(color)
             factor = 255 if levels.dtype.kind == "f" and levels.max() <= 1 else 1
-            red, green, blue = rgb = tuple(round(float(level) * factor) for level in levels)
-        else:
-            code = re.sub("^(?=[0-9a-fA-F]{6}$)", "#", color.strip())
-            red, green, blue = rgb = ImageColor.getrgb(code)[:3]
-        if all(0 <= level <= 255 for level in (red, green, blue)):
+            rgb = tuple(round(float(level) * factor) for level in levels)
+        if len(rgb) == 3 and all(0 <= level <= 255 for level in rgb):
             return rgb
     except (TypeError, ValueError, OverflowError):
         pass

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from segment.arrays import Array, Floats
 from segment.data.grid import Grid
 
@@ -41,3 +43,8 @@ class FigureContent(NamedTuple):
     ids: Array  # Those in use
     curve: Curve | None  # None if there is just one frame to show
     features: FeaturePlot | None
+
+
+def largest_ids(ids: Array, sizes: Array, most: int) -> Array:
+    """Those that a legend has room for, in order. `sizes` has an entry for each id from 1."""
+    return np.sort(ids[np.argsort(-sizes[ids - 1], kind="stable")[:most]])

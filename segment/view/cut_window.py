@@ -22,10 +22,8 @@ _SIZE = 12.0, 6.6
 _BAR, _GAP = 0.6, 0.1  # In inches
 _KEEP, _DROP, _BOX = "#00d747", "#ff2a2a", "#ffd400"
 _CHECK = 12  # The side of the squares behind the cut-out, in screen pixels
-_HELP = {
-    True: "Drag a box around the object.",
-    False: "Paint: the left button keeps, and the right one drops.",
-}
+_BOX_HELP = "Drag a box around the object."
+_PAINT_HELP = "Paint: the left button keeps, and the right one drops."
 
 
 class Editor(Protocol):
@@ -117,7 +115,7 @@ class CutWindow:
 
     def _choose(self, is_boxing: bool) -> None:
         self.is_boxing = is_boxing
-        self.status.set_text(_HELP[is_boxing])
+        self.status.set_text(_BOX_HELP if is_boxing else _PAINT_HELP)
         self.figure.canvas.draw_idle()
 
     def _lay_out(self) -> None:
@@ -201,7 +199,8 @@ class CutWindow:
         self._refresh()
 
     def _on_key(self, event: Any) -> None:
-        letter = (event.key or "").rpartition("+")[2].upper().replace("Z", "U")
+        letter = (event.key or "").rpartition("+")[2].upper()  # With or without Ctrl
+        letter = "U" if letter == "Z" else letter
         for name, action in self._actions.items():
             if name[0] == letter:
                 action()

@@ -12,11 +12,12 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from segment.arrays import Array, Floats, strips
 from segment.labels.sums import mean_by_label
 from segment.notices import counted
+from segment.view.colors import ACCENT, FAINT, MUTED
 from segment.view.content import Curve, FigureContent, Plane
 from segment.view.layout import Box, Layout, arrange
 from segment.view.legend import draw_legend
 from segment.view.scatter import Centers, Scatter
-from segment.view.style import ACCENT, FAINT, MUTED, shortened
+from segment.view.style import shortened
 
 _TICKS_LEFT, _TICKS_BELOW = 52, 38  # The room for a chart's ticks and labels, in pixels
 _TITLE_SIZE = 14
@@ -97,11 +98,8 @@ class View:
 
     def _add_picture(self, name: str) -> AxesImage:
         """Its coordinates are those of the whole image, though its pixels are thinned."""
-        axes, grid, step = (
-            self.add_axes(self.layout.boxes[name]),
-            self.content.grid,
-            self.content.step,
-        )
+        axes = self.add_axes(self.layout.boxes[name])
+        grid, step = self.content.grid, self.content.step
         photo = self._photo_of(self.plane)
         bottom, right = np.array(photo.shape[:2]) * step - 0.5
         aspect = grid.spacing[-2] / grid.spacing[-1]

@@ -4,10 +4,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from segment.view.content import FigureContent
+from segment.view.colors import FAINT, MUTED
+from segment.view.content import FigureContent, largest_ids
 from segment.view.layout import ROW_HEIGHT, Box
 from segment.view.scatter import Badges
-from segment.view.style import FAINT, MUTED, shortened, text_width
+from segment.view.style import shortened, text_width
 
 _NARROWEST, _GAP = 170, 18  # Of a column, and between two
 _NAME, _PERCENT = 30, 50  # Where a name starts, and the room for a share
@@ -19,8 +20,7 @@ def draw_legend(axes: Axes, box: Box, content: FigureContent) -> None:
     """Of many ids it lists the largest. A bar is as long as the share, and in the mean colour."""
     percents, most_rows = content.percents, max(1, int(box.height // ROW_HEIGHT))
     most = min(most_rows * int((box.width + _GAP) // (_NARROWEST + _GAP)), _MOST_SHOWN)
-    used = content.ids - 1
-    shown = np.sort(used[np.argsort(-percents[used], kind="stable")[:most]])
+    shown, n_ids = largest_ids(content.ids, percents, most) - 1, len(content.ids)
     n_columns = -(-len(shown) // most_rows)
     n_rows, width = -(-len(shown) // n_columns), (box.width + _GAP) / n_columns - _GAP
     columns, rows = np.divmod(np.arange(len(shown)), n_rows)
@@ -29,7 +29,7 @@ def draw_legend(axes: Axes, box: Box, content: FigureContent) -> None:
 
     axes.set(xlim=(0, box.width), ylim=(box.height, 0), autoscale_on=False, navigate=False)
     axes.set_axis_off()
-    some = f": the largest {len(shown)} of {len(used):,}" * (len(shown) < len(used))
+    some = f": the largest {len(shown)} of {n_ids:,}" if len(shown) < n_ids else ""
     axes.set_title(("final shares" if content.curve else "shares") + (some or ", in mean colours"))
     places = np.column_stack([lefts + 11, middles])
     Badges(axes, shown + 1).show(places, content.palette[shown + 1] / 255)

@@ -10,12 +10,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from segment.arrays import Array, Floats
+from segment.view.colors import INK
 from segment.view.scatter import Scatter
-from segment.view.style import INK, shortened
+from segment.view.style import shortened
 
 SIZE = 12.0, 5.4
 _MOST_ROWS = 10_000
-_MOST_IN_LEGEND = 10
+_MOST_CURVES, _MOST_IN_LEGEND = 100, 10
 _MARKERS = "o^sDvP*X<>"
 
 
@@ -34,15 +35,10 @@ class RowPlot(NamedTuple):
         colors = colormaps["tab10"](np.arange(n_clusters) % 10)[:, :3]
         self._draw_rows(scatter, colors)
         moves = np.linalg.norm(np.diff(self.path, axis=0), axis=2)
-        for cluster in range(min(n_clusters, 100)):
-            steps = np.arange(1, len(moves) + 1)
-            movement.plot(
-                steps,
-                moves[:, cluster],
-                ".-",
-                color=colors[cluster],
-                label=f"cluster {cluster + 1}",
-            )
+        steps = np.arange(1, len(moves) + 1)
+        for cluster in range(min(n_clusters, _MOST_CURVES)):
+            name = f"cluster {cluster + 1}"
+            movement.plot(steps, moves[:, cluster], ".-", color=colors[cluster], label=name)
         movement.set(title="how far each centre moved", xlabel="iteration", ylabel="distance")
         movement.xaxis.set_major_locator(MaxNLocator(integer=True))
         if n_clusters <= _MOST_IN_LEGEND:

@@ -12,8 +12,8 @@ from matplotlib.textpath import TextPath
 from matplotlib.ticker import MaxNLocator
 
 from segment.arrays import Array, Floats
-from segment.view.colors import LUMA
-from segment.view.style import INK, shortened
+from segment.view.colors import INK, LUMA
+from segment.view.style import shortened
 
 _MOST_NUMBERED, _MOST_CENTERS = 24, 256
 _PALE = 0.85

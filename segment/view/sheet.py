@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from segment.arrays import Array
+from segment.view.colors import ACCENT, FAINT, INK, MUTED
+from segment.view.content import largest_ids
 
 _SIDE, _NARROWEST, _GAP, _CAPTION, _CHART = 360, 240, 20, 30, 130
-_INK, _MUTED, _FAINT, _CHOSEN = "#22252a", "#6b7079", "#d5d8dd", "#d1410c"
 _KEY_WIDTH, _MOST_IN_KEY = 130, 24
 _OVERSAMPLING = 3  # Pillow draws no smooth lines.
 
@@ -41,7 +42,7 @@ def contact_sheet(panels: Sequence[Panel], n_columns: int = 4) -> Array:
         left, top = lefts[column], tops[row] + _CAPTION
         _paste(sheet, panel, left, top, (width, height))
         if panel.curve is not None:
-            color = _CHOSEN if panel.is_chosen else _INK
+            color = ACCENT if panel.is_chosen else INK
             chart = _chart(panel.curve, curves, color, widths[column] - _GAP)
             sheet.paste(chart, (left, top + height + 6))
     return np.asarray(sheet)
@@ -49,24 +50,24 @@ def contact_sheet(panels: Sequence[Panel], n_columns: int = 4) -> Array:
 
 def with_key(sheet: Array, palette: Array, counts: Array, ids: Array) -> Array:
     """The sheet above the colour and share of these `ids`; of the largest, if they are many."""
-    shown = np.sort(ids[np.argsort(-counts[ids - 1], kind="stable")[:_MOST_IN_KEY]] - 1)
+    shown = largest_ids(ids, counts, _MOST_IN_KEY) - 1
     rows, columns = np.divmod(np.arange(len(shown)), (sheet.shape[1] - _GAP) // _KEY_WIDTH)
     key = Image.new("RGB", (sheet.shape[1], (rows[-1] + 1) * _CAPTION + _GAP // 2), "white")
     draw, font = ImageDraw.Draw(key), ImageFont.load_default(16)
     for index, left, top in zip(shown, _GAP + columns * _KEY_WIDTH, rows * _CAPTION, strict=True):
         draw.rectangle((left, top, left + 19, top + 19), tuple(palette[index + 1].tolist()))
         text = f"{index + 1}:  {counts[index] / max(counts.sum(), 1):.1%}"
-        draw.text((left + 27, top + 10), text, _INK, font, anchor="lm")
+        draw.text((left + 27, top + 10), text, INK, font, anchor="lm")
     return np.vstack([sheet, np.asarray(key)])
 
 
 def _paste(sheet: Image.Image, panel: Panel, left: int, top: int, size: tuple[int, int]) -> None:
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(16)
     if panel.is_chosen:
-        draw.text((left, top - 8), f"{panel.caption}    chosen", _CHOSEN, font, anchor="ld")
-        draw.rectangle((left - 4, top - 4, left + size[0] + 3, top + size[1] + 3), _CHOSEN)
+        draw.text((left, top - 8), f"{panel.caption}    chosen", ACCENT, font, anchor="ld")
+        draw.rectangle((left - 4, top - 4, left + size[0] + 3, top + size[1] + 3), ACCENT)
     else:
-        draw.text((left, top - 8), panel.caption, _INK, font, anchor="ld")
+        draw.text((left, top - 8), panel.caption, INK, font, anchor="ld")
     sheet.paste(Image.fromarray(panel.picture).resize(size, Image.Resampling.BOX), (left, top))
 
 
@@ -85,16 +86,16 @@ def _chart(curve: Array, curves: list[Array], color: str, width: int) -> Image.I
     left = max(draw.textlength(label, font) for label in labels) + 8 * scale
     right, top, bottom = chart.width - 5 * scale, 12 * scale, chart.height - 22 * scale
 
-    for other, ink in *((other, _FAINT) for other in curves), (curve, color):
+    for other, ink in *((other, FAINT) for other in curves), (curve, color):
         xs = left + (right - left) * np.arange(len(other)) / last
         ys = bottom - (bottom - top) * np.minimum((other - low) / (high - low), 100)
         draw.line(np.column_stack([xs, ys]).ravel().tolist(), ink, 2 * scale, "curve")
     draw.rectangle((0, 0, chart.width, top), "white")
     draw.circle((xs[-1], ys[-1]), 4 * scale, color)
     for label, y in zip(labels, (top, bottom), strict=True):
-        draw.text((left - 8 * scale, y), label, _MUTED, font, anchor="rm")
+        draw.text((left - 8 * scale, y), label, MUTED, font, anchor="rm")
     below = bottom + 7 * scale
-    draw.text((left, below), "0", _MUTED, font, anchor="mt")
-    draw.text(((left + right) / 2, below), "inertia by iteration", _MUTED, font, anchor="mt")
-    draw.text((chart.width, below), str(last), _MUTED, font, anchor="rt")
+    draw.text((left, below), "0", MUTED, font, anchor="mt")
+    draw.text(((left + right) / 2, below), "inertia by iteration", MUTED, font, anchor="mt")
+    draw.text((chart.width, below), str(last), MUTED, font, anchor="rt")
     return chart.reduce(scale)

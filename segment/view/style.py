@@ -1,6 +1,6 @@
 """How figures look, and how users' own text is put into them."""
 
-import unicodedata
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,7 +9,9 @@ import matplotlib.style
 from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.textpath import text_to_path
 
-INK, MUTED, FAINT, ACCENT = "#22252a", "#6b7079", "#d5d8dd", "#d1410c"
+from segment.fields import UNPRINTABLE
+from segment.view.colors import FAINT, INK, MUTED
+
 FONT_SIZE = 9.0
 
 _PIXELS_PER_POINT = 100 / 72
@@ -53,8 +55,7 @@ def style() -> Iterator[None]:
 
 def legible(text: str) -> str:
     """On one line, and without what no font can draw: control codes and undecodable bytes."""
-    letters = " ".join(text.splitlines())
-    return "".join("�" if unicodedata.category(c) in ("Cc", "Cs") else c for c in letters)
+    return re.sub(UNPRINTABLE, "�", " ".join(text.splitlines()))
 
 
 def shortened(text: str, pixels: float, size: float = FONT_SIZE) -> str:

@@ -13,14 +13,15 @@ from matplotlib.widgets import Button, Slider
 from segment.arrays import Array
 from segment.view.blitting import Layers
 from segment.view.canvas import DPI, Size, off_screen, to_png, to_window
+from segment.view.colors import ACCENT, FAINT, INK, MUTED
 from segment.view.content import FigureContent
 from segment.view.figure import View, layout_of
 from segment.view.layout import Box, Layout
 from segment.view.legend import share
-from segment.view.style import ACCENT, FAINT, INK, MUTED, shortened
+from segment.view.style import shortened
 
 _FRAME_MS = 200
-_CONTROLS = 50  # The height of their row, in pixels
+_CONTROLS, _BUTTON = 50, 64  # The height of their row and the width of Play, in pixels
 _PLANE, _STEP, _TIP = range(3)  # The layers of a window
 
 
@@ -91,33 +92,39 @@ class Viewer(View):
     def _add_controls(self) -> list[Artist]:
         """Gives those of their parts that move."""
         width, height, boxes = self.layout
-        margin, grid, top = boxes["photo"].left, self.content.grid, height - _CONTROLS
-        axes = self.add_axes(Box(margin, top, 64, 26))
-        self.button = Button(axes, "Play", color=FAINT, hovercolor=FAINT, useblit=False)
-        self.button.ax.spines[:].set_visible(False)
-        self.button.on_clicked(lambda _: self.toggle())
-        self.button.drawon = False
+        margin, top, has_steps = boxes["photo"].left, height - _CONTROLS, self.last > 0
+        self.button = self._add_play_button(Box(margin, top, _BUTTON, 26))
+        left = margin + _BUTTON if has_steps else margin
+        pitch = (width - margin - left) / max(has_steps + len(self.plane), 1)
 
-        lasts = [self.last, *(length - 1 for length in grid.shape[:-2])]
-        first = 0 if self.last else 1  # With one frame, there is nothing to play.
-        left = margin + 64 * (1 - first)
-        pitch = (width - margin - left) / max(len(lasts) - first, 1)
-        sliders = []
-        for n, (last, value) in enumerate(zip(lasts, (self.last, *self.plane), strict=True)):
-            box = Box(left + (n - first) * pitch + 36, top + 4, pitch - 44, 18)
-            sliders.append(self._add_slider(box, grid.axes[n - 1] if n else "", last, value))
-        self.slider, *self.plane_sliders = sliders
-        for axes in self.button.ax, self.slider.ax:
-            axes.set_visible(self.last > 0)
+        def slot(number: int) -> Box:
+            return Box(left + number * pitch + 36, top + 4, pitch - 44, 18)
+
+        grid = self.content.grid
+        self.slider = self._add_slider(slot(0), "", self.last, self.last)
         self.slider.on_changed(self._on_slide)
+        self.plane_sliders = [
+            self._add_slider(slot(has_steps + n), grid.axes[n], grid.shape[n] - 1, index)
+            for n, index in enumerate(self.plane)
+        ]
         for slider in self.plane_sliders:
             slider.on_changed(self._on_plane_slide)
+        for axes in self.button.ax, self.slider.ax:  # With one frame, there is nothing to play.
+            axes.set_visible(has_steps)
 
-        keys = ["← → step", "Space plays"] * (self.last > 0) + ["↑ ↓ slice"] * bool(self.plane)
+        keys = ["← → step", "Space plays"] * has_steps + ["↑ ↓ slice"] * bool(self.plane)
         hint = "     ".join([*keys, "M mean colours"])
         self.figure.text(1 - margin / width, 9 / height, hint, ha="right", color=MUTED)
-        parts = [part for slider in sliders[first:] for part in (slider.poly, *slider.ax.lines)]
-        return parts + [self.button.label] * (self.last > 0)
+        sliders = [self.slider] * has_steps + self.plane_sliders
+        parts = [part for slider in sliders for part in (slider.poly, *slider.ax.lines)]
+        return parts + [self.button.label] * has_steps
+
+    def _add_play_button(self, box: Box) -> Button:
+        button = Button(self.add_axes(box), "Play", color=FAINT, hovercolor=FAINT, useblit=False)
+        button.ax.spines[:].set_visible(False)
+        button.on_clicked(lambda _: self.toggle())
+        button.drawon = False
+        return button
 
     def _add_slider(self, box: Box, name: str, last: int, value: int) -> Slider:
         looks: dict[str, Any] = {"color": ACCENT, "track_color": FAINT, "initcolor": "none"}

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np  # noqa: F401, for the example
-
 from segment.data.loading import ImageLike
 from segment.data.opening import Image, open_image
 from segment.fields import gather
@@ -77,6 +75,7 @@ def cut_out(
 
     Examples
     --------
+    >>> import numpy as np
     >>> image = np.zeros((60, 90), np.uint8)
     >>> image[20:40, 30:70] = 200
     >>> int(cut_out(image, box=(25, 15, 75, 45)).mask.sum())

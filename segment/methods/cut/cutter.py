@@ -7,8 +7,8 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.data.pixels import Pixels
 from segment.errors import InputError
+from segment.methods.cut.box import Box
 from segment.methods.cut.hints import DROP, Hints
-from segment.methods.cut.options import Box
 from segment.methods.cut.outline import outlined
 from segment.methods.cut.priors import evidence_of
 from segment.methods.cut.scene import Scene
@@ -37,7 +37,7 @@ class Cutter:
                 "pass one slice, or cluster the stack and select from that"
             )
         self.pixels, self.threads = pixels, threads
-        self.whole = Box(0, 0, *pixels.grid.shape[::-1])
+        self.whole = Box.filling(pixels.grid.shape)
         self.photo = _photo_of(pixels)
         self._scene: Scene | None = None
 
@@ -46,8 +46,7 @@ class Cutter:
         crop = self.whole
         if box:
             margin = max(int(_SURROUNDINGS * np.prod(box.shape) ** 0.5), _LEAST_SURROUNDINGS)
-            corners = np.add(box, [-margin, -margin, margin, margin]).clip(0, crop[2:] * 2)
-            crop = Box(*corners.tolist())
+            crop = box.widened(margin).clipped_to(self.whole)
         if self._scene is None or self._scene.crop != crop:
             self._scene = Scene.of(self.photo, self.pixels.included, crop, self.threads)
         return self._scene

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from segment.arrays import Array
+from segment.methods.cut.box import Box
 from segment.methods.cut.cutter import Cutter
 from segment.methods.cut.hints import DROP, KEEP, Hints
-from segment.methods.cut.options import Box
 
 _BRUSH = 1 / 100  # Its width, as a share of the photo's longer side
 _LEAST_BOX = 3  # Pixels along each side
@@ -58,7 +58,8 @@ class Editor:
 
     def preview(self, shape: tuple[int, int]) -> tuple[Array, Array]:
         """At this size, the opacity from 0 to 255, and the strokes: 1 keeps and 2 drops."""
-        (scene, is_kept), hints = self._cutter.draft(self.hints), self.hints
+        hints = self.hints
+        scene, is_kept = self._cutter.draft(hints)
         zoom = np.divide(shape, self.photo.shape[:2])[::-1]
         place = Box(*np.rint(np.tile(zoom, 2) * scene.crop).astype(int).tolist())
         opacity, strokes = np.zeros((2, *shape), np.uint8)
@@ -72,4 +73,4 @@ class Editor:
 
     def _box_around(self, places: Array) -> Box:
         corners = np.append(np.floor(places.min(axis=0)), np.ceil(places.max(axis=0)))
-        return Box(*corners.clip(0, self._cutter.whole[2:] * 2).astype(int).tolist())
+        return Box(*map(int, corners)).clipped_to(self._cutter.whole)

@@ -8,7 +8,8 @@ from segment.arrays import Array
 from segment.data.marks import read_marks
 from segment.data.pixels import Pixels
 from segment.errors import InputError
-from segment.methods.cut.options import Box, CutOptions
+from segment.methods.cut.box import Box
+from segment.methods.cut.options import CutOptions
 
 KEEP, DROP = 1, 2
 _LEAD = 32  # Levels by which a paint's green, or its red, exceeds its other channels
@@ -24,11 +25,11 @@ class Hints(NamedTuple):
     sides: Array = _NO_PIXELS  # KEEP or DROP
 
     def with_pixels(self, x: Array, y: Array, sides: Array | int) -> Self:
-        added = {"x": x, "y": y, "sides": np.broadcast_to(sides, x.shape)}
-        x, y, sides = (
-            np.append(getattr(self, name), new.astype("i4")) for name, new in added.items()
+        return self._replace(
+            x=np.append(self.x, x.astype(np.int32)),
+            y=np.append(self.y, y.astype(np.int32)),
+            sides=np.append(self.sides, np.full(x.shape, sides, np.int32)),
         )
-        return self._replace(x=x, y=y, sides=sides)
 
     def within(self, box: Box) -> Self:
         """Without the pixels that lie outside `box`."""
@@ -39,7 +40,7 @@ class Hints(NamedTuple):
         """KEEP, DROP or 0 for each square of `step`×`step` pixels. Outside the box is DROP."""
         sides = np.zeros([-(-length // step) for length in crop.shape], np.uint8)
         if self.box:
-            left, top, right, bottom = np.subtract(self.box, crop[:2] * 2)
+            left, top, right, bottom = self.box.relative_to(crop)
             sides[:] = DROP
             sides[top // step : -(-bottom // step), left // step : -(-right // step)] = 0
         seen = self.within(crop)
@@ -50,8 +51,8 @@ class Hints(NamedTuple):
 def hints_of(options: CutOptions, pixels: Pixels) -> Hints:
     """Refuses those that lie outside the image, or contradict each other."""
     grid, box = pixels.grid, options.corners
-    whole = Box(0, 0, *grid.shape[::-1])
-    if box and not (whole.holds(*box[:2]) and whole.holds(box.right - 1, box.bottom - 1)):
+    whole = Box.filling(grid.shape)
+    if box and box.clipped_to(whole) != box:
         raise InputError(f"the box {box} reaches outside the image, which is {grid} pixels")
     hints = Hints(box)
     marks = None if options.marks is None else _sides_marked(options, pixels)

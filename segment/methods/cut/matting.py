@@ -41,7 +41,7 @@ def matted(photo: Array, scene: Scene, is_kept: Mask, threads: int) -> Array:
     sharpness = 2.0 if scene.step == 1 else 3.0
     edge = _Edge(np.dstack([*narrow, *wide]), tiles, *scene.crop[:2], scene.step, sharpness)
     rgba = np.zeros((*photo.shape[:2], 4), np.uint8)
-    scratch = [np.empty(8, np.float32) for _ in range(threads)]
+    scratch = [np.empty(tiles.shape[-1], np.float32) for _ in range(threads)]
     run_parts(_matte, len(is_kept), threads, frozen(photo), edge, rgba, private=scratch)
     return rgba
 

@@ -35,13 +35,24 @@ def min_cut(network: Network, gains: Floats, costs: Floats) -> Mask:
 
     A gain may be infinite, of either sign.
     """
-    room, excess = (
-        np.rint(values.clip(-_MOST, _MOST) * _UNITS).astype(np.int64) for values in (costs, gains)
+    excess, n_nodes = _in_units(gains), len(gains)
+    flow = _Flow(
+        room=_in_units(costs)[network.edges],
+        excess=excess,
+        tree=np.sign(excess).astype(np.int8),
+        parent=np.full(n_nodes, _ROOT, np.int32),
+        rooted_at=np.zeros(n_nodes, np.int32),
+        depth=np.zeros(n_nodes, np.int32),
+        orphans=np.zeros(n_nodes, np.int32),
+        active=np.zeros(n_nodes, np.int32),
+        is_active=np.zeros(n_nodes, bool),
     )
-    tree, parent = np.sign(excess).astype(np.int8), np.full(len(gains), _ROOT, np.int32)
-    scratch = (np.zeros(len(gains), kind) for kind in (*[np.int32] * 4, bool))
-    _saturate(network, _Flow(room[network.edges], excess, tree, parent, *scratch))
-    return np.asarray(tree == _SOURCE)
+    _saturate(network, flow)
+    return np.asarray(flow.tree == _SOURCE)
+
+
+def _in_units(amounts: Floats) -> Array:
+    return np.asarray(np.rint(amounts.clip(-_MOST, _MOST) * _UNITS), np.int64)
 
 
 @kernel

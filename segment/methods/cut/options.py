@@ -1,38 +1,17 @@
 """The options of a cut-out: the hints, as the user gave them."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 from segment.errors import OptionError
-from segment.fields import option
+from segment.fields import as_numbers, option
+from segment.methods.cut.box import Box
 from segment.options import PixelOptions, RunOptions
 
 _FARTHEST = 1e9
-
-
-class Box(NamedTuple):
-    """As in Pillow: the right column and the bottom row lie just outside."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.bottom - self.top, self.right - self.left
-
-    @property
-    def view(self) -> tuple[slice, slice]:
-        return slice(self.top, self.bottom), slice(self.left, self.right)
-
-    def holds(self, x: Any, y: Any) -> Any:
-        return (self.left <= x) & (x < self.right) & (self.top <= y) & (y < self.bottom)
-
-    def __str__(self) -> str:
-        return ",".join(map(str, self))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +31,8 @@ class CutOptions(PixelOptions, RunOptions):
         RunOptions.__post_init__(self)
         PixelOptions.__post_init__(self)
         keeps, drops = self.points("keep"), self.points("drop")
-        for x, y in set(keeps) & set(drops):
+        if contested := set(keeps) & set(drops):
+            x, y = min(contested)
             raise OptionError("drop", f"{x},{y} is also a point to keep; give it just once")
         if box := self.corners:
             for x, y in keeps:
@@ -79,19 +59,17 @@ class CutOptions(PixelOptions, RunOptions):
             return []
         is_one = isinstance(given, str) or not isinstance(given, Iterable)
         items = [given] if is_one else list(given)
+        if items and isinstance(items[0], Real):  # The x and y of one point
+            items = [items]
         points = []
-        for item in [items] if items and isinstance(items[0], Real) else items:
+        for item in items:
             if len(numbers := _coordinates(item)) != 2:
                 raise OptionError(name, f"takes a point as x and y, such as 200,150, not {item!r}")
-            points.append((int(numbers[0] // 1), int(numbers[1] // 1)))
+            points.append((math.floor(numbers[0]), math.floor(numbers[1])))
         return points
 
 
 def _coordinates(value: Any) -> list[float]:
     """Numbers, or text with commas between them; nothing if any is no place in an image."""
-    try:
-        items = value.removeprefix("@").split(",") if isinstance(value, str) else value
-        numbers = [float(item) for item in items]
-    except (TypeError, ValueError, OverflowError):
-        return []
+    numbers = as_numbers(value.removeprefix("@") if isinstance(value, str) else value)
     return numbers if all(abs(number) < _FARTHEST for number in numbers) else []

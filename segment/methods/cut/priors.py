@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask
+from segment.methods.cut.box import Box
 from segment.methods.cut.colors import log_odds
 from segment.methods.cut.hints import DROP, KEEP
 from segment.methods.cut.network import diffused, distances
-from segment.methods.cut.options import Box
 from segment.methods.cut.scene import Scene
 from segment.methods.cut.weights import OUTLINE, Contrast, Prior
 
@@ -28,7 +28,7 @@ class Evidence(NamedTuple):
 def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
     """`sides` is KEEP, DROP or 0 for each cell."""
     nodes = scene.nodes
-    corners = np.subtract(box or scene.crop, scene.crop[:2] * 2) / scene.step
+    corners = np.divide((box or scene.crop).relative_to(scene.crop), scene.step)
     shares = (nodes.places - corners[:2]) / (corners[2:] - corners[:2])
     insets = np.vstack([shares.T, 1 - shares.T])
     is_kept, is_dropped = _hinted(scene, sides, corners, insets)
@@ -68,7 +68,7 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
         dropped_region=np.sqrt(region_shares(is_outside)).mean(axis=0) - 0.3,
         kept_region=np.greater(region_shares(is_kept), 0).mean(axis=0) - 0.5 * bool(n_kept),
         unlike_outside=nodes.colors @ log_odds(inner_colors, outer_colors),
-        few_keeps=nothing + (n_kept and n_kept**-0.5),
+        few_keeps=nothing + n_kept**-0.5 if n_kept else nothing,
         like_keeps=nodes.colors @ log_odds(kept_colors, outer_colors) if n_kept else nothing,
         nearer_keeps=_nearer(scene, is_kept, is_outside) if n_kept else nothing,
         off_center=(2 * insets[0] - 1).clip(-1, 1) ** 2 - 0.3,

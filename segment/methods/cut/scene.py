@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array, Floats, Mask
+from segment.methods.cut.box import Box
 from segment.methods.cut.colors import ColorWords, lab_of
 from segment.methods.cut.network import Network, network_of
-from segment.methods.cut.options import Box
 from segment.methods.cut.weights import Contrast
 from segment.methods.regions.cues import find_cues
 from segment.methods.regions.graph import (
