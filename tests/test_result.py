@@ -12,7 +12,7 @@ from scipy import ndimage
 from skimage import measure
 from skimage.color import rgb2lab
 
-from segment import SegmentError, segment_image
+from segment import SegmentError, segment_image, superpixels
 from segment.labels.absorbing import merge_small
 from segment.labels.patches import largest_patch, with_holes_filled
 from segment.view.palettes import label_colors
@@ -135,3 +135,9 @@ def test_a_speck_joins_its_most_similar_neighbour(speck, joins):
     assert result.labels[5, 9:11].tolist() == [joins] * 2
     assert result.stats()["pixels"][1] == 0
     assert list(result.frames())[-1][5, 9] == 2
+
+
+def test_a_merge_shows_many_bands_in_the_same_colours_whatever_was_asked_before():
+    cube = np.random.default_rng(0).random((4, 4, 9)).repeat(12, axis=0).repeat(12, axis=1)
+    merged = superpixels(cube, 16).merge({"most": range(1, 9)})
+    assert np.array_equal(merged.photo(), superpixels(cube, 16).photo())

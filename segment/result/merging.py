@@ -47,6 +47,7 @@ def merged_result(result: Result, merge: Merge) -> Result:
     merged, n_ids = copy(result), merge.classes.highest
     for name in _CACHED_BY_ID:
         vars(merged).pop(name, None)
+    merged.display = result.display  # The image looks as it did, whichever ids are left.
     merged.classes, merged.n_clusters = merge.classes, n_ids
     merged.labels = _relabelled(result.labels, merge.lookup)
     merged._only_frame = [_relabelled(frame, merge.lookup) for frame in result._only_frame]
