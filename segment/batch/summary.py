@@ -9,6 +9,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from segment.batch.methods import Report
 from segment.errors import SegmentError
 from segment.io.writing import csv_writer, write_whole
 
@@ -19,22 +20,28 @@ _ROWS_PER_LINE = 1000  # Of a spool file
 
 class _Kind(NamedTuple):
     name: str
-    first_columns: str  # They tell such a file from someone else's of that name.
-    is_in: Callable[[dict[str, Any]], bool]
-    rows_of: Callable[[dict[str, Any], Path], Rows]  # From a report and its result folder
+    header_starts: tuple[str, ...]  # They tell such a file from someone else's of that name.
+    rows_of: Callable[[Report, Path], Rows | None]  # None if a report has no part in the table
 
 
-def _selection_rows(report: dict[str, Any], folder: Path) -> Rows:
-    selected = report["selected"]
-    return [selected | {"ids": " ".join(map(str, selected["ids"]))}]
+def _cluster_rows(report: Report, folder: Path) -> Rows | None:
+    return report.get("clusters")
 
 
-def _has_objects(report: dict[str, Any]) -> bool:
-    return "objects" in report.get("selected", ())
+def _selection_rows(report: Report, folder: Path) -> Rows | None:
+    if not (selected := report.get("selected")):
+        return None
+    if "ids" in selected:
+        selected = selected | {"ids": " ".join(map(str, selected["ids"]))}
+    return [selected]
 
 
-def _object_rows(report: dict[str, Any], folder: Path) -> Iterator[dict[str, Any]]:
+def _object_rows(report: Report, folder: Path) -> Rows | None:
     """They can be too many for a report, so they are read back from the image's own table."""
+    return _read_objects(folder) if "objects" in report.get("selected", ()) else None
+
+
+def _read_objects(folder: Path) -> Iterator[dict[str, Any]]:
     path = folder / "objects.csv"
     try:
         with path.open(encoding="utf-8", newline="") as file:
@@ -46,14 +53,9 @@ def _object_rows(report: dict[str, Any], folder: Path) -> Iterator[dict[str, Any
 
 
 _KINDS = (
-    _Kind(
-        "summary",
-        "id,color,pixels,percent",
-        lambda report: True,
-        lambda report, _: report["clusters"],
-    ),
-    _Kind("selected", "ids,pixels,percent", lambda report: "selected" in report, _selection_rows),
-    _Kind("objects", "id,pixels", _has_objects, _object_rows),
+    _Kind("summary", ("id,color,pixels,percent",), _cluster_rows),
+    _Kind("selected", ("ids,pixels,percent", "pixels,percent"), _selection_rows),
+    _Kind("objects", ("id,pixels",), _object_rows),
 )
 
 
@@ -67,7 +69,7 @@ class Summaries(ExitStack):
             for kind in _KINDS
         ]
 
-    def add(self, name: str, report: dict[str, Any], folder: Path) -> None:
+    def add(self, name: str, report: Report, folder: Path) -> None:
         for table in self._tables:
             table.add(name, report, folder)
 
@@ -79,25 +81,26 @@ class _Table:
     def __init__(self, kind: _Kind, spool: IO[str]) -> None:
         self._kind, self._spool = kind, spool
         self._columns: dict[str, None] = {}
+        self._is_wanted = False
 
-    def add(self, name: str, report: dict[str, Any], folder: Path) -> None:
-        if not self._kind.is_in(report):
+    def add(self, name: str, report: Report, folder: Path) -> None:
+        if (given := self._kind.rows_of(report, folder)) is None:
             return
-        self._columns |= dict.fromkeys(self._kind.first_columns.split(","))
-        left = iter(self._kind.rows_of(report, folder))
+        self._is_wanted, left = True, iter(given)
         while rows := list(islice(left, _ROWS_PER_LINE)):
             self._columns |= dict.fromkeys(rows[0])
             print(json.dumps([name, rows]), file=self._spool)
 
     def write(self, root: Path) -> Path | None:
         """Write it, if it was asked for, under the first name that no one else's file has."""
-        if not self._columns:
+        if not self._is_wanted:
             return None
         endings = chain([""], (f"-{number}" for number in count(2)))
         paths = (root / f"{self._kind.name}{ending}.csv" for ending in endings)
         path = next(filter(self._is_replaceable, paths))
         self._spool.seek(0)
-        columns = sorted(self._columns, key=lambda column: column == "name")
+        seen = self._columns or self._kind.header_starts[0].split(",")
+        columns = sorted(seen, key=lambda column: column == "name")  # The name stays last.
         rows = (
             [name, *map(row.get, columns)]
             for name, rows in map(json.loads, self._spool)
@@ -109,6 +112,6 @@ class _Table:
     def _is_replaceable(self, path: Path) -> bool:
         if not path.is_file():
             return not path.exists()
-        header = f"input,{self._kind.first_columns}".encode()
+        starts = tuple(f"input,{start}".encode() for start in self._kind.header_starts)
         with path.open("rb") as file:
-            return file.read(len(header)) == header
+            return file.read(max(map(len, starts))).startswith(starts)

@@ -4,9 +4,11 @@ from typing import Any
 
 import click
 
-from segment.batch.recipe import CUT, Recipe
+from segment.batch.methods import CUT
+from segment.batch.recipe import Recipe
 from segment.cli import flags
 from segment.cli.console import Console
+from segment.cli.reports import OF_CUTOUTS
 from segment.cli.run import Invocation
 from segment.fields import gather
 from segment.methods.cut.options import CutOptions
@@ -36,4 +38,4 @@ def cut(console: Console, /, **values: Any) -> int:
       segment cut photo.jpg --show                       drag a box, paint, and watch it update
     """
     recipe = Recipe(CUT, gather(CutOptions, values), OutputOptions(), resume=values["resume"])
-    return gather(Invocation, values | {"stack": False}).start(console, recipe, None)
+    return gather(Invocation, values | {"wording": OF_CUTOUTS}).start(console, recipe)

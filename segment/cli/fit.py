@@ -2,20 +2,17 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from segment.cli import flags
 from segment.cli.console import Console, announce_compiling
+from segment.cli.reports import cluster_table
 from segment.errors import OptionError, SegmentError
 from segment.fields import gather, merge_groups
 from segment.notices import counted
 from segment.options import ImageOptions, OutputOptions
-
-if TYPE_CHECKING:
-    from segment.arrays import Floats
-    from segment.model.model import Model
 
 
 @flags.command
@@ -60,6 +57,8 @@ def fit(
     from segment.model.file import check_replaceable
     from segment.model.merging import merged_model
     from segment.result.classes import Merge
+    from segment.result.legend import Legend
+    from segment.result.statistics import legend_rows
 
     options, groups = gather(ImageOptions, values), merge_groups(values["merge"])
     check_replaceable(output)
@@ -92,24 +91,7 @@ def fit(
         model, sizes = merged_model(model, merge, sizes), merge.summed(sizes)
     model.save(output)
     console.close()
-    console.result(_table(model, sizes))
+    legend = Legend.of(model.classes, model.colors, sizes.round().astype(int))
+    console.result(cluster_table(legend_rows(legend)))
     console.notice(f"wrote {output}, from {counted(len(paths) - len(failed), 'image')}")
     return int(bool(failed or problems))
-
-
-def _table(model: "Model", sizes: "Floats") -> str:
-    import numpy as np
-
-    from segment.cli.run import cluster_table
-    from segment.result.statistics import rows_of
-    from segment.view.color_names import color_names
-    from segment.view.colors import to_hex
-
-    ids = model.classes.used
-    columns = {
-        "color": np.array(to_hex(model.colors)),
-        "pixels": sizes.round().astype(int),
-        "percent": 100 * sizes / sizes.sum(),
-        "name": model.classes.named(color_names(model.colors)),
-    }
-    return cluster_table(rows_of({"id": ids} | {n: each[ids - 1] for n, each in columns.items()}))

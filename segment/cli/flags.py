@@ -1,6 +1,6 @@
 """Command-line flags, made from the option classes that the library uses."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,7 +43,7 @@ _KINDS: dict[object, dict[str, Any]] = {
 }
 
 
-def flags_for(*classes: Any, without: Iterable[str] = ()) -> Callable[[Command], Command]:
+def flags_for(*classes: Any, without: Container[str] = ()) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         wanted = [
             field for group in classes for field in fields(group) if field.name not in without

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from segment.batch.inputs import find_images
-from segment.batch.recipe import KMEANS, REGIONS, Method, Recipe
+from segment.batch.methods import KMEANS, REGIONS, Method
+from segment.batch.recipe import Recipe
 from segment.cli import flags
 from segment.cli.console import Console
+from segment.cli.reports import OF_LABELS
 from segment.cli.run import Invocation
 from segment.errors import OptionError
 from segment.fields import gather
@@ -52,14 +53,13 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
       segment compile                            compile ahead of the first run
     """
     if model:
-        for name in [name for name in vars(ImageOptions()) if name not in vars(PixelOptions())]:
-            source = context.get_parameter_source(name)
-            if name != "threads" and source == click.core.ParameterSource.COMMANDLINE:
-                raise OptionError(name, "is fixed by the model; leave it out, or fit again")
-    if values["marks"] and len(find_images(values["inputs"], values["stack"])[0]) > 1:
+        _refuse_fitting_flags(context)
+    invocation = _invocation(values)
+    if values["marks"] and len(invocation.found[0]) > 1:
         way_out = "for several, run segment fit with --marks, and then give its --model"
         raise OptionError("marks", f"belong to one image; {way_out}")
-    return _run(context.obj, KMEANS, gather(ImageOptions, values), values, model)
+    recipe = _recipe(KMEANS, gather(ImageOptions, values), values)
+    return invocation.start(context.obj, recipe, model)
 
 
 @flags.command
@@ -77,15 +77,23 @@ def regions(console: Console, /, **values: Any) -> int:
       segment regions photo.jpg -n 6 --select @90,40  cut out the region at a point
       segment regions photo.jpg --superpixels 500
     """
-    return _run(console, REGIONS, gather(RegionOptions, values), values)
+    recipe = _recipe(REGIONS, gather(RegionOptions, values), values)
+    return _invocation(values).start(console, recipe)
 
 
-def _run(
-    console: Console,
-    method: Method,
-    options: ImageOptions | RegionOptions,
-    values: dict[str, Any],
-    model: Path | None = None,
-) -> int:
-    recipe = Recipe(method, options, gather(OutputOptions, values), resume=values["resume"])
-    return gather(Invocation, values).start(console, recipe, model)
+def _refuse_fitting_flags(context: click.Context) -> None:
+    still_free = {*vars(PixelOptions()), "threads"}
+    for name in vars(ImageOptions()):
+        is_given = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        if is_given and name not in still_free:
+            raise OptionError(name, "is fixed by the model; leave it out, or fit again")
+
+
+def _recipe(
+    method: Method, options: ImageOptions | RegionOptions, values: dict[str, Any]
+) -> Recipe:
+    return Recipe(method, options, gather(OutputOptions, values), resume=values["resume"])
+
+
+def _invocation(values: dict[str, Any]) -> Invocation:
+    return gather(Invocation, values | {"wording": OF_LABELS})

@@ -18,6 +18,7 @@ from segment.options import ClusterOptions, TableOptions
 
 if TYPE_CHECKING:
     from segment.table.study import Study
+    from segment.view.rows import RowPlot
 
 _MOST_OUTCOMES = 5
 _NEAR_BASELINE = 0.05
@@ -66,16 +67,7 @@ def table(
     if figure or show:
         from segment.view import canvas, rows
 
-        fit, names = study.fit, study.table.names
-        names = [f"{name}, standardized" for name in names] if options.standardize else names
-        plot = rows.RowPlot(
-            file.name,
-            names,
-            study.table.values / fit.scale,
-            fit.labels,
-            fit.path,
-            study.table.classes,
-        )
+        plot = _plot(study, file.name, options.standardize)
     if figure:
         files["figure.png"] = lambda target: target.write(canvas.to_png(plot.draw, rows.SIZE))
     (folder,) = result_folders([file_input(file)], output)
@@ -99,6 +91,14 @@ def table(
     if show:
         canvas.to_window(plot.draw, rows.SIZE, file.name)
     return 0
+
+
+def _plot(study: Study, title: str, is_standardized: bool) -> RowPlot:
+    from segment.view.rows import RowPlot
+
+    fit, data = study.fit, study.table
+    names = [f"{name}, standardized" for name in data.names] if is_standardized else data.names
+    return RowPlot(title, names, data.values / fit.scale, fit.labels, fit.path, data.classes)
 
 
 def _columns(study: Study) -> list[str]:

@@ -18,7 +18,7 @@ from segment.labels.speckle import refuse_specks
 from segment.options import OutputOptions
 from segment.result.pictures import picture_files
 from segment.result.selection import Selection, select_pixels
-from segment.result.statistics import cells_of, real_sizes, rows_of, tidy
+from segment.result.statistics import cells_of, coverage, rows_of
 
 if TYPE_CHECKING:
     from segment.result.objects import Objects
@@ -46,7 +46,7 @@ def save_result(
     if outputs.select:
         refinements = outputs.invert, outputs.largest, outputs.fill_holes
         selection = select_pixels(result, outputs.select, *refinements)
-        report["selected"] = _selection_report(selection, pixels)
+        report["selected"] = {"ids": selection.ids, **coverage(selection.mask, pixels)}
         files.update(_selection_files(result, pixels, selection.mask))
     if selection and outputs.objects:
         from segment.result.objects import Objects
@@ -60,13 +60,6 @@ def save_result(
     files.update(picture_files(result, pixels, outputs, title, objects))
     folder.write(files, settings, report, result.threads)
     return report
-
-
-def _selection_report(selection: Selection, pixels: Pixels) -> dict[str, Any]:
-    count = int(np.count_nonzero(selection.mask))
-    percent = tidy(100 * count / pixels.count)
-    sizes = {name: tidy(size.item()) for name, size in real_sizes(count, pixels.grid).items()}
-    return {"ids": selection.ids, "pixels": count, "percent": percent, **sizes}
 
 
 def _object_files(objects: Objects, pixels: Pixels) -> Files:
@@ -105,8 +98,7 @@ def _label_files(result: Segmentation, pixels: Pixels, outputs: OutputOptions) -
     if pixels.grid.is_stack:
         from segment.result.preview import stack_preview
 
-        is_anatomical = stack_suffix(pixels.geometry) != ".tif"  # There y and z run upwards.
-        yield "preview.png", png_writer(lambda: stack_preview(result, pixels, is_anatomical))
+        yield "preview.png", png_writer(lambda: stack_preview(result, pixels))
     elif result.n_clusters <= 255:
         indexed, has_excluded = LabelPng(labels), pixels.included is not None
         yield "labels.png", bytes_writer(lambda: indexed.in_colors(palette))

@@ -64,7 +64,7 @@ def overlay_of(result: Segmentation, plane: Plane = (), objects: Objects | None 
     photo, shown = result.photo(1, plane), result if objects is None else objects
     if result.display.projection is not None:  # False colours would drown the tints.
         photo = as_rgb(photo.mean(axis=-1, keepdims=True, dtype=np.float32).astype(np.uint8))
-    return render.overlay(photo, shown.labels[plane], shown.palette, result.threads, True)
+    return render.overlay(photo, shown.labels[plane], shown.palette, result.threads, numbered=True)
 
 
 def figure_content(result: Segmentation, title: str, features: FeaturePlot | None) -> FigureContent:

@@ -21,13 +21,12 @@ _CANDIDATE_SIDE = 420
 _THINNEST = 1 / 15  # Of a stack's width. Sections across a thinner one would be mere lines.
 
 
-def stack_preview(result: Segmentation, pixels: Pixels, is_upside_down: bool) -> Array:
+def stack_preview(result: Segmentation, pixels: Pixels) -> Array:
     """The image above its labels, in three sections through the middle or in three planes."""
-    photos, maps = [], []
+    photos, maps, rows = [], [], _upright_rows(pixels)
     for caption, index in _sections(pixels.grid):
         kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
         pixel = pixels.grid.spacing[kept[0]], pixels.grid.spacing[kept[1]]
-        rows = slice(None, None, -1 if is_upside_down else 1)
         photo = result.display.show(pixels.values[index][rows])
         labels = render.fill(result.labels[index][rows], result.palette)
         photos.append(Panel(caption, photo, pixel=pixel))
@@ -40,12 +39,17 @@ def candidates_sheet(result: Segmentation, pixels: Pixels, candidates: list[Cand
     step, plane = pixels.grid.step_for(_CANDIDATE_SIDE), pixels.grid.middle
     photo, view = result.photo(step, plane), pixels.grid.view(step, plane)
     pixel = pixels.grid.spacing[-2], pixels.grid.spacing[-1]
-    rows = slice(None, None, -1 if pixels.geometry.nifti else 1)
+    rows = _upright_rows(pixels)
     others = [
         Panel(caption, picture(pixels, view).reshape(photo.shape)[rows], is_chosen, pixel, curve)
         for caption, picture, is_chosen, curve in candidates
     ]
     return contact_sheet([Panel("original", photo[rows], pixel=pixel), *others])
+
+
+def _upright_rows(pixels: Pixels) -> slice:
+    """In an anatomical volume, y and z run upwards."""
+    return slice(None, None, -1 if pixels.geometry.nifti else 1)
 
 
 def _sections(grid: Grid) -> Iterator[tuple[str, tuple[Any, ...]]]:

@@ -21,11 +21,11 @@ from segment.options import OutputOptions
 from segment.result.classes import Classes, Groups, Merge
 from segment.result.files import save_result
 from segment.result.history import History
+from segment.result.legend import Legend
 from segment.result.pictures import figure_content, overlay_of
-from segment.result.selection import Legend, Selector, select_pixels
+from segment.result.selection import Selector, select_pixels
 from segment.result.statistics import columns_of, sum_by_time
 from segment.view import render
-from segment.view.color_names import color_names
 from segment.view.content import FeaturePlot, FigureContent
 from segment.view.display import Display
 
@@ -320,10 +320,7 @@ class Segmentation:
     @cached_property
     def legend(self) -> Legend:
         """The name, mean colour and pixel count of each id from 1."""
-        colors = self.mean_palette[1:]
-        names = self.classes.named(color_names(colors))
-        names[np.bincount(self.ids)[1:] == 0] = ""
-        return Legend(names, colors, self._sums.counts, self.ids)
+        return Legend.of(self.classes, self.mean_palette[1:], self._sums.counts)
 
     @cached_property
     def display(self) -> Display:

@@ -17,6 +17,7 @@ from segment.features.lab import to_lab
 from segment.labels.patches import largest_patch, with_holes_filled
 from segment.notices import notify
 from segment.result.classes import listed_ids
+from segment.result.legend import Legend
 from segment.view.color_names import COLOR_WORDS
 from segment.view.colors import parse_color
 
@@ -29,15 +30,6 @@ Selector: TypeAlias = int | str | tuple[float, ...] | Array
 class Selection(NamedTuple):
     ids: list[int]
     mask: Mask
-
-
-class Legend(NamedTuple):
-    """What each id from 1 is like."""
-
-    names: Array
-    colors: Array
-    counts: Array
-    ids: Array  # Those in use, which are all unless the values of marks left gaps
 
 
 def select_pixels(

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from segment.arrays import Array, strips
+from segment.arrays import Array, Mask, strips
 from segment.data.grid import Grid
 from segment.data.opening import Image
 from segment.data.pixels import Pixels
 from segment.labels.sums import Sums, sum_by_label
-from segment.result.selection import Legend
+from segment.result.legend import Legend
 from segment.view.colors import to_hex
 
 _CHANNEL_NAMES = {1: ["gray"], 3: ["red", "green", "blue"]}
@@ -42,19 +42,38 @@ def columns_of(by_time: list[Sums], image: Image, legend: Legend) -> dict[str, A
     return {name: np.concatenate([table[name][rows] for table in tables]) for name in tables[0]}
 
 
+def legend_rows(legend: Legend) -> list[dict[str, Any]]:
+    """The part of the table that needs no image."""
+    columns = {**_share_columns(legend.colors, legend.counts), "name": legend.names}
+    return rows_of({name: column[legend.ids - 1] for name, column in columns.items()})
+
+
+def _share_columns(colors: Array, counts: Array) -> dict[str, Array]:
+    return {
+        "id": np.arange(1, len(counts) + 1),
+        "color": np.array(to_hex(colors)),
+        "pixels": counts,
+        "percent": 100 * counts / max(counts.sum(), 1),
+    }
+
+
 def _columns_at(time: int, sums: Sums, image: Image, legend: Legend) -> dict[str, Array]:
     grid, n_ids = image.grid, len(legend.names)
     return {
-        "id": np.arange(1, n_ids + 1),
-        "color": np.array(to_hex(legend.colors)),
-        "pixels": sums.counts,
-        "percent": 100 * sums.counts / max(sums.counts.sum(), 1),
+        **_share_columns(legend.colors, sums.counts),
         **dict(zip(grid.coordinates, sums.centroids.T, strict=True)),
         **({"t": np.full(n_ids, time)} if "t" in grid.axes else {}),
         **dict(zip(channel_names(image), sums.means.T, strict=True)),
         **real_sizes(sums.counts, grid),
         "name": legend.names,
     }
+
+
+def coverage(mask: Mask, pixels: Pixels) -> dict[str, object]:
+    """How much of the image a selection or a cut-out takes, for a report."""
+    count = int(np.count_nonzero(mask))
+    sizes = {name: _tidy(size.item()) for name, size in real_sizes(count, pixels.grid).items()}
+    return {"pixels": count, "percent": _tidy(100 * count / pixels.count), **sizes}
 
 
 def real_sizes(counts: Any, grid: Grid) -> dict[str, Array]:
@@ -76,18 +95,18 @@ def channel_names(image: Image) -> list[str]:
 
 
 def rows_of(columns: dict[str, Array]) -> list[dict[str, Any]]:
-    """The same as plain rows, with None for NaN and no more digits than mean anything."""
+    """A table as plain rows, with None for NaN and no more digits than mean anything."""
     return [dict(zip(columns, row, strict=True)) for row in cells_of(columns)]
 
 
 def cells_of(columns: dict[str, Array]) -> Iterator[tuple[object, ...]]:
     """The same without the names, and made only as they are needed."""
     for part in strips(len(columns["id"]), len(columns)):
-        cells = (map(tidy, column[part].tolist()) for column in columns.values())
+        cells = (map(_tidy, column[part].tolist()) for column in columns.values())
         yield from zip(*cells, strict=True)
 
 
-def tidy(cell: object) -> object:
+def _tidy(cell: object) -> object:
     if not isinstance(cell, float):
         return cell
     return None if math.isnan(cell) else float(f"{cell:.10g}")

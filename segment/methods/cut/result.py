@@ -14,7 +14,7 @@ from segment.io.pictures import png, png_writer
 from segment.methods.cut.cutter import Cutter
 from segment.methods.cut.hints import KEEP, Hints
 from segment.methods.cut.matting import matted
-from segment.result.statistics import real_sizes, tidy
+from segment.result.statistics import coverage
 
 _PREVIEW_SIDE = 500
 
@@ -59,7 +59,7 @@ class Cutout:
         pathlib.Path
             The folder.
         """
-        save_cutout(self, ResultFolder(Path(folder)), None, {})
+        save_cutout(self, ResultFolder(Path(folder)), {})
         return Path(folder)
 
     def show(
@@ -91,7 +91,8 @@ class Cutout:
 
     def _obey_hints(self) -> None:
         """To the pixel, whatever the cells that they fell into came out as."""
-        (box, x, y, sides), packed = self._hints, self.rgba.view(np.uint32)[..., 0]
+        box, x, y, sides = self._hints
+        packed = self.rgba.view(np.uint32)[..., 0]  # Each pixel's four channels as one number
         is_kept = (sides == KEEP)[:, None]
         self.rgba[y, x] = is_kept * np.insert(self._cutter.photo[y, x], 3, 255, axis=1)
         if box:
@@ -112,20 +113,17 @@ class Cutout:
 
 
 def save_cutout(
-    cutout: Cutout, folder: ResultFolder, outputs: object, settings: Mapping[str, Any]
+    cutout: Cutout, folder: ResultFolder, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Fill `folder`, and give the report. As `save_result`, but there are no outputs to choose."""
-    pixels, count = cutout._cutter.pixels, int(np.count_nonzero(cutout.mask))
-    sizes = {name: tidy(size.item()) for name, size in real_sizes(count, pixels.grid).items()}
+    """Fill `folder`, and give the report: what --json prints, apart from the input's name."""
+    pixels = cutout._cutter.pixels
     x, y = (np.flatnonzero(cutout.mask.any(axis=axis)).tolist() for axis in (0, 1))
-    percent = tidy(100 * count / pixels.count)
     report = {
         "width": pixels.grid.shape[1],
         "height": pixels.grid.shape[0],
         "excluded": pixels.grid.size - pixels.count,
-        "clusters": [],
-        "selected": {"ids": [], "pixels": count, "percent": percent, **sizes},
-        "bounds": [x[0], y[0], x[-1] + 1, y[-1] + 1] if count else None,
+        "selected": coverage(cutout.mask, pixels),
+        "bounds": [x[0], y[0], x[-1] + 1, y[-1] + 1] if x else None,
     }
     files = {
         "cutout.png": png_writer(lambda: cutout.rgba),
