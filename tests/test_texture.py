@@ -144,3 +144,11 @@ def test_mosaics_of_fabrics(data):
 def test_starting_colours_are_refused():
     with pytest.raises(OptionError, match="pattern"):
         segment_image(IMAGE, colors="black,white", texture=True)
+
+
+def test_every_strategy_is_on_the_sheet(photo, tmp_path):
+    result = segment_image(photo, 3, texture=True, init="all")
+    candidates = result.history.candidates
+    assert len(candidates) == 7
+    assert sum(candidate.is_chosen for candidate in candidates) == 1
+    assert (result.save(tmp_path) / "candidates.png").exists()

@@ -38,6 +38,7 @@ class _Candidate(NamedTuple):
     model: Model
     means: Floats
     score: float
+    rivals: tuple[Model, ...] = ()  # Of each strategy, if all were tried
 
 
 class _Trials:
@@ -71,7 +72,14 @@ class _Trials:
         n_own = len(projection) - len(space.position)
         needed = int(options.n_clusters or DEFAULT_CLUSTERS) + _SPARE_DIRECTIONS
         projection = np.delete(projection, range(needed, n_own), axis=0)
-        run, labels = _k_means(cells.blurred @ projection.T, options)
+        runs = _k_means(cells.blurred @ projection.T, options)
+        best, *rivals = (self._judged(run, labels, projection, options) for run, labels in runs)
+        return best._replace(rivals=tuple(rival.model for rival in rivals))
+
+    def _judged(
+        self, run: Run, labels: Array, projection: Floats, options: ImageOptions
+    ) -> _Candidate:
+        space, cells = self._space, self._cells
         beliefs = (labels == np.unique(labels)[:, None]).astype(np.float32)
         means = beliefs @ self._values / beliefs.sum(axis=1, keepdims=True)
         # Likelihoods can be compared only along the same directions.
@@ -94,7 +102,7 @@ def start_on_cells(
         if len(best.means) < wanted:
             made = counted(len(best.means), "cluster")
             notify(f"made {made}, not {wanted}: there are no more different patterns")
-        return Start(best.model, trials.features, best.means, best.run, [])
+        return Start(best.model, trials.features, best.means, best.run, [*best.rivals])
     tried: dict[int, _Candidate] = {}
     for k in AUTO_CLUSTERS:
         found = trials.likeliest(replace(options, n_clusters=k))
@@ -108,12 +116,14 @@ def start_on_cells(
     )
 
 
-def _k_means(rows: Floats, options: ImageOptions) -> tuple[Run, Array]:
+def _k_means(rows: Floats, options: ImageOptions) -> list[tuple[Run, Array]]:
+    """The best run and then any rivals, each with its labels."""
     n_rows, n_columns = rows.shape
     units = np.zeros(n_columns), np.ones(n_columns)
     samples = Samples(row_blocks(pack(rows, range(n_columns)), n_rows, *units), 1)
     run, _ = fit(samples, options, Order(n_rows, rows.__getitem__))
-    return run, nearest_labels(samples, run.centers).ravel()[:n_rows]
+    runs = run, *run.rivals
+    return [(each, nearest_labels(samples, each.centers).ravel()[:n_rows]) for each in runs]
 
 
 def _border_share(around: Array, centers: Floats, projection: Floats) -> float:
