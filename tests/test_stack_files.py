@@ -10,9 +10,11 @@ import imagecodecs
 import nibabel
 import numpy as np
 import pytest
+import rasterio
 import tifffile
 from files import map_tags, raster, tiff, written
 from pictures import save
+from rasterio import warp
 
 from segment import SegmentError, SegmentWarning
 from segment.io.placed import placed_labels, stack_suffix, write_stack
@@ -153,12 +155,30 @@ def test_a_missing_slice_spacing_is_noted(tmp_path):
         assert raster(tiff(tmp_path / "a.tif", ZYX, **ome())).geometry.spacing == (0.25, 0.5, 0.25)
 
 
+@pytest.mark.parametrize("code", [3857, 3395])
+@pytest.mark.parametrize("latitude", [0, 25, -60, 75])
+def test_a_mercator_map_has_the_spacing_on_the_ground(tmp_path, code, latitude):
+    crs, local = f"EPSG:{code}", f"+proj=aeqd +lat_0={latitude} +lon_0=10 +datum=WGS84"
+    (x,), (y,) = warp.transform("EPSG:4326", crs, [10], [latitude])
+    profile = {"width": 40, "height": 30, "count": 1, "dtype": "uint8", "crs": crs}
+
+    def spacing_with(step):
+        placing = rasterio.Affine(step, 0, x, 0, -step, y)
+        rasterio.open(tmp_path / "a.tif", "w", transform=placing, **profile).close()
+        return raster(tmp_path / "a.tif").geometry.spacing
+
+    east, north = warp.transform(crs, local, [x + 10], [y + 10])
+    assert spacing_with(10) == pytest.approx((north[0], east[0]), rel=0.008)
+    assert spacing_with(200_000) is None  # The scale changes too much across the map.
+
+
 @pytest.mark.parametrize(
     ("keys", "unit"),
     [
         ({1024: 1, 3072: 32633}, "m"),
         ({1024: 1, 3072: 2222, 3076: 9002}, "ft"),
         ({1024: 1, 3072: 2222}, None),
+        ({1024: 1, 3072: 32767, 3075: 7, 3076: 9001}, None),
         ({1024: 2, 2048: 4326}, None),
     ],
 )

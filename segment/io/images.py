@@ -66,7 +66,9 @@ def _read_file(path: Path, reading: Reading) -> Raster:
 
         return read_nifti(path, head.startswith(_GZIP_MAGIC), reading)
     raster, is_turned = read_photo(path, head, reading)
-    return raster if is_turned else raster._replace(geometry=map_geometry((), path))
+    if is_turned:
+        return raster
+    return raster._replace(geometry=map_geometry((), path, raster.values.shape))
 
 
 def _read_folder(folder: Path, reading: Reading) -> Raster:

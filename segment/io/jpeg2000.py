@@ -47,7 +47,7 @@ def read_jpeg2000(path: Path, reading: Reading) -> Raster:
     # Writers call any fourth band alpha, so the file's word counts for nothing.
     if values.shape[2] in (2, 4) and reading.alpha is None and looks_like_alpha(values[..., -1]):
         values, alpha = split_alpha(values)
-    geometry = map_geometry(_geotags(data), path)
+    geometry = map_geometry(_geotags(data), path, values.shape)
     if values.shape[2] == 3 and depth < 16 and not (geometry.geotags or reading.as_stored):
         values, white = as_seen(values, "rgb", None, reading.threads, 2 ** (depth + 1) - 1)
     style = data.find(b"\xff\x52", start + 4 + int.from_bytes(data[start + 4 : start + 6]))

@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,14 @@ _SCALE, _TIE_POINTS, _MATRIX, _KEYS, _NUMBERS, _TEXTS, _POLYNOMIALS = GEO_CODES
 NODATA_CODE = 42113
 
 _ASCII, _SHORT, _DOUBLE = 2, 3, 12
-_MODEL_KEY, _RASTER_KEY, _PROJECTION_KEY, _UNIT_KEY = 1024, 1025, 3072, 3076
+_MODEL_KEY, _RASTER_KEY, _PROJECTION_KEY, _METHOD_KEY, _UNIT_KEY = 1024, 1025, 3072, 3075, 3076
 _PROJECTED, _PIXEL_IS_POINT, _METRE = 1, 2, 9001
 _UNITS = {_METRE: (1.0, "m"), 9002: (1.0, "ft"), 9003: (1.000002000004, "ft"), 9036: (1.0, "km")}
 # A file may leave its unit to its EPSG code. These are the UTM zones, which are all in metres.
 _UTM = range(32601, 32661), range(32701, 32761), range(25828, 25839), range(26901, 26924)
+_WORLD_MERCATORS, _MERCATOR_METHOD = (3395, 3785, 3832, 3857), 7
+_EARTH_RADIUS = 6_378_137
+_MOST_AREA_ERROR = 0.05
 
 
 def geotags_of(page: Any) -> GeoTags:
@@ -39,7 +43,7 @@ def geotags_of(page: Any) -> GeoTags:
     return tuple(tags)
 
 
-def map_geometry(tags: GeoTags, path: Path) -> Geometry:
+def map_geometry(tags: GeoTags, path: Path, shape: Sequence[int]) -> Geometry:
     """That of a flat image. A world file beside `path` places it, unless its own tags do."""
     world = _read_world_file(path)
     if world and not any(code in (_TIE_POINTS, _MATRIX) for code, *_ in tags):
@@ -54,9 +58,24 @@ def map_geometry(tags: GeoTags, path: Path) -> Geometry:
     unit = _UNITS.get(keys.get(_UNIT_KEY, _METRE if is_utm else 0))
     if not own or not unit or keys.get(_MODEL_KEY, _PROJECTED) != _PROJECTED:
         return geometry
-    spacing = math.hypot(*own[2:4]) * unit[0], math.hypot(*own[:2]) * unit[0]
+    scale = unit[0] * _ground_per_map_unit(keys, own, shape)
+    spacing = math.hypot(*own[2:4]) * scale, math.hypot(*own[:2]) * scale
     is_usable = all(0 < size < math.inf for size in spacing)
     return geometry._replace(spacing=spacing, unit=unit[1]) if is_usable else geometry
+
+
+def _ground_per_map_unit(
+    keys: dict[int, int], world: Sequence[float], shape: Sequence[int]
+) -> float:
+    """Mercator stretches lengths by 1 / cos(latitude). This is 0 if no one number will do."""
+    if keys.get(_PROJECTION_KEY) not in _WORLD_MERCATORS:
+        return 0.0 if keys.get(_METHOD_KEY) == _MERCATOR_METHOD else 1.0
+    across, down = world[1] * (shape[1] - 1) / 2, world[3] * (shape[0] - 1) / 2
+    middle, reach = abs(world[5] + across + down), abs(across) + abs(down)
+    if not middle + reach < 10 * _EARTH_RADIUS:
+        return 0.0
+    stretch, most = (math.cosh(y / _EARTH_RADIUS) for y in (middle, middle + reach))
+    return 1 / stretch if (most / stretch) ** 2 <= 1 + _MOST_AREA_ERROR else 0.0
 
 
 def world_numbers(tags: GeoTags) -> tuple[float, ...] | None:

@@ -79,7 +79,8 @@ def read_tiff(path: Path, reading: Reading) -> Raster:
 def _geometry(file: Any, page: Any, axes: str, orientation: object, reading: Reading) -> Geometry:
     steps, geometry = steps_of(file, page), Geometry()
     if orientation == 1:
-        geometry = map_geometry(geotags_of(page), Path(file.filehandle.path))
+        shape = page.imagelength, page.imagewidth
+        geometry = map_geometry(geotags_of(page), Path(file.filehandle.path), shape)
     elif orientation in (5, 6, 7, 8) and "x" in steps:
         steps["x"], steps["y"] = steps["y"], steps["x"]
     if geometry.spacing and not steps.get("x", (0,))[0]:
