@@ -32,6 +32,12 @@ def test_css_colours_get_their_plain_word(word):
     assert set(segment_image(stripes(*colors), len(colors)).stats()["name"]) == {word}
 
 
+def test_dull_colours_keep_their_hue():
+    words = {"#113748": "blue", "#10364e": "blue", "#947a65": "brown", "#708090": "grey"}
+    stats = segment_image(stripes(*map(ImageColor.getrgb, words)), len(words)).stats()
+    assert dict(zip(stats["color"], stats["name"], strict=True)) == words
+
+
 def test_a_name_takes_every_cluster_that_has_it_and_a_code_takes_one():
     leaf = disc(100, 40)
     shaded = np.linspace(0.5, 1.3, 100)[:, None, None] * (70, 150, 50)

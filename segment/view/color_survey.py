@@ -1,7 +1,8 @@
 """Colours that people gave a name ending in a plain colour word.
 
-They are from the xkcd colour survey by Randall Munroe (CC0), less a "pale grey" that is all but
-white. The survey has few blacks and whites, so two neutral shades are added to each.
+They are from the xkcd colour survey by Randall Munroe (CC0). The survey has few blacks and whites,
+so two neutral shades are added to each. Left out are a "pale grey" that is all but white, and the
+greys that have a plain hue (an Oklab chroma over 0.037), which would outvote navy and dull brown.
 """
 
 SURVEY = {
@@ -70,8 +71,7 @@ SURVEY = {
         000000 070d0d 101010 202020
     """,
     "grey": """
-        1f3b4d 363737 3c4142 59656d 607c8e 6b7c85 6f828a 748b97 758da3 77926f 7a687f 7d7f7c 7ea07a
-        866f85 86775f 89a0b0 8d8468 929591 947e94 95a3a6 96ae8d 978a84 997570 b7c9e2 c8aca9 d8dcd6
+        363737 3c4142 59656d 6b7c85 6f828a 748b97 7d7f7c 89a0b0 929591 95a3a6 978a84 c8aca9 d8dcd6
     """,
     "white": """
         ffffe4 ffffff e8e8e8 f4f4f4
