@@ -229,6 +229,7 @@ def test_help_has_every_flag_under_a_heading(name):
     text = command.get_help(click.Context(command))
     flags = [flag.opts[0] for flag in command.params if isinstance(flag, click.Option)]
     assert [flag for flag in flags if not re.search(rf"^  {flag}\b", text, re.MULTILINE)] == []
+    assert command.callback.__doc__.splitlines()[0] in " ".join(text.split())
     assert text.index("\nCommon:") < text.index("\nThe run:")
 
 

@@ -14,8 +14,13 @@ from segment.options import ImageOptions, OutputOptions, RegionOptions
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-command = click.command(cls=SectionedCommand, context_settings=CONTEXT, no_args_is_help=True)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def command(function: Callable[..., Any]) -> click.Command:
+    """Each needs its own decorator, because click's keeps the first docstring that it meets."""
+    decorate = click.command(cls=SectionedCommand, context_settings=CONTEXT, no_args_is_help=True)
+    return decorate(function)
 
 
 def _count_or_word(text: str) -> int | str:
@@ -44,7 +49,7 @@ _KINDS: dict[object, dict[str, Any]] = {
 
 
 def flags_for(*classes: Any, without: Container[str] = ()) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+    def decorate(function: Command) -> Command:
         wanted = [
             field for group in classes for field in fields(group) if field.name not in without
         ]
@@ -55,8 +60,8 @@ def flags_for(*classes: Any, without: Container[str] = ()) -> Callable[[Command]
             flag = click.option(
                 *names, default=field.default, help=field.metadata["meaning"], **settings
             )
-            command = flag(command)
-        return command
+            function = flag(function)
+        return function
 
     return decorate
 
