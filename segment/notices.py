@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -58,6 +58,11 @@ def listening(new: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def quietly() -> AbstractContextManager[None]:
+    """Drop the notices of work that the caller did not ask for by name."""
+    return listening(listener()._replace(notice=_ignore))
 
 
 def counted(count: int, noun: str) -> str:

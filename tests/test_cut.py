@@ -199,20 +199,16 @@ def test_a_folder_resumes_until_its_marks_change(run):
     assert not set(written_at()) & set(first)
 
 
-def test_a_folder_of_cuts_has_no_ids_and_leaves_the_summary_of_clusters(run):
+def test_a_folder_of_cuts_leaves_the_summary_of_clusters(run):
     Path("in").mkdir()
     Image.fromarray(DISC).save("in/a.png")
-
-    def header_after(*arguments):
-        assert run(*arguments, "in", "--jobs", 1).status == 0
-        return Path("outputs/selected.csv").read_text().splitlines()[0]
-
-    clustering = "-k", 2, "--select", 1
-    assert header_after(*clustering) == "input,ids,pixels,percent"
+    assert run("in", "-k", 2, "--jobs", 1).status == 0
     summary = Path("outputs/summary.csv").read_text()
-    assert header_after("cut") == "input,pixels,percent"
+    assert run("cut", "in", "--jobs", 1).status == 0
+    assert (
+        Path("outputs/selected.csv").read_text().startswith("input,ids,pixels,percent\nin/a.png,,")
+    )
     assert Path("outputs/summary.csv").read_text() == summary
-    assert header_after(*clustering) == "input,ids,pixels,percent"
 
 
 def test_the_command_refuses_in_one_line(run):

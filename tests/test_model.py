@@ -71,6 +71,7 @@ def test_any_executor_reads_the_images(tmp_path, photo):
     [
         ([], {}, "no images"),
         ("a.png", {}, "in a list"),
+        (".", {}, "no folder"),
         (stripes(RED), {}, "in a list"),
         (
             [stripes(RED), stripes((9, 8))],

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pictures import GREEN, RED, disc, stripes
+from pictures import GREEN, RED, disc, read, stripes
 from scipy import ndimage
 from skimage.color import rgb2lab
 
@@ -132,3 +132,12 @@ def test_overlays_do_not_load_matplotlib():
         "sys.exit('matplotlib' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_selection_is_all_that_its_overlay_marks(tmp_path):
+    leaf = disc(120, 30)
+    shaded = np.linspace(0.6, 1.3, 120)[:, None, None] * (70, 150, 50)
+    image = np.where(leaf[..., None], shaded, (150, 110, 80)).astype(np.uint8)
+    segment_image(image).save(tmp_path, select="green", overlay=True)
+    marked = read(tmp_path / "selection-overlay.png") != image
+    assert np.array_equal(marked.any(axis=2), leaf)

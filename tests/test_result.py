@@ -61,11 +61,13 @@ def test_label_colours_are_easy_to_tell_apart(seed):
     assert not np.array_equal(label_colors(12, seed), label_colors(12, seed + 1))
 
 
-def test_a_notebook_gets_the_photo_beside_its_labels(photo):
-    result = segment_image(photo, 3)
-    assert np.array_equal(
-        read(io.BytesIO(result._repr_png_())), np.hstack([photo, result.render()])
-    )
+def test_a_notebook_gets_even_a_tiny_image_beside_its_labels():
+    result = segment_image(stripes(RED, BLUE), 2)
+    sheet = read(io.BytesIO(result._repr_png_()))
+    left, right = np.array_split(sheet, 2, axis=1)
+    for half, colors in (left, (RED, BLUE)), (right, result.palette[1:]):
+        assert all((half == color).all(axis=2).sum() > 10_000 for color in colors)
+    assert repr(result.model) == "<Model of 2 ids on 3 features>"
 
 
 def test_select_by_id_colour_and_point():

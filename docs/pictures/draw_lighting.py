@@ -1,4 +1,4 @@
-"""Redraw the picture of docs/uneven-light.md."""
+"""Redraw the picture of a flattened page."""
 
 from panels import SAMPLES, side_by_side
 

@@ -1,4 +1,4 @@
-"""Redraw the pictures of measuring.md. It needs the test extra."""
+"""Redraw the pictures of counting and outlines. It needs the test extra."""
 
 import io
 from tempfile import TemporaryDirectory

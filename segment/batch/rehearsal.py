@@ -15,13 +15,13 @@ from segment.methods.image import segment_image
 from segment.methods.many import fit_images
 from segment.methods.regions.api import segment_regions
 from segment.methods.rows import kmeans
-from segment.notices import listener, listening, report_progress
+from segment.notices import quietly, report_progress
 
 _SHAPE = 600, 700  # Large enough to take the routes that photos take
 
 
 def rehearse() -> None:
-    with TemporaryDirectory() as folder, listening(listener()._replace(notice=lambda _: None)):
+    with TemporaryDirectory() as folder, quietly():
         jobs = list(_jobs(Path(folder)))
         for done, job in enumerate(jobs, 1):
             job()

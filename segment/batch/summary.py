@@ -20,7 +20,7 @@ _ROWS_PER_LINE = 1000  # Of a spool file
 
 class _Kind(NamedTuple):
     name: str
-    header_starts: tuple[str, ...]  # They tell such a file from someone else's of that name.
+    header_start: str  # It tells such a file from someone else's of that name.
     rows_of: Callable[[Report, Path], Rows | None]  # None if a report has no part in the table
 
 
@@ -31,9 +31,8 @@ def _cluster_rows(report: Report, folder: Path) -> Rows | None:
 def _selection_rows(report: Report, folder: Path) -> Rows | None:
     if not (selected := report.get("selected")):
         return None
-    if "ids" in selected:
-        selected = selected | {"ids": " ".join(map(str, selected["ids"]))}
-    return [selected]
+    ids = " ".join(map(str, selected.get("ids", ())))  # A cut-out has none.
+    return [{"ids": ids, **{name: selected[name] for name in selected if name != "ids"}}]
 
 
 def _object_rows(report: Report, folder: Path) -> Rows | None:
@@ -53,9 +52,9 @@ def _read_objects(folder: Path) -> Iterator[dict[str, Any]]:
 
 
 _KINDS = (
-    _Kind("summary", ("id,color,pixels,percent",), _cluster_rows),
-    _Kind("selected", ("ids,pixels,percent", "pixels,percent"), _selection_rows),
-    _Kind("objects", ("id,pixels",), _object_rows),
+    _Kind("summary", "id,color,pixels,percent", _cluster_rows),
+    _Kind("selected", "ids,pixels,percent", _selection_rows),
+    _Kind("objects", "id,pixels", _object_rows),
 )
 
 
@@ -99,7 +98,7 @@ class _Table:
         paths = (root / f"{self._kind.name}{ending}.csv" for ending in endings)
         path = next(filter(self._is_replaceable, paths))
         self._spool.seek(0)
-        seen = self._columns or self._kind.header_starts[0].split(",")
+        seen = self._columns or self._kind.header_start.split(",")
         columns = sorted(seen, key=lambda column: column == "name")  # The name stays last.
         rows = (
             [name, *map(row.get, columns)]
@@ -112,6 +111,6 @@ class _Table:
     def _is_replaceable(self, path: Path) -> bool:
         if not path.is_file():
             return not path.exists()
-        starts = tuple(f"input,{start}".encode() for start in self._kind.header_starts)
+        start = f"input,{self._kind.header_start}".encode()
         with path.open("rb") as file:
-            return file.read(max(map(len, starts))).startswith(starts)
+            return file.read(len(start)) == start

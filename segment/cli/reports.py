@@ -81,7 +81,7 @@ def _selection(selected: dict[str, Any]) -> str:
 def _listed(ids: list[int]) -> str:
     if len(ids) > _MOST_LISTED:
         return counted(len(ids), "id")
-    return f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "no id"
+    return f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "nothing"
 
 
 def _coverage(selected: dict[str, Any]) -> str:

@@ -21,5 +21,6 @@ def refuse_specks(sizes: Array) -> None:
 def too_speckled(problem: str) -> InputError:
     return InputError(
         f"the result is too speckled: {problem}; "
-        "clean it with --smooth 1 or --min-size 50 (smooth, min_size), or use a smaller image"
+        "clean it with --smooth 1 or --min-size 50 or more (smooth, min_size), "
+        "or use a smaller image"
     )

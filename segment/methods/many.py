@@ -6,6 +6,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import repeat
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from segment.keywords import suggesting
 from segment.model.fitting import Fitted
 from segment.model.model import Model
 from segment.model.training import fit_pool
-from segment.notices import Listener, listening, notify, report_progress
+from segment.notices import notify, quietly, report_progress
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
 from segment.tasks import run_in_order
 
@@ -147,6 +148,8 @@ def fit_many(
     threads = thread_count(options.threads)
     shape: tuple[int, ...] = getattr(images, "shape", ())
     is_one_photo = len(shape) == 3 and shape[2] in (3, 4)
+    if is_path(images) and Path(images).is_dir():
+        raise InputError("fit_images takes no folder; list its images, as Path(folder).glob does")
     if is_path(images) or isinstance(images, Image.Image) or is_one_photo:
         raise InputError("fit_images takes several images; put this one in a list")
     with nullcontext(executor) if executor else ThreadPoolExecutor(threads) as workers:
@@ -167,7 +170,7 @@ def fit_stream(
         for number, (image, marks) in enumerate(_with_marks(images, options.marks)):
             names.append(str(image) if is_path(image) else f"image {number}")
             if pool.request.is_unprepared:
-                with suppress(InputError), listening(Listener(notice=lambda _: None)):
+                with suppress(InputError), quietly():
                     first = load_pixels(image, options, 1)  # Its own task will report on it.
                     pool.prepare_like(first.grid, first, first.range)
             yield _snapshot(image), marks, shared, pool.request, number, pool.cutoff

@@ -19,6 +19,7 @@ from segment.keywords import suggesting
 from segment.model.clustering import Clustering
 from segment.model.file import read_model, write_model
 from segment.model.labelling import label_image
+from segment.notices import counted
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
 from segment.result.classes import Classes, Groups, Merge
 
@@ -136,6 +137,10 @@ class Model:
             An existing file is replaced only if it is a model too.
         """
         write_model(Path(path), self)
+
+    def __repr__(self) -> str:
+        ids, features = len(self.classes.used), self.centers.shape[1]
+        return f"<Model of {counted(ids, 'id')} on {counted(features, 'feature')}>"
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

@@ -57,7 +57,7 @@ def save_result(
     if outputs.geojson or outputs.svg:
         files.update(_outline_files(result, selection, objects, outputs))
     title = folder.source.name if folder.source else ""
-    files.update(picture_files(result, pixels, outputs, title, objects))
+    files.update(picture_files(result, pixels, outputs, title, selection, objects))
     folder.write(files, settings, report, result.threads)
     return report
 
@@ -96,9 +96,9 @@ def _label_files(result: Segmentation, pixels: Pixels, outputs: OutputOptions) -
     labels, palette = result.labels, result.palette[: result.n_clusters + 1]
     yield from placed_labels(labels, pixels.geometry, palette).items()
     if pixels.grid.is_stack:
-        from segment.result.preview import stack_preview
+        from segment.result.preview import preview
 
-        yield "preview.png", png_writer(lambda: stack_preview(result, pixels))
+        yield "preview.png", png_writer(lambda: preview(result, pixels))
     elif result.n_clusters <= 255:
         indexed, has_excluded = LabelPng(labels), pixels.included is not None
         yield "labels.png", bytes_writer(lambda: indexed.in_colors(palette))

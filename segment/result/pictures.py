@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, Mask
 from segment.data.pixels import Pixels
 from segment.io.pictures import label_png, png_writer, write_gif, write_rgb_gif
 from segment.io.writing import Files, bytes_writer
@@ -22,8 +22,10 @@ from segment.view.display import as_rgb
 if TYPE_CHECKING:
     from segment.result.objects import Objects
     from segment.result.segmentation import Segmentation
+    from segment.result.selection import Selection
 
 _GIF_SIDE, _FIGURE_SIDE = 1280, 1000
+_SELECTION_PALETTE = np.array([(0, 0, 0), (255, 0, 255)], np.uint8)  # Few scenes have magenta.
 
 
 def picture_files(
@@ -31,6 +33,7 @@ def picture_files(
     pixels: Pixels,
     outputs: OutputOptions,
     title: str,
+    selection: Selection | None,
     objects: Objects | None,
 ) -> Files:
     """Of a stack, these show the middle slice."""
@@ -38,6 +41,8 @@ def picture_files(
     labels, palette = result.labels[plane], result.palette
     if outputs.overlay:
         yield "overlay.png", png_writer(lambda: overlay_of(result, plane, objects))
+    if outputs.overlay and selection and objects is None:
+        yield "selection-overlay.png", png_writer(lambda: _outlined(result, plane, selection.mask))
     if outputs.ids:
         yield "ids.png", png_writer(lambda: labels)
     if outputs.gif:
@@ -61,10 +66,21 @@ def picture_files(
 
 
 def overlay_of(result: Segmentation, plane: Plane = (), objects: Objects | None = None) -> Array:
-    photo, shown = result.photo(1, plane), result if objects is None else objects
-    if result.display.projection is not None:  # False colours would drown the tints.
-        photo = as_rgb(photo.mean(axis=-1, keepdims=True, dtype=np.float32).astype(np.uint8))
+    photo, shown = _backdrop(result, plane), result if objects is None else objects
     return render.overlay(photo, shown.labels[plane], shown.palette, result.threads, numbered=True)
+
+
+def _outlined(result: Segmentation, plane: Plane, mask: Mask) -> Array:
+    labels = mask[plane].view(np.uint8)
+    return render.overlay(_backdrop(result, plane), labels, _SELECTION_PALETTE, result.threads)
+
+
+def _backdrop(result: Segmentation, plane: Plane) -> Array:
+    photo = result.photo(1, plane)
+    if result.display.projection is None:
+        return photo
+    # False colours would drown the tints.
+    return as_rgb(photo.mean(axis=-1, keepdims=True, dtype=np.float32).astype(np.uint8))
 
 
 def figure_content(result: Segmentation, title: str, features: FeaturePlot | None) -> FigureContent:

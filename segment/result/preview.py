@@ -1,4 +1,4 @@
-"""The sheets that sum a result up: a stack's sections, and the candidates that it beat."""
+"""The sheets that sum a result up: its image and labels, and the candidates that it beat."""
 
 from __future__ import annotations
 
@@ -17,21 +17,21 @@ from segment.view.sheet import Panel, contact_sheet, with_key
 if TYPE_CHECKING:
     from segment.result.segmentation import Segmentation
 
-_CANDIDATE_SIDE = 420
+_CANDIDATE_SIDE, _MOST_READ_SIDE = 420, 1500
 _THINNEST = 1 / 15  # Of a stack's width. Sections across a thinner one would be mere lines.
 
 
-def stack_preview(result: Segmentation, pixels: Pixels) -> Array:
-    """The image above its labels, in three sections through the middle or in three planes."""
-    photos, maps, rows = [], [], _upright_rows(pixels)
-    for caption, index in _sections(pixels.grid):
+def preview(result: Segmentation, pixels: Pixels) -> Array:
+    """The image beside its labels, or three sections of a stack above theirs, with a key."""
+    photos, maps, rows, grid = [], [], _upright_rows(pixels), pixels.grid
+    for caption, index in _sections(grid):
         kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
-        pixel = pixels.grid.spacing[kept[0]], pixels.grid.spacing[kept[1]]
-        photo = result.display.show(pixels.values[index][rows])
+        pixel = grid.spacing[kept[0]], grid.spacing[kept[1]]
+        photo = result.display.photo(pixels, index)[rows]
         labels = render.fill(result.labels[index][rows], result.palette)
         photos.append(Panel(caption, photo, pixel=pixel))
         maps.append(Panel("labels", labels, pixel=pixel))
-    sheet = contact_sheet(photos + maps, len(photos))
+    sheet = contact_sheet(photos + maps, max(len(photos), 1 if grid.is_stack else 2))
     return with_key(sheet, result.palette, result.legend.counts, result.ids)
 
 
@@ -53,6 +53,9 @@ def _upright_rows(pixels: Pixels) -> slice:
 
 
 def _sections(grid: Grid) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    if not grid.is_stack:
+        yield "image", (slice(None, None, grid.step_for(_MOST_READ_SIDE)),) * 2
+        return
     whole = slice(None)
     time = grid.middle[:-1]
     when = "".join(f", t = {t}" for t in time)

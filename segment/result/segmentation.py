@@ -32,8 +32,6 @@ from segment.view.display import Display
 if TYPE_CHECKING:
     from segment.result.objects import Objects
 
-_NOTEBOOK_SIDE = 500
-
 
 class Segmentation:
     """A label image, with its statistics and pictures.
@@ -130,12 +128,9 @@ class Segmentation:
         plane : (z,), (t,) or (t, z), optional
             Take just this plane of a stack.
         """
-        pixels, index = self.image.whole("a picture of the image"), (0,) * len(plane)
-        view = pixels.grid.view(step, plane)
-        photo = self.display.show(pixels.values[view][index])
-        if pixels.alpha is None:
-            return photo
-        return np.where(pixels.alpha[view][index][..., None] > 0, photo, np.uint8(255))
+        pixels = self.image.whole("a picture of the image")
+        photo = self.display.photo(pixels, pixels.grid.view(step, plane))
+        return photo.reshape(photo.shape[len(plane) :])
 
     def probabilities(self) -> Array:
         """How likely each id is at each pixel, for the methods that can tell."""
@@ -348,11 +343,9 @@ class Segmentation:
         return Sums.total(self._sums_by_time)
 
     def _repr_png_(self) -> bytes | None:
-        if not isinstance(self.image, Pixels):
-            return None
-        step, plane = self.image.grid.step_for(_NOTEBOOK_SIDE), self.image.grid.middle
-        labels = render.fill(self.labels[plane][::step, ::step], self.palette)
-        return png(np.hstack([self.photo(step, plane), labels]))
+        from segment.result.preview import preview
+
+        return png(preview(self, self.image)) if isinstance(self.image, Pixels) else None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.image.grid} pixels in {len(self.ids)} ids>"

@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array, Floats, strips
+from segment.data.pixels import Pixels
 from segment.data.ranges import BYTES, ValueRange
 from segment.view.colors import LUMA
 
@@ -40,6 +41,13 @@ class Display(NamedTuple):
         for part in strips(*rows.shape):
             picture[part] = self._levels(rows[part])
         return picture.reshape(*values.shape[:-1], 3)
+
+    def photo(self, pixels: Pixels, index: tuple[int | slice, ...]) -> Array:
+        """Part of an image as 8-bit RGB, and white where it is transparent."""
+        photo = self.show(pixels.values[index])
+        if pixels.alpha is None:
+            return photo
+        return np.where(pixels.alpha[index][..., None] > 0, photo, np.uint8(255))
 
     def values_of(self, colors: Array, n_channels: int) -> Floats:
         """The raw values whose first three bands are these 8-bit RGB colours."""

@@ -9,7 +9,7 @@ from segment.cluster.rows import fit_rows, nearest_rows
 from segment.features.lab import LAB_SPAN
 from segment.jit.compiler import kernel
 from segment.methods.regions.miniature import Miniature, blur
-from segment.notices import listener, listening
+from segment.notices import quietly
 from segment.options import ClusterOptions
 
 _N_COLORS, _N_TEXTURES = 48, 32
@@ -105,7 +105,7 @@ def _add_squared_slopes(planes: Array, sums: Array) -> None:
 def _quantized(planes: Array, count: int, included: Mask | None, threads: int) -> Array:
     rows = planes.reshape(len(planes), -1).T
     seen = rows if included is None else rows[included.ravel()]
-    with listening(listener()._replace(notice=lambda _: None)):  # Fewer words than asked is fine.
+    with quietly():  # Fewer words than asked is fine.
         options = ClusterOptions(count, n_init=1, max_iter=5, threads=1)
         fit = fit_rows(seen[:: len(seen) // _TRAINING_CELLS | 1], options)
     return nearest_rows(rows, fit.centers, threads).reshape(planes.shape[1:]).astype(np.uint8)

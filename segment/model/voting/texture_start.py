@@ -22,7 +22,7 @@ from segment.model.voting.starting import Start, check_count, features_on
 from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
 from segment.model.voting.whitening import whitened
-from segment.notices import counted, listener, listening, notify
+from segment.notices import counted, notify, quietly
 from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions, thread_count
 from segment.threads import for_each
 from segment.view.palettes import label_colors
@@ -58,9 +58,7 @@ class _Trials:
         found: dict[int, _Candidate] = {}
 
         def attempt(number: int) -> None:
-            with listening(
-                listener()._replace(notice=lambda _: None)
-            ):  # Or each would repeat them.
+            with quietly():  # Or each would repeat them.
                 found[number] = self._candidate(projections[number], options)
 
         for_each(attempt, range(len(projections)), thread_count(options.threads))
