@@ -1,5 +1,6 @@
 """Showing an image's values as 8-bit RGB."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from segment.view.colors import LUMA
 
 _MOST_DIRECTIONS = 12
 _N_PROJECTIONS = 200
-_MOST_COMPARED = 64
+_MOST_GAPS = 40_000  # Between two points, over all the projections that are tried
 _MARGIN = 25  # Levels left at both ends, for the pixels that lie beyond the landmarks
 
 
@@ -78,7 +79,7 @@ def _projection(points: Floats) -> Floats:
     mean = points.mean(axis=0)
     directions = np.linalg.svd(points - mean, full_matrices=False)[2][:_MOST_DIRECTIONS].T
     directions *= np.where(directions.sum(axis=0) < 0, -1, 1)
-    n_mixes = _N_PROJECTIONS if len(points) <= _MOST_COMPARED else 1
+    n_mixes = min(_N_PROJECTIONS, max(_MOST_GAPS // math.comb(len(points), 2), 1))
     mixes = np.random.default_rng(0).normal(size=(n_mixes, directions.shape[1], 3))
     mixes[0] = np.eye(directions.shape[1], 3)
 
