@@ -1,6 +1,7 @@
 """Objects and outlines, against scikit-image, rasterio and vtracer."""
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,6 +9,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 from skimage.feature import peak_local_max
+from skimage.filters import gaussian, threshold_otsu
 from skimage.measure import regionprops_table
 from skimage.segmentation import watershed
 
@@ -90,10 +92,35 @@ def splitting(data: Path) -> None:
         )
         row(name, *(f"{f1_score(truth, labels):.3f}" for labels in found))
 
+    peer = "Gaussian, Otsu, `watershed`"
+    table("From the image: objects, F1", "Image", "Nuclei", peer, "Its best setting", "Ours")
+    for name in "nuclei-2d", "nuclei-3d":
+        image = tifffile.imread(data / f"volumes/{name}.tif")
+        truth = tifffile.imread(data / f"volumes/{name}-truth.tif")
+        settings = product((1, 1.5, 2, 3), (2, 3, 4, 5, 7, 10))
+        tuned = (usual_pipeline(image, *setting) for setting in settings)
+        result = segment.segment_image(image, 2, smooth=1, channel_axis=None)
+        found = (
+            usual_pipeline(image, 1, 5),
+            max(tuned, key=partial(f1_score, truth)),
+            result.objects(2, split=True).labels,
+        )
+        cells = (f"{_count(labels)}, {f1_score(truth, labels):.3f}" for labels in found)
+        row(name, str(_count(truth)), *cells)
 
-def plain_watershed(mask: np.ndarray) -> np.ndarray:
+
+def _count(labels: np.ndarray) -> int:
+    return np.count_nonzero(np.unique(labels))
+
+
+def usual_pipeline(image: np.ndarray, sigma: float, min_distance: int) -> np.ndarray:
+    blurred = gaussian(image, sigma)
+    return plain_watershed(blurred > threshold_otsu(blurred), min_distance)
+
+
+def plain_watershed(mask: np.ndarray, min_distance: int = 5) -> np.ndarray:
     distances = ndimage.distance_transform_edt(mask)
-    peaks = peak_local_max(distances, min_distance=5, exclude_border=False)
+    peaks = peak_local_max(distances, min_distance=min_distance, exclude_border=False)
     markers = np.zeros(mask.shape, np.int32)
     markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
     return watershed(-distances, markers, mask=mask)

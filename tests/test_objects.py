@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from skimage.data import coins
 from skimage.measure import regionprops
 
 import segment
@@ -157,6 +158,66 @@ def test_one_round_or_long_thing_stays_whole(seed, n_axes, kind):
 def test_splitting_finds_real_nuclei(data, name):
     truth = tifffile.imread(data / f"volumes/{name}-truth.tif")
     assert f1_score(truth, objects_of(truth > 0, split=True)[0].labels) >= 0.92
+
+
+@pytest.mark.parametrize(("name", "least"), [("nuclei-2d", 0.76), ("nuclei-3d", 0.8)])
+def test_the_recipe_finds_nuclei_in_their_image(data, name, least):
+    result = segment.segment_image(data / f"volumes/{name}.tif", 2, smooth=1)
+    truth = tifffile.imread(data / f"volumes/{name}-truth.tif")
+    assert f1_score(truth, result.objects(2, split=True).labels) >= least
+
+
+def pressed_pair(spacing, radius=10):
+    """Two balls whose neck is filled by a fainter glow, and two lone ones; and the truth."""
+    sides = radius * np.array([3, 3, 12][-len(spacing) :])
+    places = np.indices((sides / spacing).astype(int)).T * spacing - sides / 2 + 0.5
+    along, across = places[..., -1].T / radius, np.linalg.norm(places[..., :-1], axis=-1).T / radius
+    is_ball = np.min([np.hypot(along - center, across) for center in (-4, -1, 1, 4)], axis=0) < 1
+    mask = is_ball | (np.abs(along) < 1) & (across < 1)
+    return np.maximum(is_ball, 0.7 * mask), mask * (1 + np.digitize(along, [-2.5, 0, 2.5]))
+
+
+@pytest.mark.parametrize(
+    ("spacing", "radius"), [((1, 1), 10), ((1, 1), 120), ((1, 1, 1), 10), ((2, 1, 1), 10)]
+)
+@pytest.mark.parametrize(
+    ("ground", "thing"), [([20], [200]), ([220], [40]), ([200, 90, 90], [90, 130, 200])]
+)
+def test_a_valley_parts_things_that_have_no_neck(spacing, radius, ground, thing):
+    shares, truth = pressed_pair(spacing, radius)
+    image = ground + shares[..., None] * np.subtract(thing, ground)
+    image = np.random.default_rng(0).normal(image, 3).astype(np.uint8)
+    result = segment.segment_image(image, 2, channel_axis=-1, spacing=spacing)
+    objects = result.objects((0,) * len(spacing), invert=True, split=True)
+    assert len(objects_of(truth > 0, split=True, spacing=spacing)[0]) == 3
+    assert f1_score(truth, objects.labels) == 1
+    assert np.sort(objects.sizes) == pytest.approx(np.sort(np.bincount(truth[truth > 0])[1:]), 0.1)
+
+
+def test_missing_values_do_not_hide_a_valley():
+    image, truth = pressed_pair((1, 1))
+    image[:2], image[-1] = np.nan, np.inf
+    assert f1_score(truth, segment.segment_image(image, 2).objects(2, split=True).labels) == 1
+
+
+def test_a_nucleolus_parts_nothing():
+    y, x = np.ogrid[-20:20, -30:30]
+    image = 200 * (np.hypot(x / 1.7, y) < 14) - 70 * (np.hypot(x, y) < 4)
+    assert len(segment.segment_image(image.astype(np.uint8), 2).objects(2, split=True)) == 1
+
+
+@pytest.mark.parametrize("width", [3, 5, 8, 14])
+def test_a_noisy_bent_fibre_stays_whole(width):
+    y, x = np.ogrid[-100:100, -150:150]
+    line = (np.abs(y - 50 * np.sin(x / 30)) < 1.5) & (np.abs(x) < 130)
+    image = ndimage.gaussian_filter(1.0 * (ndimage.distance_transform_edt(~line) < width), 1)
+    result = segment.segment_image(np.random.default_rng(0).normal(image, 0.1), 2, smooth=1)
+    assert len(result.objects(2, split=True)) == 1
+
+
+def test_the_relief_of_coins_parts_nothing():
+    result = segment.segment_image(coins(), 2, flatten=True, min_size=100)
+    assert len(result.objects(2, fill_holes=True, split=True)) == 24
 
 
 @pytest.mark.parametrize("shape", [(1, 9), (9, 1), (1, 9, 9), (9, 1, 1), (5, 5)])

@@ -2,6 +2,7 @@
 
 Pixels make the ridge of every object wobble, so a plain watershed cuts long ones into pieces. Here
 two basins stay apart only if the pass between them lies well below the lower of their peaks.
+Valleys in the image's own values count as background, and so make the necks that blur has filled.
 """
 
 import math
@@ -12,7 +13,8 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.jit.compiler import inline, kernel
-from segment.labels.patches import root_of
+from segment.labels.patches import numbered_patches, root_of
+from segment.labels.valleys import find_valleys
 
 
 class _Neck(NamedTuple):
@@ -28,28 +30,65 @@ class _Neck(NamedTuple):
 # A ridge in a volume has background all around it and not on just two sides, so it wobbles less.
 _NECKS = {2: _Neck(0.5, 0.03, 2.25), 3: _Neck(0.25, 0.0, 1.25)}
 _BLUR = 1.0  # In pixels
+_OUTLINE_SHARE = 0.25  # Of the heights; the rest is the distance to the outline or a valley.
+# A part that is larger than so many of the largest ball in it is a long thing, such as a fibre.
+# Its ridge is level, so that the least valley would cut it.
+_LONG = {2: 4, 3: 8}
 _FAR = 1e30
 
 
-def split_touching(mask: Mask, spacing: Sequence[float]) -> Array:
+def split_touching(
+    mask: Mask, values: Array, included: Mask | None, spacing: Sequence[float]
+) -> Array:
     """Labels that differ between the parts of a patch, and are 0 outside the mask."""
-    from scipy.ndimage import gaussian_filter
-
     axes = [axis for axis, length in enumerate(mask.shape) if length > 1]
-    if len(axes) < 2 or mask.all():
+    if len(axes) < 2 or mask.all() or not mask.any():
         return mask
     shape, lengths = mask.shape, np.array(spacing, float)[axes]
     mask, lengths = mask.squeeze(), lengths / lengths.max()
     heights = distances(mask, lengths)
-    gaussian_filter(heights, _BLUR, mode="nearest", output=heights)
+    valleys = find_valleys(mask, values, included, heights, lengths)
+    parts = _watershed(heights, mask, lengths)
+    if valleys.any():
+        parts, count = numbered_patches(parts)
+        valleys[valleys] = ~_is_long(parts[mask], count, heights[mask], lengths)[parts[valleys]]
+    if valleys.any():
+        heights *= _OUTLINE_SHARE
+        heights += (1 - _OUTLINE_SHARE) * distances(mask & ~valleys, lengths)
+        parts = _watershed(heights, mask, lengths)
+    return parts.reshape(shape)
+
+
+def _is_long(ids: Array, count: int, heights: Array, spacing: Array) -> Mask:
+    """For each id from 0, given the id and the distance to the outline of each pixel."""
+    n_axes, radii = len(spacing), np.zeros(count + 1, heights.dtype)
+    np.maximum.at(radii, ids, heights)
+    balls = math.pi * (n_axes + 1) / 3 * radii**n_axes
+    return np.asarray(np.bincount(ids) * spacing.prod() > _LONG[n_axes] * balls)
+
+
+def _watershed(heights: Array, mask: Mask, spacing: Array) -> Array:
+    from scipy.ndimage import gaussian_filter
 
     # The frame spares the flood any checks at the edge.
-    heights, inside = np.pad(heights, 1), np.flatnonzero(np.pad(mask, 1))
-    order = inside[np.argsort(-heights.ravel()[inside], kind="stable")]
-    strides = np.array(heights.strides) // heights.itemsize
-    peaks = np.zeros(heights.shape, np.uint32)
-    _flood(heights.ravel(), order, strides, lengths, _NECKS[mask.ndim], peaks.ravel())
-    return peaks[(slice(1, -1),) * mask.ndim].reshape(shape)
+    framed = np.zeros(np.add(mask.shape, 2), np.float32)
+    within = (slice(1, -1),) * mask.ndim
+    gaussian_filter(heights, _BLUR, mode="nearest", output=framed[within])
+    order = _highest_first(framed.ravel(), np.flatnonzero(np.pad(mask, 1)))
+    strides = np.array(framed.strides) // framed.itemsize
+    peaks = np.zeros(framed.shape, np.uint32)
+    _flood(framed.ravel(), order, strides, spacing, _NECKS[mask.ndim], peaks.ravel())
+    return peaks[within]
+
+
+def _highest_first(heights: Array, pixels: Array) -> Array:
+    """Ties stay in order. It is a stable `argsort`, but sorting plain integers is far faster."""
+    keys = (~heights[pixels].view(np.int32)).astype(np.int64)  # Positive floats sort as their bits.
+    keys <<= 32
+    keys |= pixels
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
 
 
 def distances(mask: Mask, spacing: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.data.grid import Grid
+from segment.data.pixels import Pixels
 from segment.labels.patches import numbered_patches
 from segment.labels.shapes import Shapes, measure_shapes
 from segment.labels.splitting import split_touching
@@ -39,7 +40,7 @@ class Objects:
     def __init__(self, result: Segmentation, selection: Selection, split: bool) -> None:
         self._result, self._pixels = result, result.image.whole("objects")
         self._name = selection_name(selection, result.legend)
-        self.labels, self._count = _numbered(selection.mask, self._pixels.grid, split)
+        self.labels, self._count = _numbered(selection.mask, self._pixels, split)
 
     def __len__(self) -> int:
         return self._count
@@ -110,11 +111,14 @@ def _space_steps(grid: Grid) -> tuple[float, ...]:
     return grid.spacing[-len(grid.coordinates) :]
 
 
-def _numbered(mask: Mask, grid: Grid, split: bool) -> tuple[Array, int]:
+def _numbered(mask: Mask, pixels: Pixels, split: bool) -> tuple[Array, int]:
     """The ids run on from one time point to the next."""
-    count, moments = 0, []
-    for moment in _by_time(mask, grid):
-        parts = split_touching(moment, _space_steps(grid)) if split else moment
+    grid, count, moments = pixels.grid, 0, []
+    for time, parts in enumerate(_by_time(mask, grid)):
+        if split:
+            values = _by_time(pixels.values, grid)[time]
+            included = None if pixels.included is None else _by_time(pixels.included, grid)[time]
+            parts = split_touching(parts, values, included, _space_steps(grid))
         labels, count = numbered_patches(parts, count)
         moments.append(labels)
     return np.stack(moments) if "t" in grid.axes else moments[0], count
