@@ -63,10 +63,10 @@ def test_label_colours_are_easy_to_tell_apart(seed):
 
 def test_a_notebook_gets_even_a_tiny_image_beside_its_labels():
     result = segment_image(stripes(RED, BLUE), 2)
-    sheet = read(io.BytesIO(result._repr_png_()))
-    left, right = np.array_split(sheet, 2, axis=1)
-    for half, colors in (left, (RED, BLUE)), (right, result.palette[1:]):
-        assert all((half == color).all(axis=2).sum() > 10_000 for color in colors)
+    for shown in result, result.objects(1, 2):
+        left, right = np.array_split(read(io.BytesIO(shown._repr_png_())), 2, axis=1)
+        for half, colors in (left, (RED, BLUE)), (right, shown.palette[1:]):
+            assert all((half == color).all(axis=2).sum() > 10_000 for color in colors)
     assert repr(result.model) == "<Model of 2 ids on 3 features>"
 
 

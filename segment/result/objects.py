@@ -11,10 +11,12 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask
 from segment.data.grid import Grid
 from segment.data.pixels import Pixels
+from segment.io.pictures import png
 from segment.labels.patches import numbered_patches
 from segment.labels.shapes import Shapes, measure_shapes
 from segment.labels.splitting import split_touching
 from segment.labels.sums import Sums, sum_by_label
+from segment.notices import counted
 from segment.result.drawing import Drawing
 from segment.result.selection import Selection, selection_name
 from segment.result.statistics import channel_names, real_sizes
@@ -98,6 +100,12 @@ class Objects:
         return sum_by_label(
             pixels.values, self.labels, pixels.grid, len(self), self._result.threads
         )
+
+    def _repr_png_(self) -> bytes:
+        from segment.result.preview import side_by_side
+
+        name, display = counted(len(self), "object"), self._result.display
+        return png(side_by_side(display, self._pixels, self.labels, self.palette, name))
 
     def __repr__(self) -> str:
         return f"<{len(self):,} Objects in {self._pixels.grid} pixels>"

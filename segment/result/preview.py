@@ -12,6 +12,7 @@ from segment.data.grid import Grid
 from segment.data.pixels import Pixels
 from segment.result.history import Candidate
 from segment.view import render
+from segment.view.display import Display
 from segment.view.sheet import Panel, contact_sheet, with_key
 
 if TYPE_CHECKING:
@@ -22,17 +23,23 @@ _THINNEST = 1 / 15  # Of a stack's width. Sections across a thinner one would be
 
 
 def preview(result: Segmentation, pixels: Pixels) -> Array:
-    """The image beside its labels, or three sections of a stack above theirs, with a key."""
+    """The image and its labels, with a key to their colours."""
+    sheet = side_by_side(result.display, pixels, result.labels, result.palette, "labels")
+    return with_key(sheet, result.palette, result.legend.counts, result.ids)
+
+
+def side_by_side(
+    display: Display, pixels: Pixels, labels: Array, palette: Array, name: str
+) -> Array:
+    """The image beside some labels, or three sections of a stack above theirs."""
     photos, maps, rows, grid = [], [], _upright_rows(pixels), pixels.grid
     for caption, index in _sections(grid):
         kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
         pixel = grid.spacing[kept[0]], grid.spacing[kept[1]]
-        photo = result.display.photo(pixels, index)[rows]
-        labels = render.fill(result.labels[index][rows], result.palette)
+        photo = display.photo(pixels, index)[rows]
         photos.append(Panel(caption, photo, pixel=pixel))
-        maps.append(Panel("labels", labels, pixel=pixel))
-    sheet = contact_sheet(photos + maps, max(len(photos), 1 if grid.is_stack else 2))
-    return with_key(sheet, result.palette, result.legend.counts, result.ids)
+        maps.append(Panel(name, render.fill(labels[index][rows], palette), pixel=pixel))
+    return contact_sheet(photos + maps, len(photos) if grid.is_stack else 2)
 
 
 def candidates_sheet(result: Segmentation, pixels: Pixels, candidates: list[Candidate]) -> Array:

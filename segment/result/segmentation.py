@@ -186,7 +186,7 @@ class Segmentation:
         *items : int, (x, y), (x, y, z), str or (red, green, blue)
             The clusters, as in `select`.
         split : bool
-            Part the objects that touch, at the necks between them.
+            Part the objects that touch, at the necks and the fainter lines between them.
         invert, largest, fill_holes : bool
             Refine the selection first, as in `select`.
         """
