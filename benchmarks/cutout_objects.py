@@ -28,13 +28,35 @@ class Case(NamedTuple):
         return (mask & is_object).sum() / (is_object | mask & (self.truth == 0)).sum()
 
 
+def corrected(case: Case, hints: dict[str, Any], mask: np.ndarray) -> dict[str, Any]:
+    """With one more point, in the middle of the largest error of `mask`."""
+    errors = {"keep": (case.truth == 255) & ~mask, "drop": (case.truth == 0) & mask}
+    side = max(errors, key=lambda side: _depths(errors[side]).max())
+    if not errors[side].any():
+        return hints
+    return hints | {side: [*hints.get(side, []), _deepest(errors[side])]}
+
+
+def _points(truth: np.ndarray) -> dict[str, dict[str, Any]]:
+    rng, middle = np.random.default_rng(np.count_nonzero(truth)), _deepest(truth == 255)
+    inside, outside = (
+        rng.choice(np.argwhere(depths > depths.max() / 10))[::-1].tolist()
+        for depths in (_depths(truth == 255), _depths(truth == 0))
+    )
+    return {
+        "point": {"keep": [middle]},
+        "any point": {"keep": [inside]},
+        "keep and drop": {"keep": [middle], "drop": [outside]},
+    }
+
+
 def measured_cases(data: Path) -> Iterator[Case]:
     """The objects of the GrabCut and Berkeley sets."""
     folder = data / "cutouts"
     for name, box in json.loads((folder / "boxes.json").read_text()).items():
         photo = np.asarray(Image.open(next(folder.glob(f"{name}.*"))).convert("RGB"))
         truth = np.asarray(Image.open(folder / f"{name}-truth.png"))
-        hints = {"box": {"box": box}, "point": {"keep": [_deepest(truth == 255)]}, "none": {}}
+        hints = {"box": {"box": box}, "none": {}} | _points(truth)
         for kind in "few", "many":
             if (path := folder / f"{name}-{kind}.png").exists():
                 hints[kind] = {"marks": np.asarray(Image.open(path))}
@@ -50,8 +72,8 @@ def bsds_cases(data: Path, split: str) -> Iterator[Case]:
             people = bsds.load_truths(data / "bsds500/groundTruth" / split / f"{path.stem}.mat")
             photo = np.asarray(Image.open(path))
             for number, mask in enumerate(_objects(photo, people)):
-                hints = _hints(mask, rng) | ({} if number else {"none": {}})
                 truth = mask * np.uint8(255)
+                hints = _hints(mask, rng) | _points(truth) | ({} if number else {"none": {}})
                 yield Case(f"{path.stem}-{number}", photo, truth, hints)
 
 
@@ -92,8 +114,7 @@ def _hints(mask: np.ndarray, rng: np.random.Generator) -> dict[str, dict[str, An
     margins = rng.integers(_MARGIN // 2, 3 * _MARGIN // 2, 4) * [-1, -1, 1, 1]
     corners = np.add([columns.start, rows.start, columns.stop, rows.stop], margins)
     box = corners.clip(0, mask.shape[::-1] * 2).tolist()
-    depth, distance = map(ndimage.distance_transform_edt, (np.pad(mask, 1), ~mask))
-    depth = depth[1:-1, 1:-1]
+    depth, distance = _depths(mask), ndimage.distance_transform_edt(~mask)
 
     def strokes(n_keeps: int, n_drops: int, inset: float, gap: float) -> np.ndarray:
         keeps = _strokes(depth > inset * depth.max(), n_keeps, rng)
@@ -102,7 +123,6 @@ def _hints(mask: np.ndarray, rng: np.random.Generator) -> dict[str, dict[str, An
 
     return {
         "box": {"box": box},
-        "point": {"keep": [_deepest(mask)]},
         "few": {"marks": strokes(1, 3, 0.4, 25)},
         "many": {"marks": strokes(3, 5, 0.15, 10)},
         "box and strokes": {"box": box, "marks": strokes(1, rng.integers(2), 0.2, 8)},
@@ -125,7 +145,10 @@ def _strokes(allowed: np.ndarray, count: int, rng: np.random.Generator) -> np.nd
     return np.asarray(canvas) & allowed
 
 
+def _depths(mask: np.ndarray) -> np.ndarray:
+    return ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
+
+
 def _deepest(mask: np.ndarray) -> tuple[int, int]:
-    depth = ndimage.distance_transform_edt(np.pad(mask, 1))[1:-1, 1:-1]
-    y, x = np.unravel_index(depth.argmax(), depth.shape)
+    y, x = np.unravel_index(_depths(mask).argmax(), mask.shape)
     return int(x), int(y)

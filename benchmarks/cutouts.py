@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import segment
-from benchmarks.cutout_objects import Case, bsds_cases, measured_cases
+from benchmarks.cutout_objects import Case, bsds_cases, corrected, measured_cases
 from benchmarks.harness import duration, load, row, seconds, table, times, warm_seconds
 from segment.data.loading import load_pixels
 from segment.methods.cut.cutter import Cutter
@@ -22,8 +22,11 @@ _HINTS = {
     "few": "Few strokes",
     "many": "Many strokes",
     "point": "One point",
+    "any point": "One point, anywhere on the object",
+    "keep and drop": "One point, and one on the background",
     "none": "None",
 }
+_CORRECTED = {"point": (1, 2, 4), "box": (1, 3)}  # The numbers of corrections that get a row
 _N_ROUNDS = 5  # As in OpenCV's tutorial
 _DOG = 660, 0, 2620, 4032
 
@@ -51,6 +54,16 @@ def _scored(method, cases: list[Case], kind: str) -> tuple[float, float]:
     return np.mean(list(map(Case.iou, cases, masks))), (time.perf_counter() - started) / len(cases)
 
 
+def _corrections(case: Case, kind: str, count: int) -> list[float]:
+    """The IoU at first, and after each point that is put on the largest error."""
+    hints = case.hints[kind]
+    masks = [_ours(case.photo, **hints)]
+    for _ in range(count):
+        hints = corrected(case, hints, masks[-1])
+        masks.append(_ours(case.photo, **hints))
+    return list(map(case.iou, masks))
+
+
 def _compare(title: str, cases: Iterable[Case]) -> None:
     table(title, "Hint", "Objects", "IoU", "`grabCut`", "Time", "Lead")
     cases = list(cases)
@@ -58,10 +71,21 @@ def _compare(title: str, cases: Iterable[Case]) -> None:
         chosen = [case for case in cases if kind in case.hints]
         iou, ours = _scored(_ours, chosen, kind)
         their_iou = lead = ""
-        if kind not in ("point", "none"):
+        if kind in ("box", "few", "many"):
             score, theirs = _scored(grab_cut, chosen, kind)
             their_iou, lead = f"{score:.3f}", times(theirs / ours)
         row(name, len(chosen), f"{iou:.3f}", their_iou, duration(ours), lead)
+    for kind, counts in _CORRECTED.items():
+        ious = np.mean([_corrections(case, kind, max(counts)) for case in cases], axis=0)
+        for count in counts:
+            row(
+                f"{_HINTS[kind]}, and {count} to correct it",
+                len(cases),
+                f"{ious[count]:.3f}",
+                "",
+                "",
+                "",
+            )
 
 
 def quality(data: Path) -> None:

@@ -36,6 +36,10 @@ class Hints(NamedTuple):
         inside = box.holds(self.x, self.y)
         return self._replace(x=self.x[inside], y=self.y[inside], sides=self.sides[inside])
 
+    def cells(self, crop: Box, step: int) -> tuple[Array, Array]:
+        """The row and the column of each pixel's square in `crop`."""
+        return (self.y - crop.top) // step, (self.x - crop.left) // step
+
     def drawn(self, crop: Box, step: int) -> Array:
         """KEEP, DROP or 0 for each square of `step`×`step` pixels. Outside the box is DROP."""
         sides = np.zeros([-(-length // step) for length in crop.shape], np.uint8)
@@ -44,7 +48,7 @@ class Hints(NamedTuple):
             sides[:] = DROP
             sides[top // step : -(-bottom // step), left // step : -(-right // step)] = 0
         seen = self.within(crop)
-        sides[(seen.y - crop.top) // step, (seen.x - crop.left) // step] = seen.sides
+        sides[seen.cells(crop, step)] = seen.sides
         return sides
 
 

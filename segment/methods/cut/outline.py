@@ -5,7 +5,7 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask
 from segment.labels.patches import Patches
 from segment.methods.cut.colors import lab_of, log_odds
-from segment.methods.cut.hints import KEEP
+from segment.methods.cut.hints import DROP, KEEP
 from segment.methods.cut.mincut import min_cut
 from segment.methods.cut.network import network_of, with_neighbors
 from segment.methods.cut.scene import Scene
@@ -16,6 +16,8 @@ _SETTLED = 0.05  # A cell's blurred vote is within this of 0 or 1 outside the ba
 _VOTE, _NEAR_COLOR, _ANY_COLOR = 0.6, 0.8, 0.6  # What each counts for in a cell's gain
 _SMOOTHNESS, _LEAST_COST = 4.0, 0.1
 _LEAST_PART = 0.02  # Of the largest; smaller ones go, unless they hold a keep.
+_SMALL_HOLE = 0.005  # Of the object
+_SEEN_THROUGH = -1.0  # The log-odds below which a hole's colours are the background's
 
 
 def outlined(scene: Scene, votes: Floats, sides: Array) -> Mask:
@@ -35,7 +37,7 @@ def outlined(scene: Scene, votes: Floats, sides: Array) -> Mask:
         ends, gaps = _neighbors(band, is_kept.shape)
         network, costs = network_of(ends, len(band)), _costs(lab, ends, gaps)
         is_kept.ravel()[band] = min_cut(network, gains, costs)
-    return _without_specks(is_kept, sides == KEEP)
+    return _without_highlights(scene, _without_specks(is_kept, sides == KEEP), sides == DROP)
 
 
 def _grown(mask: Mask) -> Mask:
@@ -79,6 +81,30 @@ def _without_specks(is_kept: Mask, is_marked: Mask) -> Mask:
     patches = Patches(is_kept)
     sizes = patches.sizes * patches.labels
     is_wanted = sizes > _LEAST_PART * sizes.max()
-    runs = np.searchsorted(patches.runs.starts, np.flatnonzero(is_marked), side="right") - 1
-    is_wanted[patches.runs.patches[runs]] = True
+    is_wanted[_patches_at(patches, np.flatnonzero(is_marked))] = True
     return patches.paint(is_wanted)
+
+
+def _without_highlights(scene: Scene, is_kept: Mask, is_dropped: Mask) -> Mask:
+    """Fill the small holes, except those that hold a drop or show the background's colours."""
+    patches = Patches(is_kept)
+    is_hole = (patches.labels == 0) & (patches.sizes < _SMALL_HOLE * np.count_nonzero(is_kept))
+    cells = np.flatnonzero(patches.paint(is_hole))
+    if not cells.size:
+        return is_kept
+    holes = _patches_at(patches, cells)
+    is_hole[holes[is_dropped.ravel()[cells]]] = False
+    is_inside = is_kept | patches.paint(is_hole)
+    owners, colors = scene.owners[::2, ::2], scene.nodes.smooth_colors
+    inner, outer = (
+        np.bincount(owners[side[::2, ::2]], minlength=len(colors)).astype(np.float32) @ colors
+        for side in (is_inside, ~is_inside)
+    )
+    words = scene.words.nearest(lab_of(scene.cells.reshape(-1, 3)[cells]))
+    odds = np.bincount(holes, log_odds(inner, outer)[words], len(is_hole)) / patches.sizes
+    return is_kept | patches.paint(is_hole & (odds > _SEEN_THROUGH))
+
+
+def _patches_at(patches: Patches, cells: Array) -> Array:
+    runs = np.searchsorted(patches.runs.starts, cells, side="right") - 1
+    return np.asarray(patches.runs.patches[runs])

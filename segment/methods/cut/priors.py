@@ -56,12 +56,17 @@ def evidence_of(scene: Scene, sides: Array, box: Box | None) -> Evidence:
     amounts = np.stack([inner, is_kept * nodes.areas, is_outside * nodes.areas])
     inner_colors, kept_colors, outer_colors = amounts @ nodes.smooth_colors
     n_kept = np.count_nonzero(is_kept)
+    walk = _walked(scene, odds, is_kept, is_dropped, is_framing, inner)
+    if box and n_kept:
+        # Few walks end at a single point, which must not unsay what the box says about the rest.
+        no_keeps = np.zeros_like(is_kept)
+        walk = (walk + _walked(scene, odds, no_keeps, is_dropped, is_framing, inner)) / 2
     measures = Prior(
         base=nothing + 1,
         enclosed=(crossed(is_outside) + crossed(is_outside | nodes.on_frame[:, 3])) / 2,
         from_drops=crossed(is_dropped) if is_dropped.any() else nothing,
         from_keeps=crossed(is_kept) if n_kept else nothing,
-        walk=_walked(scene, odds, is_kept, is_dropped, is_framing, inner),
+        walk=walk,
         inset=np.log((2 * inset + 0.05) / 0.35),
         low=nothing if is_cut_off else (2 * insets[1] - 1).clip(-1, 1),
         busyness=nodes.busyness,

@@ -27,15 +27,22 @@ from segment.methods.cut.weights import (
 N_CUTS, N_ROUNDS = 12, 3
 _SLACK = 0.08  # The share of a box that may lie between its side and the object
 _MEMORY = 0.1  # The share of the first guess that stays in later ones
+_SPECK = 0.1  # Of the median cut
 
 
-def votes_for(scene: Scene, evidence: Evidence, weights: Weights | None = None) -> Floats:
-    """For each superpixel, the share of the votes that keep it."""
+def votes_for(scene: Scene, evidence: Evidence, consensus: float = 0) -> Floats:
+    """For each superpixel, the share of the votes that keep it.
+
+    `consensus` is the extra merit of a cut that all the others agree with. With it, specks
+    have no vote.
+    """
     is_boxed, is_marked = evidence.insets is not None, evidence.is_kept.any()
-    weights = weights or (BOXED if is_boxed else MARKED if is_marked else UNAIDED)
+    weights = BOXED if is_boxed else MARKED if is_marked else UNAIDED
     cuts = cuts_for(scene, evidence, settings_around(weights, np.random.default_rng(0)))
     merits = merits_of(scene, evidence, cuts) @ weights.merit
-    merits[~cuts.any(axis=1)] = merits.min() - 100
+    merits += consensus * _agreement(cuts, scene.nodes.areas)
+    areas = cuts @ scene.nodes.areas
+    merits[areas <= (_SPECK * np.median(areas) if consensus else 0)] = merits.min() - 100
     return np.asarray(as_shares(np.exp(merits - merits.max())) @ cuts)
 
 
@@ -90,6 +97,20 @@ def merits_of(scene: Scene, evidence: Evidence, cuts: Mask) -> Floats:
     return np.column_stack(merits)
 
 
+def joined_to(scene: Scene, cut: Mask, seeds: Mask) -> Mask:
+    """The parts of a cut that hold a seed."""
+    a, b = scene.borders.ends
+    steps = np.where(cut[a] & cut[b], 0, np.inf)
+    return np.asarray(distances(scene.network, steps, seeds & cut) == 0)
+
+
+def _agreement(cuts: Mask, areas: Array) -> Array:
+    """For each cut, its mean IoU with all of them."""
+    shared = (cuts * areas) @ cuts.T
+    own = shared.diagonal()
+    return np.asarray((shared / (own[:, None] + own - shared + 1e-9)).mean(axis=1))
+
+
 def _gaps(insets: Floats, cuts: Mask) -> Array:
     """For each cut, how far it stays from each side of the box."""
     return np.asarray(np.where(cuts[:, None], insets, 0.6).min(axis=2))
@@ -99,6 +120,4 @@ def _main_parts(scene: Scene, evidence: Evidence, cut: Mask) -> Mask:
     """With no box, only what hangs together with a keep is wanted."""
     if evidence.insets is not None or not evidence.is_kept.any():
         return cut
-    a, b = scene.borders.ends
-    steps = np.where(cut[a] & cut[b], 0, np.inf)
-    return np.asarray(distances(scene.network, steps, evidence.is_kept) == 0)
+    return joined_to(scene, cut, evidence.is_kept)

@@ -1,4 +1,4 @@
-"""The fitted constants of a cut, as `python -m benchmarks.tune_cutouts` prints them."""
+"""The fitted constants of a cut, which `python -m benchmarks.tune_cutouts` refits."""
 
 from typing import Any, NamedTuple
 
