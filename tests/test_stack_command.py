@@ -37,6 +37,7 @@ def test_a_stack_gives_stacks_and_a_volume_in_its_unit(run):
         "clusters.csv",
         "preview.png",
         "overlay.png",
+        "selection-overlay.png",
     }
     assert np.array_equal(tifffile.imread("outputs/a/labels.tif"), INSIDE + 1)
     assert np.array_equal(tifffile.imread("outputs/a/selection.tif"), INSIDE * 255)
