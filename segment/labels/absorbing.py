@@ -34,7 +34,8 @@ def keep_largest(labels: Array, count: int, values: Array, means: Floats) -> tup
     """The `count` largest patches, grown over the rest: ids from 1, and their number."""
     patches = Patches(labels)
     is_included, is_loose = patches.labels > 0, np.ones(len(patches.sizes), bool)
-    is_loose[np.argsort(-patches.sizes * is_included, kind="stable")[:count]] = False
+    ranks = np.arange(len(is_loose)) - patches.sizes * is_included * len(is_loose)  # No two tie.
+    is_loose[np.argpartition(ranks, min(count, len(ranks)) - 1)[:count]] = False
     owners = _owners(patches, is_loose, labels.size + 1, values, means)
     is_owner = (owners == np.arange(len(owners))) & is_included
     ids = np.cumsum(is_owner)[owners] * is_included
@@ -49,7 +50,9 @@ def _owners(patches: Patches, is_loose: Mask, enough: int, values: Array, means:
     sums = np.zeros((int(slots.max()) + 1, values.shape[-1]))
     parents = np.arange(len(slots), dtype=np.int32)
     forest = _Forest(parents, patches.labels, patches.sizes.copy(), is_loose, slots, sums)
-    _sum_loose(patches.runs, frozen(values).reshape(-1, values.shape[-1]), forest)
+    rows = values.reshape(-1, values.shape[-1])  # Channels that lie in planes are not copied.
+    rows.flags.writeable = False
+    _sum_loose(patches.runs, rows, forest)
     # A run has one neighbour after it, and starts at most two pairs along each other axis.
     borders = np.empty(((2 * len(patches.shape) - 1) * len(patches.runs.patches), 2), np.int32)
     n_borders = _list_borders(patches.runs, patches.shape[-1], forest, borders)

@@ -110,7 +110,9 @@ class Clustering(Segmentation):
         history: Iterations | None = None,
     ) -> None:
         colors = history.label_colors if history else model.label_colors
-        super().__init__(image, labels, model.classes.highest, colors, threads, history, min_size)
+        super().__init__(
+            image, labels, model.classes.highest, colors.copy, threads, history, min_size
+        )
         self.classes, self.model = model.classes, model
         self._pull = model.smoothing and model.smoothing.pull
         if model.smoothing and self._pull:  # The marks have no say in other images.

@@ -44,8 +44,6 @@ class Segmentation:
         The highest id. It is the number of ids too, unless the values of marks left gaps.
     classes : (ids, names)
         The id of each cluster or region, and the names that ids were given.
-    palette : (ids + 1, 3) uint8
-        The random colour of every id, in every frame; row 0 is black.
     """
 
     def __init__(
@@ -53,13 +51,13 @@ class Segmentation:
         image: Image,
         labels: Array,
         n_clusters: int,
-        colors: Array,
+        colors: Callable[[], Array],
         threads: int,
         history: History | None = None,
         min_size: int = 0,
     ) -> None:
         self.image, self.labels, self.n_clusters = image, labels, n_clusters
-        self.palette, self.history = render.with_background(colors), history
+        self._colors, self.history = colors, history
         self.threads, self.classes = threads, Classes.plain(n_clusters)
         self._only_frame = [] if history else [labels]
         if min_size > 1:
@@ -80,6 +78,11 @@ class Segmentation:
     def n_frames(self) -> int:
         """How many label images `frames` gives."""
         return len(self.history.curve.values) if self.history else 1
+
+    @cached_property
+    def palette(self) -> Array:
+        """(ids + 1, 3) uint8: the random colour of every id, in every frame; row 0 is black."""
+        return render.with_background(self._colors())
 
     @cached_property
     def mean_palette(self) -> Array:

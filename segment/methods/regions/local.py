@@ -18,7 +18,7 @@ _Z, _Y, _X, _COLOR = range(4)
 _BID_LIMIT = 1 << 31
 _MOST_UNREACHED = 0.02
 _BAND = 32  # The rows of one part
-_PIXELS_PER_THREAD = 1 << 17
+_PIXELS_PER_THREAD = 3 << 14
 _LANES = np.arange(WIDTH, dtype=np.float32)
 
 
@@ -84,12 +84,11 @@ class LocalKMeans:
             self._assign(rows)
             sums = np.zeros((len(self._centers) + 2, self._centers.shape[1] + 1))
             _sum(self._space, rows, self._labels, sums)
-            counts = sums[1:, -1:]
-            if counts[-1, 0] <= _MOST_UNREACHED * counts.sum():
+            if sums[-1, -1] <= _MOST_UNREACHED * sums[1:, -1].sum():
                 break
             # In a thin image or mask, seeds lie farther apart than its area suggests.
             self._space = self._space._replace(reach=2 * self._space.reach)
-        np.divide(sums[1:-1, :-1], counts[:-1], out=self._centers, where=counts[:-1] > 0)
+        _move_to_means(sums, self._centers)
 
     def labels(self) -> Array:
         """From 1, with 0 where excluded, and one more label for what no centre reaches."""
@@ -174,16 +173,25 @@ def _bid(
 
 @kernel
 def _sum(space: _Space, rows: _Rows, labels: Array, sums: Floats) -> None:
-    """Every other pixel of the rows is enough. The last column of `sums` counts them."""
+    """Some pixels of each row are enough. The last column of `sums` counts them."""
     (depth, height, width), count = space.shape, sums.shape[1] - 1
     for z in range(depth):
         for y in range(_first_row(rows, z), height, rows.stride):
-            start, step = (z * height + y) * width, min(rows.stride, 2)
+            start, step = (z * height + y) * width, max(rows.stride // 2, min(rows.stride, 2))
             for x in range(rows.phase % step, width, step):
                 label = labels[np.uint64(z), np.uint64(y), np.uint64(x)]
-                sums[label, _Z] += z
+                if z:
+                    sums[label, _Z] += z
                 sums[label, _Y] += y
                 sums[label, _X] += x
                 sums[label, np.uint64(count)] += 1
                 for plane in range(len(space.each_plane)):
                     sums[label, _COLOR + plane] += space.planes[plane, np.uint64(start + x)]
+
+
+@kernel
+def _move_to_means(sums: Floats, centers: Floats) -> None:
+    for center in range(len(centers)):
+        count = sums[center + 1, -1]
+        for column in range(centers.shape[1] if count else 0):
+            centers[center, column] = sums[center + 1, column] / count

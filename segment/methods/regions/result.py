@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, seed_of
 from segment.data.grid import View
 from segment.data.pixels import Pixels
 from segment.labels.absorbing import merge_small
@@ -85,7 +86,7 @@ class Regions(Segmentation):
         levels = (count * (finest / count) ** np.linspace(0, 1, _MOST_FRAMES)).round().astype(int)
         history = Merging(leaves, hierarchy, np.array(sorted(set(levels), reverse=True)), ids)
         labels = relabeled(regions, ids.astype(np.min_scalar_type(self.n_regions)))
-        colors = label_colors(finest, options.rng)
+        colors = partial(label_colors, finest, seed_of(options.rng))
         super().__init__(pixels, labels, self.n_regions, colors, threads, history)
 
     def summary(self) -> dict[str, Any]:

@@ -29,9 +29,7 @@ def find_superpixels(
     # The fewer rows an update reads, the more updates there is time for.
     for update in range(min(max(2 * stride - 1, _FEWEST_UPDATES), _MOST_UPDATES)):
         kmeans.update(stride, update)
-    labels = kmeans.labels()
-    colors = planes[0, ..., None] if len(planes) == 1 else np.stack(tuple(planes), axis=-1)
-    return keep_largest(labels, count, colors, kmeans.colors)
+    return keep_largest(kmeans.labels(), count, np.moveaxis(planes, 0, -1), kmeans.colors)
 
 
 def superpixels_of_photo(
