@@ -11,6 +11,7 @@ from segment.data.ranges import BYTES, ValueRange
 from segment.view.colors import LUMA
 
 _MOST_DIRECTIONS = 12
+_MOST_ANALYSED = 24  # With more points, BLAS leaves threads spinning that slow the next fit.
 _N_PROJECTIONS = 200
 _MOST_GAPS = 40_000  # Between two points, over all the projections that are tried
 _MARGIN = 25  # Levels left at both ends, for the pixels that lie beyond the landmarks
@@ -77,7 +78,8 @@ def _projection(points: Floats) -> Floats:
     if len(points) < 2 or not np.ptp(points, axis=0).any():
         return np.vstack([np.full((n_bands, 3), 255 / n_bands), np.zeros(3)])
     mean = points.mean(axis=0)
-    directions = np.linalg.svd(points - mean, full_matrices=False)[2][:_MOST_DIRECTIONS].T
+    some = points[:: -(-len(points) // _MOST_ANALYSED)]
+    directions = np.linalg.svd(some - mean, full_matrices=False)[2][:_MOST_DIRECTIONS].T
     directions *= np.where(directions.sum(axis=0) < 0, -1, 1)
     n_mixes = min(_N_PROJECTIONS, max(_MOST_GAPS // math.comb(len(points), 2), 1))
     mixes = np.random.default_rng(0).normal(size=(n_mixes, directions.shape[1], 3))
