@@ -2,14 +2,15 @@
 
 With many features, boxes are too roomy to rule much out. A centre's margin in a block is the least
 by which its distance to any sample exceeds that of the nearest centre. It cannot win while that is
-above 0, and a move of the centres takes off no more than its own move and the longest one.
+above 0, and a move of the centres takes off no more than its own move and the longest among
+those with no margin, which are the only ones that can be nearest.
 """
 
 import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.cluster.assign.scratch import ROUNDOFF, UNDERFLOW, Scratch, score_error
-from segment.jit.compiler import inline
+from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import absolute, bits, load, maximum, smallest, square_root, where
 
 MANY_FEATURES = 32
@@ -22,8 +23,17 @@ def new_margins(n_blocks: int, n_centers: int, n_features: int) -> Floats:
 
 
 def shrink_margins(margins: Floats, before: Floats, after: Floats) -> None:
-    moves = np.linalg.norm(after - before, axis=1) * (1 + ROUNDOFF)
-    margins -= moves + moves.max()
+    _shrink(margins, np.linalg.norm(after - before, axis=1) * (1 + ROUNDOFF))
+
+
+@kernel
+def _shrink(margins: Floats, moves: Floats) -> None:
+    for block in range(len(margins)):
+        longest = 0.0
+        for center in range(len(moves)):
+            longest = max(longest, 0.0 if margins[block, center] > 0 else moves[center])
+        for center in range(len(moves)):
+            margins[block, center] -= moves[center] + longest
 
 
 @inline

@@ -3,11 +3,10 @@
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.assign.scratch import Scratch, count_strips
+from segment.cluster.assign.scratch import STRIP, Scratch
 from segment.cluster.samples.blocks import Blocks, step_lanes
 from segment.jit.compiler import inline
 from segment.jit.lanes import (
-    WIDTH,
     Lanes,
     as_lanes,
     as_real,
@@ -30,14 +29,16 @@ def score_block(
     # Centres in one pass share each load, as far as their scores fit in registers.
     per_pass = 4 if has_many_registers() and n_features > _FEW_FEATURES else 1
     norms = as_lanes(0, np.float32)
-    n_strips = count_strips(scratch)
-    for strip in range(n_strips):
-        first, stop = strip * n_features // n_strips, (strip + 1) * n_features // n_strips
+    for first in range(0, n_features, STRIP):
+        stop = min(first + STRIP, n_features)
         squares = _set_points(blocks, block, anchor, first, stop, scratch)
-        norms = norms + squares if strip else squares
+        norms = norms + squares if first else squares
+        n_lines = min(STRIP, n_features) * blocks.values.itemsize  # Of 64 bytes, in the next strip
+        per_slot = n_lines // len(slots) + 1
         for index in range(0, len(slots), per_pass):
-            if n_features > _FEW_FEATURES:
-                _fetch_strip(blocks, block, first, stop, index / len(slots), per_pass / len(slots))
+            if n_features > _FEW_FEATURES:  # Each pass fetches its share, behind its arithmetic.
+                for line in range(index * per_slot, min((index + per_pass) * per_slot, n_lines)):
+                    prefetch(blocks.values, (block, stop, line * (64 // blocks.values.itemsize)))
             _add_products(slots, index, per_pass, first, stop, scratch)
     return norms
 
@@ -60,17 +61,6 @@ def _set_points(
         store(scratch.points, feature - first, points)
         norms = multiply_add(points, points, norms)
     return norms
-
-
-@inline
-def _fetch_strip(
-    blocks: Blocks, block: int, first: int, stop: int, done: float, share: float
-) -> None:
-    """Each pass fetches its share of the next strip's values, behind its arithmetic."""
-    line = 64 // blocks.values.itemsize
-    n_lines = (stop - first) * WIDTH // line
-    for number in range(int(done * n_lines), int((done + share) * n_lines)):
-        prefetch(blocks.values, (block, stop, number * line))
 
 
 @inline

@@ -15,7 +15,7 @@ ROUNDOFF = 2.0**-24
 UNDERFLOW = 1e-30
 HEADROOM = 2.0**10  # A bound is multiplied by this on the way, so it overflows before a score does.
 
-_STRIP = 48  # So many features of a block stay in the fastest cache while all centres pass by.
+STRIP = 48  # So many features of a block stay in the fastest cache while all centres pass by.
 _MANY_BLOCKS = 4096  # Smaller sets of floats all share one compiled kernel.
 
 
@@ -74,15 +74,11 @@ def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
 
 
 @inline
-def count_strips(scratch: Scratch) -> int:
-    """Scores are summed over a strip of features at a time, and then over the strips."""
-    return (len(scratch.features) + _STRIP - 1) // _STRIP
-
-
-@inline
 def score_error(scratch: Scratch) -> float:
     """Times 2.5|x|² + score, this is twice the most that a score can be off by."""
-    n_additions = min(len(scratch.features), _STRIP) + count_strips(scratch) - 1
+    n_features = len(scratch.features)
+    # Scores are summed over one strip of features at a time, and then over the strips.
+    n_additions = min(n_features, STRIP) + (n_features - 1) // STRIP
     return 8 * (n_additions + 6) * ROUNDOFF
 
 
