@@ -13,6 +13,7 @@ from skimage.color import rgb2lab
 
 import segment
 from segment.cluster.rows import fit_rows
+from segment.cluster.samples.sketch import order_by_likeness
 from segment.data.ranges import ValueRange
 from segment.features.lab import to_lab
 from segment.options import ClusterOptions
@@ -241,3 +242,43 @@ def test_standardizing_keeps_position_in_proportion_to_colour(photo):
     naive.assert_nearest(X, result.centers, result.labels.ravel() - 1)
     assert result.inertia == pytest.approx(naive.distances(X, result.centers).min(axis=1).sum())
     assert np.array_equal(result.model.apply(photo).labels, result.labels)
+
+
+@pytest.mark.parametrize(("d", "dtype"), [(1, np.uint8), (2, float), (5, np.float32), (70, float)])
+def test_rows_that_are_sorted_for_speed_keep_their_places_and_weights(d, dtype):
+    rng = np.random.default_rng(d)
+    X = (rng.integers(0, 200, (9, d))[rng.integers(9, size=17_000)]).astype(float)
+    X = (X + rng.uniform(0, 50, X.shape)).astype(dtype)
+    start, counts = rng.uniform(0, 250, (20, d)), rng.integers(1, 3, len(X))
+    fit = fit_rows(X, ClusterOptions(init=start, max_iter=2, tol=0, empty="keep"), counts / 1)
+    frames, centers = naive.lloyd(X.repeat(counts, axis=0).astype(float), start, 2)
+    assert np.array_equal(fit.labels.repeat(counts), frames[-1])
+    np.testing.assert_allclose(fit.centers, centers)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_row_is_named_by_its_own_place_after_sorting(bad):
+    X = np.random.default_rng(0).random((17_000, 3))
+    X[33 * 7, 1] = bad
+    with pytest.raises(segment.InputError, match="row 231 "):
+        segment.kmeans(X, 20)
+
+
+def test_a_sketch_brings_like_rows_together():
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(5, size=2000)
+    rows = 1e9 + rng.normal(size=(5, 40))[kinds] + rng.normal(0, 1e-4, (2000, 40))
+    assert np.count_nonzero(np.diff(kinds[order_by_likeness(rows, 2)])) == 4
+    assert order_by_likeness(np.ones((9, 2)), 1).tolist() == list(range(9))
+
+
+@pytest.mark.parametrize("n_bands", [2, 4, 40])
+def test_bands_that_are_sorted_by_a_sketch_follow_plain_lloyd(n_bands):
+    rng = np.random.default_rng(n_bands)
+    image = rng.random((70, 150, 2)) @ rng.random((2, n_bands)) / 2
+    image[rng.random((70, 150)) < 0.1] = np.nan
+    is_kept = ~np.isnan(image[..., 0])
+    X = image[is_kept]
+    options = {"channel_axis": 2, "value_range": (0, 1), "max_iter": 8, "tol": 0}
+    result = segment.segment_image(image, init=X[:12], **options)
+    assert np.array_equal(result.labels[is_kept], naive.lloyd(X, X[:12], 8)[0][-1] + 1)

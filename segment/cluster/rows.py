@@ -1,5 +1,6 @@
 """k-means on the rows of an N×d array."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,9 +12,12 @@ from segment.cluster.assign.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
 from segment.cluster.samples.packing import pack, row_blocks
 from segment.cluster.samples.samples import Samples
+from segment.cluster.samples.sketch import order_by_likeness
 from segment.cluster.starts.strategies import Order
 from segment.errors import InputError
 from segment.options import ClusterOptions, thread_count
+
+_MANY_ROWS, _MANY_CLUSTERS = 1 << 14, 20  # From here on, sorting rows saves more than it costs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +63,10 @@ def fit_rows(
 ) -> Fit:
     """Cluster rows, with optional weights above zero. `observe` sees the outcome of every start."""
     rows = as_rows(X)
-    samples = _samples_of(rows, options.threads, weights)
+    threads, order = thread_count(options.threads), None
+    if len(rows) >= _MANY_ROWS and _count_of(options) >= _MANY_CLUSTERS:
+        order = order_by_likeness(rows, threads)
+    samples = _samples_of(rows, threads, weights, order)
     if options.standardize:
         samples = samples.rescaled(samples.deviations())
 
@@ -67,8 +74,11 @@ def fit_rows(
         ids = np.zeros(len(run.centers), np.int32)
         ids[run.kept] = np.arange(len(run.kept))
         labels = nearest_labels(samples, run.centers) if labels is None else labels
+        row_ids = ids.take(labels.reshape(-1)[: len(rows)])
+        if order is not None:
+            row_ids[order] = row_ids.copy()
         return Fit(
-            ids.take(labels.reshape(-1)[: len(rows)]),
+            row_ids,
             run.centers[run.kept],
             run.inertia,
             run.n_iter,
@@ -79,15 +89,16 @@ def fit_rows(
             {rival.start: rival.inertia for rival in run.rivals},
         )
 
-    order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))
+    own_order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))
     watch = (lambda run, labels: observe(outcome(run, labels))) if observe else None
-    return outcome(*fit(samples, options, order, watch))
+    return outcome(*fit(samples, options, own_order, watch))
 
 
 def nearest_rows(X: ArrayLike, centers: Floats, threads: int | None = None) -> Array:
     """The index of the centre nearest to each row."""
     rows = as_rows(X)
-    labels = nearest_labels(_samples_of(rows, threads, None), np.asarray(centers, np.float64))
+    samples = _samples_of(rows, thread_count(threads))
+    labels = nearest_labels(samples, np.asarray(centers, np.float64))
     return labels.reshape(-1)[: len(rows)].astype(np.int32)
 
 
@@ -109,9 +120,20 @@ def as_rows(X: ArrayLike) -> Array:
     return rows.astype(kernel_dtype(rows.dtype), copy=False).reshape(len(rows), -1)
 
 
-def _samples_of(rows: Array, threads: int | None, weights: Floats | None) -> Samples:
-    threads, (n_rows, n_columns) = thread_count(threads), rows.shape
-    values = pack(rows, range(n_columns), threads)
+def _count_of(options: ClusterOptions) -> int:
+    """The number of clusters, or 0 if the options leave it open."""
+    if isinstance(options.init, str):
+        return 0 if isinstance(options.n_clusters, str) else options.n_clusters or 0
+    return operator.length_hint(options.init)
+
+
+def _samples_of(
+    rows: Array, threads: int, weights: Floats | None = None, order: Array | None = None
+) -> Samples:
+    n_rows, n_columns = rows.shape
+    values = pack(rows, range(n_columns), threads, order)
+    if weights is not None and order is not None:
+        weights = weights[order]
     blocks = row_blocks(values, n_rows, np.zeros(n_columns), np.ones(n_columns), weights)
     samples = Samples(blocks, threads)
     if not np.isfinite(samples.moments.scatter):

@@ -6,11 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
+from segment.cluster.samples import morton
+from segment.cluster.samples.sketch import as_byte, sketch
 from segment.data.grid import Grid
 from segment.data.ranges import ValueRange
-from segment.features import morton
 from segment.jit.compiler import inline, kernel, unrolled
-from segment.jit.lanes import WIDTH, as_lanes, as_real, first_lanes, load, store, where
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    as_real,
+    first_lanes,
+    gather,
+    load,
+    store,
+    where,
+)
 from segment.jit.parts import claim, run_parts
 
 SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
@@ -34,7 +45,16 @@ class Keying(NamedTuple):
     low: float
     factor: float
     shift: int
-    pixel: Sequence[int]  # As long as a pixel has channels
+    pixel: Sequence[int]  # As long as a pixel has channels: 1 or 3
+
+
+class _Sorting(NamedTuple):
+    """One thread's scratch space. The first three have an entry for each pixel of a square."""
+
+    keys: Array
+    places: Array  # In the sorted order
+    order: Array  # The sorted pixels, as row × 256 + column
+    firsts: Array  # Each key's count, and then its first place. The last is that of the excluded.
 
 
 def by_position(grid: Grid, included: Mask | None) -> Members:
@@ -58,7 +78,7 @@ def by_color(
     levels: ValueRange,
     threads: int,
 ) -> Members:
-    """The pixels of each square, sorted by three of their channels.
+    """The pixels of each square, sorted by their colour, or by a sketch of their bands.
 
     Where position counts for little, texture is what makes a tile's box large. Sorting costs as
     much as a few iterations, and leaves a fraction of the distances to compute in each of them.
@@ -68,32 +88,30 @@ def by_color(
     fronts = np.flatnonzero(np.arange(grid.planes[0]) % grid.depth % thickness == 0)
     counts = np.add.reduceat(_count_in_squares(grid, included, side), fronts)
     # Whole squares go first, so that no group of blocks straddles two of them.
-    order = np.argsort(counts.ravel() < thickness * side * side, kind="stable")
+    order = np.argsort(counts.ravel() < thickness * side**2, kind="stable")
     starts = np.append(0, np.cumsum(-(-counts.ravel()[order] // WIDTH)))
     slabs, rows, columns = np.unravel_index(order, counts.shape)
     n_planes = np.diff(fronts, append=grid.planes[0])[slabs]
     squares = np.column_stack([columns * side, rows * side, fronts[slabs], starts[:-1], n_planes])
 
-    n_blocks, n_channels = int(starts[-1]), values.shape[-1]
+    if values.shape[-1] not in (1, 3):
+        values = sketch(values.reshape(grid.size, -1), included, threads)
+    n_blocks, n_pixels = int(starts[-1]), thickness * side * side
     members = Members(
         np.empty((n_blocks, 3), np.int32),
         aligned((n_blocks, 2 + (thickness > 1), WIDTH), np.uint8),
         np.empty(n_blocks, np.int64),
         included is None,
     )
-    key_bits = (thickness * side * side).bit_length() - 2  # Half as many keys as pixels
-    pixel = unrolled(range(n_channels), n_channels in (1, 3))
+    key_bits = n_pixels.bit_length() - 2  # Half as many keys as pixels
+    pixel = unrolled(range(values.shape[-1]), True)
     keying = Keying(levels.low, 256 / levels.span, morton.CODE_BITS - key_bits, pixel)
     scratch = [
-        (
-            np.empty((thickness * side, side), np.uint16),
-            np.empty(2**key_bits + 1, np.uint32),
-            np.empty(thickness * side * side + WIDTH, np.uint16),
-        )
-        for _ in range(threads)
+        _Sorting(keys, places, order, np.empty(2**key_bits + 1, np.uint32))
+        for keys, places, order in np.empty((threads, 3, n_pixels + WIDTH), np.uint16)
     ]
     image = frozen(values).reshape(-1), grid.planes, kernel_mask(included)
-    run_parts(_sort, len(squares), threads, *image, keying, squares, members, private=scratch)
+    run_parts(_sort, len(squares), threads, *image, keying, side, squares, members, private=scratch)
     return members
 
 
@@ -148,62 +166,77 @@ def _sort(
     shape: tuple[int, int, int],
     included: Mask,
     keying: Keying,
+    side: int,
     squares: Array,
     members: Members,
-    scratch: tuple[Array, Array, Array],
+    sorting: _Sorting,
 ) -> None:
-    """A counting sort of each square. Excluded pixels get the key past the last."""
-    keys, slots, order = scratch
-    excluded, height, width = len(slots) - 1, shape[1], shape[2]
-    side = keys.shape[1]
+    """A counting sort of each square."""
+    keys, places, order, firsts = sorting
+    _, height, width = shape
     for square in claim(queue):
         left, top, plane = squares[square, 0], squares[square, 1], squares[square, 2]
         per_plane, columns = min(side, height - top), min(side, width - left)
         rows = squares[square, 4] * per_plane  # Those of all its planes, one after another
-        for key in range(len(slots)):
-            slots[key] = 0
         for row in range(rows):
             first = ((plane + row // per_plane) * height + top + row % per_plane) * width + left
             for column in range(columns):
-                keys[row, column] = _key(image, (first + column) * len(keying.pixel), keying)
+                key = _key(image, (first + column) * len(keying.pixel), keying)
+                keys[np.uint64(row * columns + column)] = key
             for column in range(columns if included.shape[0] else 0):
                 if not included[np.uint64(first + column)]:
-                    keys[row, column] = excluded
-            for column in range(columns):
-                slots[keys[row, column]] += 1
-        count = 0
-        for key in range(excluded):
-            slots[key], count = count, count + slots[key]
-        slots[excluded] = count
+                    keys[np.uint64(row * columns + column)] = len(firsts) - 1
+        _find_places(rows * columns, sorting)
         for row in range(rows):
             for column in range(columns):
-                slot = slots[keys[row, column]]
-                slots[keys[row, column]], order[slot] = slot + 1, row * 256 + column
+                order[places[np.uint64(row * columns + column)]] = row * 256 + column
 
+        count = int(np.int64(firsts[-1]))
         for start in range(0, count, WIDTH):
             block = squares[square, 3] + start // WIDTH
             members.used[block] = used = first_lanes(min(count - start, WIDTH))
             members.corners[block, 0], members.corners[block, 1] = left, top
             members.corners[block, 2] = plane
-            packed = where(used, load(order, start), order[start])
-            store(members.steps, (block, 0), packed)
-            down = as_lanes(as_real(packed) * (1 / 256), np.int32)
-            if members.steps.shape[1] > 2:
-                deep = as_lanes((as_real(down) + 0.5) * (1 / per_plane), np.int32)
-                store(members.steps, (block, 2), deep)
-                down -= deep * per_plane
-            store(members.steps, (block, 1), down)
+            _set_steps(
+                members.steps, block, where(used, load(order, start), order[start]), per_plane
+            )
+
+
+@inline
+def _find_places(n_pixels: int, sorting: _Sorting) -> None:
+    """Only the first loop waits for its own stores, as it must where neighbours share a key."""
+    keys, places, _, firsts = sorting
+    for key in range(len(firsts)):
+        firsts[key] = 0
+    for pixel in range(n_pixels):
+        own = keys[pixel]
+        earlier = firsts[own]
+        firsts[own], places[pixel] = earlier + 1, earlier
+    count = 0
+    for key in range(len(firsts)):
+        firsts[key], count = count, count + firsts[key]
+    store(keys, n_pixels, 0)
+    for pixel in range(0, n_pixels, WIDTH):
+        store(places, pixel, load(places, pixel) + gather(firsts, 0, load(keys, pixel)))
+
+
+@inline
+def _set_steps(steps: Array, block: int, pixels: Lanes, rows_per_plane: int) -> None:
+    store(steps, (block, 0), pixels)
+    down = as_lanes(as_real(pixels) * (1 / 256), np.int32)
+    if steps.shape[1] > 2:
+        deep = as_lanes((as_real(down) + 0.5) * (1 / rows_per_plane), np.int32)
+        store(steps, (block, 2), deep)
+        down -= deep * rows_per_plane
+    store(steps, (block, 1), down)
 
 
 @inline
 def _key(image: Array, start: int, keying: Keying) -> np.uint32:
-    """Of many bands, three that lie far apart, since neighbouring ones say much the same."""
-    n_channels = len(keying.pixel)
-    first = _level(image, start + n_channels // 6, keying)
-    if n_channels == 1:
+    first = _level(image, start, keying)
+    if len(keying.pixel) == 1:
         return np.uint32(first)
-    second = _level(image, start + n_channels // 2, keying)
-    third = _level(image, start + 5 * n_channels // 6, keying)
+    second, third = _level(image, start + 1, keying), _level(image, start + 2, keying)
     return np.uint32(morton.encode(first, second, third) >> np.uint32(keying.shift))
 
 
@@ -212,5 +245,4 @@ def _level(image: Array, index: int, keying: Keying) -> Any:
     value = image[np.uint64(index)]
     if isinstance(value, np.uint8):
         return value
-    level = (value - keying.low) * keying.factor
-    return np.uint8(min(level, 255.0) if level > 0 else 0.0)  # NaN is 0 too.
+    return as_byte((value - keying.low) * keying.factor)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
-from segment.features import morton
+from segment.cluster.samples import morton
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, load, store
 from segment.jit.parts import claim, run_parts

@@ -121,8 +121,10 @@ def _square_for(grid: Grid, space: FeatureSpace) -> tuple[int, int] | None:
     squares = [(1, side) for side in SQUARE_SIDES]
     if "z" in space.position.coordinates and grid.is_deep and grid.depth >= CUBE[0]:
         squares[1:] = [CUBE]
+    # Many bands are costly enough to sort even a square that the image half fills.
+    room = min(grid.shape[-2:]) * (2 if len(space.color) > 3 else 1)
     for thickness, side in squares:
-        if side * pixel < _MOST_POSITION_IN_A_SQUARE and side <= min(grid.shape[-2:]):
+        if side * pixel < _MOST_POSITION_IN_A_SQUARE and side <= room:
             return thickness, side
     return None
 

@@ -10,7 +10,7 @@ from segment.cluster.samples.blocks import NO_WEIGHTS, Blocks, step_lanes
 from segment.data.grid import Grid
 from segment.features.grouping import Members
 from segment.jit.compiler import inline, kernel, unrolled
-from segment.jit.lanes import WIDTH, as_lanes, first_lane, load, store, where
+from segment.jit.lanes import WIDTH, as_lanes, first_lane, gather, load, store, where
 from segment.jit.parts import claim, run_parts
 
 _VECTORS_PER_PART = 2048
@@ -91,10 +91,8 @@ def _cut(
     for part in claim(queue):
         for block in range(part * per_part, min((part + 1) * per_part, len(values))):
             _find_pixels(members, block, shape, depth, indices)
-            for lane in range(WIDTH):
-                for feature in range(len(channels)):
-                    index = indices[lane] + np.uint64(channels[feature])
-                    values[np.uint64(block), feature, lane] = image[index]
+            for feature in range(len(channels)):
+                store(values, (block, feature), gather(image, channels[feature], load(indices, 0)))
 
 
 @kernel
