@@ -23,8 +23,7 @@ from segment.model.voting.student import StudentMixture
 from segment.model.voting.surfaces import Surfaces
 from segment.model.voting.whitening import whitened
 from segment.notices import counted, notify, quietly
-from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions, thread_count
-from segment.threads import for_each
+from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions
 from segment.view.palettes import label_colors
 
 # In log-likelihood for each cell. Without the first, a herringbone would count as two surfaces.
@@ -54,15 +53,9 @@ class _Trials:
     def likeliest(self, options: ImageOptions) -> _Candidate:
         """The best outcome of k-means under each projection."""
         options = replace(options, rng=self._seed, tol=_LOOSENESS * options.tol)
-        projections = self._cells.projections
-        found: dict[int, _Candidate] = {}
-
-        def attempt(number: int) -> None:
-            with quietly():  # Or each would repeat them.
-                found[number] = self._candidate(projections[number], options)
-
-        for_each(attempt, range(len(projections)), thread_count(options.threads))
-        return found[max(sorted(found), key=lambda number: found[number].score)]
+        with quietly():  # Or each would repeat them.
+            candidates = [self._candidate(each, options) for each in self._cells.projections]
+        return max(candidates, key=lambda found: found.score)
 
     def _candidate(self, projection: Floats, options: ImageOptions) -> _Candidate:
         space, cells = self._space, self._cells
