@@ -26,7 +26,7 @@ def color_names(colors: Array) -> Array:
     winners = []
     for first in range(0, len(colors), _BATCH):
         gaps = _oklab(colors[first : first + _BATCH])[:, None] - surveyed
-        votes = (np.einsum("ijk,ijk->ij", gaps, gaps) + 1e-7) ** -4
+        votes = 1 / np.square(np.square(np.einsum("ijk,ijk->ij", gaps, gaps) + 1e-7))
         winners.append((votes @ ballots).argmax(axis=1))
     names: Array = np.array(COLOR_WORDS)[np.concatenate(winners)]
     return names
