@@ -35,7 +35,7 @@ class Scatter(NamedTuple):
 
     @classmethod
     def of(cls, features: Array, weights: Array) -> Self:
-        rows = features[:, weights > 0].astype(np.float64)
+        rows = features.compress(weights > 0, axis=1).astype(np.float64)
         mean = rows.mean(axis=1)
         rows -= mean[:, None]
         return cls(mean, rows @ rows.T / rows.shape[1])

@@ -78,7 +78,8 @@ def _denoised(windows: Sample, field: Field, space: FeatureSpace) -> Array:
     steps = (1,) if field.is_deep else (1, 1, 1)
     blurred = field.blurred(np.vstack([layers, field.weights]), steps)
     is_included = field.weights > 0
-    own, blurred = layers[:, is_included], blurred[:-1, is_included] / blurred[-1, is_included]
+    own, blurred = layers.compress(is_included, axis=1), blurred.compress(is_included, axis=1)
+    blurred = blurred[:-1] / blurred[-1]
     changes = np.linalg.norm(own - blurred, axis=0)
     deviation = np.median(changes) / _MEDIAN_DEVIATION
     shares = np.where(changes <= _NOISE_SPAN * deviation, blurred, own)
