@@ -276,3 +276,10 @@ def test_eight_bit_pngsuite_is_pillows_pixels_with_their_gamma(data):
         light = read(path, "RGB") / 255  # They all have a gamma of 1.
         shown = np.where(light < 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
         assert np.abs(segment_image(path, 2).photo() - 255 * shown).max() < 1.5, path.name
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 1, 3), (1, 7, 4), (9, 8), (800, 700, 3)])
+def test_libpng_reads_back_what_we_write(shape, dtype):
+    image = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=shape, dtype=dtype)
+    assert np.array_equal(imagecodecs.png_decode(png(image[::-1])), image[::-1])

@@ -16,14 +16,25 @@ _FRAME_MS, _LAST_FRAME_MS = 200, 1500
 _KEEP = 1  # A frame of a GIF stays, under the next.
 _EXACT_COLORS = 72
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_COLOR_TYPES, _INDEXED = {1: 0, 3: 2, 4: 6}, 3  # The first are by the number of channels.
+_FILTER_UP = 2
+_CHUNK_BYTES = 1 << 20
 
 
 def png(image: Array) -> bytes:
-    """Grey, RGB or RGBA at 8 or 16 bits, or a boolean mask as black and white."""
+    """Grey, RGB or RGBA at 8 or 16 bits, or a boolean mask as black and white.
+
+    libpng would take twice as long, for a larger file, because it cannot use libdeflate.
+    """
     if image.dtype == bool:
         image = image.view(np.uint8) * np.uint8(255)
-    fast = {"level": 1, "strategy": zlib.Z_RLE, "filter": imagecodecs.PNG.FILTER.UP}
-    return bytes(imagecodecs.png_encode(np.ascontiguousarray(image), **fast))
+    stored = np.ascontiguousarray(image, image.dtype.newbyteorder(">"))
+    rows = stored.reshape(len(image), -1).view(np.uint8)
+    filtered = np.empty((len(rows), 1 + rows.shape[1]), np.uint8)
+    filtered[:, 0], filtered[0, 1:] = _FILTER_UP, rows[0]
+    np.subtract(rows[1:], rows[:-1], out=filtered[1:, 1:])
+    header = _header(image, _COLOR_TYPES[image[0, 0].size])
+    return b"".join([header, *_data_chunks(filtered), _chunk(b"IEND", b"")])
 
 
 def png_writer(make: Callable[[], Array]) -> Writer:
@@ -36,13 +47,12 @@ class LabelPng:
     def __init__(self, labels: Array) -> None:
         rows = np.zeros((labels.shape[0], 1 + labels.shape[1]), np.uint8)  # 0 is "not filtered".
         rows[:, 1:] = labels
-        self._header = struct.pack(">IIBBBBB", labels.shape[1], labels.shape[0], 8, 3, 0, 0, 0)
-        self._data = _chunk(b"IDAT", bytes(imagecodecs.deflate_encode(cast(bytes, rows), level=1)))
+        self._header, self._data = _header(rows[:, 1:], _INDEXED), _data_chunks(rows)
 
     def in_colors(self, palette: Array, has_excluded: bool = True) -> bytes:
-        chunks = _chunk(b"IHDR", self._header), _chunk(b"PLTE", palette.tobytes())
+        colors = _chunk(b"PLTE", palette.tobytes())
         transparency = _chunk(b"tRNS", b"\0") if has_excluded else b""
-        return b"".join([_SIGNATURE, *chunks, transparency, self._data, _chunk(b"IEND", b"")])
+        return b"".join([self._header, colors, transparency, *self._data, _chunk(b"IEND", b"")])
 
 
 def label_png(labels: Array, palette: Array) -> bytes:
@@ -105,6 +115,19 @@ def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_fram
         options = {"transparency": 0, "disposal": _KEEP, "include_color_table": number > 1}
         file.writelines(GifImagePlugin.getdata(image, (0, 0), duration=duration, **options))
     file.write(b";")
+
+
+def _header(image: Array, color_type: int) -> bytes:
+    (height, width), depth = image.shape[:2], 8 * image.itemsize
+    fields = struct.pack(">IIBBBBB", width, height, depth, color_type, 0, 0, 0)
+    return _SIGNATURE + _chunk(b"IHDR", fields)
+
+
+def _data_chunks(rows: Array) -> list[bytes]:
+    """Each row starts with the number of its filter."""
+    data = bytes(imagecodecs.deflate_encode(cast(bytes, rows), level=1))
+    starts = range(0, len(data), _CHUNK_BYTES)
+    return [_chunk(b"IDAT", data[start : start + _CHUNK_BYTES]) for start in starts]
 
 
 def _chunk(kind: bytes, data: bytes) -> bytes:
