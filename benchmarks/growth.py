@@ -1,6 +1,8 @@
 """Time and peak memory of every feature, from a small photo to ten times a large one."""
 
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -8,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from benchmarks.commands import PEER
-from benchmarks.harness import SEGMENT, Cost, cost_of, duration, load, photos_in, row, table
+from benchmarks.harness import SEGMENT, Cost, cost_of, load, photos_in, row, table
 
 MEGAPIXELS = 0.4, 12, 120
 # The command's arguments, and the library's call for the same job
@@ -40,7 +42,7 @@ JOBS = {
     "cut": "cut_out(image).alpha",
 }
 
-# The first call loads the modules and kernels. At the largest size that is lost in the rest.
+# The last call is timed. At the largest size it is the only one, so it also loads the kernels.
 LIBRARY_JOB = """
 import time, numpy as np
 from segment import *
@@ -78,35 +80,37 @@ def features(folder: Path) -> None:
             np.save(place / "photo.npy", image := photo_of(photos_in(folder)[0], size))
             Image.fromarray(image).save(place / "photo.jpg", quality=90)
             strokes(*image.shape[:2]).save(place / "strokes.png")
-        runs = {size: 1 if size == max(MEGAPIXELS) else 3 for size in MEGAPIXELS}
-
-        def command(*words: object) -> list[Cost]:
-            return [min(cost_of(words, places[size]) for _ in range(runs[size])) for size in places]
-
-        def library(call: str, size: float) -> Cost:
-            job = LIBRARY_JOB.format(runs=runs[size], call=call)
-            cost = cost_of([sys.executable, "-c", job], places[size])
-            return cost._replace(seconds=float(cost.output))
-
         sizes = [f"{size} MP" for size in MEGAPIXELS]
-        table(
-            "Growth",
-            "Arguments",
-            f"Command: {sizes[0]}",
-            *sizes[1:],
-            f"Library: {sizes[0]}",
-            *sizes[1:],
-        )
-        row("The OpenCV script", *_cells(command(*PEER, "opencv", "photo.jpg", ".")), "", "", "")
+        columns = (f"{way}, {size}" for way in ("Command", "Library") for size in sizes)
+        table("Growth with size", "Arguments", *columns)
+        peer = *PEER, "opencv", "photo.jpg", "."
+        row("The OpenCV script", *_cells(partial(_command, peer, most_runs=1), places), "", "", "")
         for flags, call in JOBS.items():
+            words = *SEGMENT, *flags.split(), "photo.jpg", "-o", "out"
             row(
                 f"`{flags}`" if flags else "none",
-                *_cells(command(*SEGMENT, *flags.split(), "photo.jpg", "-o", "out")),
-                *_cells([library(call, size) for size in MEGAPIXELS]),
+                *_cells(partial(_command, words), places),
+                *_cells(partial(_library, call), places),
             )
 
 
-def _cells(costs: list[Cost]) -> list[str]:
-    """A small photo's memory is only that of Python."""
-    small, *large = costs
-    return [duration(small.seconds), *(", ".join(cost.cells()) for cost in large)]
+def _command(words: Sequence[object], place: Path, runs: int, most_runs: int = 3) -> Cost:
+    return min(cost_of(words, place) for _ in range(min(runs, most_runs)))
+
+
+def _library(call: str, place: Path, runs: int) -> Cost:
+    cost = cost_of([sys.executable, "-c", LIBRARY_JOB.format(runs=runs, call=call)], place)
+    return cost._replace(seconds=float(cost.output))
+
+
+def _cells(measure: Callable[[Path, int], Cost], places: dict[float, Path]) -> Iterator[str]:
+    """The smallest photo has no figure for memory, which there is only that of Python."""
+    for size, place in places.items():
+        try:
+            time, memory = measure(place, 1 if size == max(places) else 3).cells()
+        except RuntimeError as error:
+            if "the limit is" not in str(error):
+                raise
+            yield "refused"
+        else:
+            yield time if size == min(places) else f"{time}, {memory}"
