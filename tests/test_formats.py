@@ -13,6 +13,7 @@ from pictures import BLUE, GREEN, RED, read, read_csv, save, stripes
 from PIL import Image, ImageCms, ImageOps
 
 from segment import SegmentError, SegmentWarning, segment_image
+from segment.io.pictures import png
 
 THREE = stripes(BLUE, RED, GREEN, width=16, height=16)
 GEO_TAGS = [
