@@ -8,7 +8,7 @@ from segment.arrays import Array
 from segment.cluster.rows import fit_rows, nearest_rows
 from segment.data.ranges import BYTES
 from segment.features.lab import to_lab
-from segment.notices import listener, listening
+from segment.notices import quietly
 from segment.options import ClusterOptions
 
 _N_WORDS, _N_EXAMPLES = 128, 2500
@@ -30,7 +30,7 @@ class ColorWords(NamedTuple):
     def of(cls, lab: Array) -> Self:
         examples = lab[:: len(lab) // _N_EXAMPLES | 1]
         options = ClusterOptions(min(_N_WORDS, len(examples)), n_init=1, max_iter=2, threads=1)
-        with listening(listener()._replace(notice=lambda _: None)):  # Fewer words are fine.
+        with quietly():  # Fewer words are fine.
             centers = fit_rows(examples, options).centers.astype(np.float32)
         squares = sum((channel[:, None] - channel) ** 2 for channel in centers.T)
         usual = np.sort(squares, axis=1)[:, min(2, len(centers) - 1)].mean()
