@@ -94,10 +94,27 @@ def _highest_first(heights: Array, pixels: Array) -> Array:
 def distances(mask: Mask, spacing: Array) -> Array:
     """From each pixel to the nearest outside the mask. The edge of the image does not count."""
     squares = np.where(mask, np.float32(_FAR), np.float32(0))
-    for axis, length in enumerate(mask.shape):
+    _along_first_axis(squares.reshape(len(mask), -1), float(spacing[0]) ** 2)
+    for axis, length in enumerate(mask.shape[1:], 1):
         lines = squares.reshape(math.prod(mask.shape[:axis]), length, -1)
         _lower_envelopes(lines, float(spacing[axis]) ** 2, np.empty((length, 3)))
     return np.sqrt(squares, out=squares)
+
+
+@kernel
+def _along_first_axis(rows: Array, weight: float) -> None:
+    """All is still 0 or far, so steps can be counted a whole row at a time, down and then up."""
+    n_rows, width = rows.shape
+    for row in range(1, n_rows):
+        for x in range(width):
+            rows[row, x] = min(rows[row, x], rows[row - 1, x] + np.float32(1))
+    for row in range(n_rows - 2, -1, -1):
+        for x in range(width):
+            rows[row, x] = min(rows[row, x], rows[row + 1, x] + np.float32(1))
+    for row in range(n_rows):
+        for x in range(width):
+            steps = np.float64(rows[row, x])
+            rows[row, x] = min(weight * steps * steps, _FAR)
 
 
 @kernel
