@@ -19,7 +19,7 @@ Seed: TypeAlias = "int | np.random.Generator | None"
 def frozen(array: Array) -> Array:
     """A read-only view in C order. Kernels compile once for each layout, so inputs get just one."""
     view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

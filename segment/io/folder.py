@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -38,7 +39,7 @@ class ResultFolder:
         self._stamp = stamp(source)
 
     def is_own(self) -> bool:
-        return self._manifest().get("input") == self._source_name()
+        return self._manifest().get("input") == self._source_name
 
     def is_commands(self) -> bool:
         """Whether a command made this folder. A program may save into one that holds inputs too."""
@@ -65,7 +66,7 @@ class ResultFolder:
         threads: int = 1,
     ) -> None:
         """Replace the last result. It stays as it was unless every new file could be written."""
-        manifest = {"input": self._source_name(), "stamp": self._stamp, "options": options}
+        manifest = {"input": self._source_name, "stamp": self._stamp, "options": options}
         try:
             with sole_writer(self.path / MANIFEST):
                 self._remove_left_drafts()
@@ -156,6 +157,7 @@ class ResultFolder:
                     checksum = zlib.crc32(data, checksum)
         return checksum
 
+    @cached_property
     def _source_name(self) -> str | None:
         """Relative, so that it tells nothing of the machine and survives moving both together."""
         if self.source is None:

@@ -39,6 +39,7 @@ class Assignment:
             np.empty((n_parts if summing else 0, *shape)),
             new_margins(samples.n_blocks if summing else 0, n_clusters, samples.n_features),
         )
+        self._totals = np.empty(shape)
         self._centers: Floats | None = None
         self._clear()
 
@@ -48,39 +49,33 @@ class Assignment:
         return self._state.labels
 
     def update(self, centers: Floats) -> None:
-        while len(self._scratch) < self._threads:
-            self._scratch.append(new_scratch(self.samples.blocks, len(centers)))
         if len(self._state.margins) and self._centers is not None:
             shrink_margins(self._state.margins, self._centers, centers)
         self._centers = centers
-        arguments = self.samples.blocks, self.samples.boxes, self._parts, frozen(centers)
+        samples = self.samples
+        arguments = samples.blocks, samples.boxes, self._parts, frozen(centers), self._state
         started = perf_counter()
-        run_parts(
-            assign,
-            len(self._parts) - 1,
-            self._threads,
-            *arguments,
-            self._state,
-            private=self._scratch,
-        )
-        # How much is pruned cannot be known beforehand, so the last update's time sets the threads.
-        work = (perf_counter() - started) * self._threads - _SECONDS_PER_THREAD * (
-            self._threads - 1
-        )
-        self._threads = max(1, min(self._most_threads, int(work / _SECONDS_PER_THREAD)))
+        run_parts(assign, len(self._parts) - 1, self._threads, *arguments, private=self._scratch)
+        if self._most_threads > 1:
+            self._adjust_threads(perf_counter() - started, len(centers))
 
     def averages(self, centers: Floats) -> tuple[Floats, Floats]:
         """Each cluster's weight and mean after `update(centers)`. An empty one keeps its centre."""
         blocks, weights, means = self.samples.blocks, np.empty(len(centers)), centers.copy()
         units = blocks.offset, blocks.divisor, self.samples.lightest
-        is_precise = _average(
-            self._state.sums, *units, np.empty(self._state.sums.shape[1:]), weights, means
-        )
+        is_precise = _average(self._state.sums, *units, self._totals, weights, means)
         if is_precise or blocks.values.dtype.kind != "f":  # Sums of integers are exact.
             return weights, means
         self._clear()
         self.update(centers)
         return self.averages(centers)
+
+    def _adjust_threads(self, seconds: float, n_clusters: int) -> None:
+        """How much is pruned cannot be known beforehand, so the last update's time decides."""
+        work = seconds * self._threads - _SECONDS_PER_THREAD * (self._threads - 1)
+        self._threads = max(1, min(self._most_threads, int(work / _SECONDS_PER_THREAD)))
+        while len(self._scratch) < self._threads:
+            self._scratch.append(new_scratch(self.samples.blocks, n_clusters))
 
     def _clear(self) -> None:
         self._state.labels.fill(self._state.sums.shape[1] - 1)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats
-from segment.jit.compiler import inline
+from segment.arrays import Array, Floats, frozen
+from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, Lanes, as_lanes, load, multiply_add, total, where
 
 GROUP = WIDTH
@@ -34,12 +34,18 @@ class Blocks(NamedTuple):
 
 def points_of(blocks: Blocks, indices: Array) -> Floats:
     """The features of the samples at these places, which count lanes through the blocks."""
-    block, lane = np.divmod(indices, WIDTH)
-    positions = blocks.corners[block].astype(np.float64)
-    steps = blocks.steps[np.minimum(block, len(blocks.steps) - 1), :, lane]
-    positions[:, : steps.shape[1]] += steps
-    raw: Floats = np.hstack([blocks.values[block, :, lane], positions])
-    return (raw - blocks.offset) / blocks.divisor
+    points = np.empty((len(indices), len(blocks.divisor)))
+    _read_points(blocks, frozen(indices), points)
+    return points
+
+
+@kernel
+def _read_points(blocks: Blocks, indices: Array, points: Floats) -> None:
+    for point in range(len(points)):
+        block, lane = divmod(indices[point], WIDTH)
+        for feature in range(points.shape[1]):
+            raw = raw_value(blocks, block, feature, lane)
+            points[point, feature] = (raw - blocks.offset[feature]) / blocks.divisor[feature]
 
 
 @inline
