@@ -31,8 +31,8 @@ def _cluster_rows(report: Report, folder: Path) -> Rows | None:
 def _selection_rows(report: Report, folder: Path) -> Rows | None:
     if not (selected := report.get("selected")):
         return None
-    ids = " ".join(map(str, selected.get("ids", ())))  # A cut-out has none.
-    return [{"ids": ids, **{name: selected[name] for name in selected if name != "ids"}}]
+    row = {"ids": (), **selected}  # A cut-out has none.
+    return [row | {"ids": " ".join(map(str, row["ids"]))}]
 
 
 def _object_rows(report: Report, folder: Path) -> Rows | None:

@@ -1,6 +1,7 @@
 """Three bytes that stand for a row of many numbers, so that rows can be sorted like colours.
 
-Rows that are alike then share a block, which few centres can win. Only the speed depends on it.
+Rows that are alike then share a block, which few centres can win. The order changes which
+samples a random start draws, but not where Lloyd goes from a given start.
 """
 
 from typing import NamedTuple

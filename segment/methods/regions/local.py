@@ -175,9 +175,10 @@ def _bid(
 def _sum(space: _Space, rows: _Rows, labels: Array, sums: Floats) -> None:
     """Some pixels of each row are enough. The last column of `sums` counts them."""
     (depth, height, width), count = space.shape, sums.shape[1] - 1
+    step = 1 if rows.stride == 1 else max(rows.stride // 2, 2)
     for z in range(depth):
         for y in range(_first_row(rows, z), height, rows.stride):
-            start, step = (z * height + y) * width, max(rows.stride // 2, min(rows.stride, 2))
+            start = (z * height + y) * width
             for x in range(rows.phase % step, width, step):
                 label = labels[np.uint64(z), np.uint64(y), np.uint64(x)]
                 if z:
