@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from kernel_runs import (
     start,
 )
 
+from segment.jit import cache
 from segment.jit.compiler import inline, kernel
 from segment.jit.loader import LinkError
 from segment.notices import Listener, listening
@@ -94,6 +96,58 @@ def test_a_kernel_outside_the_package_follows_its_helpers_and_constants(compiles
     assert len(compiles) == 3
 
 
+SOURCE = """
+OFFSETS = 2, 0
+
+class Step(NamedTuple):
+    size: int
+    other: int
+
+@inline
+def shift(x, by):
+    #helper
+    if x is None:
+        return None
+    return x * 5 + by
+
+def call(x):
+    #kernel
+    return shift(x, by=7) + shift(x, OFFSETS[0]) + Step(3, 9).size
+"""
+
+
+def run_source(source, module="first"):
+    names = {"__name__": module, "inline": inline, "NamedTuple": NamedTuple}
+    exec(compile(source, f"{module}.py", "exec"), names)
+    return kernel(names["call"])(10)
+
+
+def test_comments_docstrings_and_moves_compile_nothing(compiles):
+    sources = [
+        SOURCE,
+        SOURCE.replace("#kernel", '"A docstring."'),
+        SOURCE.replace("#helper", '"""A docstring\n\n    of three lines."""'),
+        SOURCE.replace("#helper", "# A comment\n\n    # and another"),
+        "def unrelated():\n    return 1\n" + SOURCE,
+    ]
+    assert [run_source(source) for source in sources] == [112] * 5
+    assert run_source(SOURCE, module="second") == 112
+    assert len(compiles) == 1
+
+
+def test_any_change_of_meaning_compiles_again(compiles):
+    edits = {
+        ("", ""): 112,
+        ("x * 5", "x * 6"): 132,
+        ("x * 5", "x * 5.5"): 122,
+        ("5 + by", "5 - by"): 94,
+        ("= 2, 0", "= 4, 0"): 114,
+        ("by=7", "by=8"): 113,
+        ("size: int\n    other", "other: int\n    size"): 118,
+    }
+    assert {edit: run_source(SOURCE.replace(*edit)) for edit in edits} == edits
+
+
 @pytest.mark.parametrize(
     "damage",
     [
@@ -122,14 +176,22 @@ def test_a_file_that_anyone_could_have_written_is_not_run(compiles, tmp_path):
     assert len(compiles) == 2
 
 
-def test_old_generations_are_removed(compiles, tmp_path):
-    folders = [tmp_path / "segment-kernels" / f"{age:032x}" for age in range(6)]
-    for age, folder in enumerate([*folders, tmp_path / "segment-kernels/notes"]):
-        folder.mkdir(parents=True)
-        os.utime(folder, (1000 - age, 1000 - age))
+def test_the_least_recently_used_files_are_removed(compiles, tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "_MAX_FILES", 8)
     kernel(identity)(1)
-    assert [path.exists() for path in (*folders, folder)] == [True] * 3 + [False] * 3 + [True]
-    assert stored(tmp_path)
+    (used,) = stored(tmp_path)
+    for path in used.parent.iterdir():
+        os.utime(path, (1, 1))
+    others = [used.with_name(f"{age:032x}.bin") for age in range(9)]
+    notes = used.with_name("notes.txt")
+    for age, path in enumerate([*others, notes]):
+        path.touch()
+        os.utime(path, (1000 - age, 1000 - age))
+    kernel(identity)(1)
+    kernel(identity)(1.0)
+    # Six stay: the two kernels, the lock that was held meanwhile, and three others.
+    assert [path.exists() for path in others] == [True] * 3 + [False] * 6
+    assert used.exists() and notes.exists()
 
 
 def test_with_no_writable_cache_threads_still_compile_once(tmp_path, monkeypatch):
@@ -181,13 +243,17 @@ def test_the_processor_and_the_bounds_mode_have_their_own_code(tmp_path):
     assert [script(cache=tmp_path, **choice) for choice in choices] == [WARM] * 4
 
 
-def test_an_edit_to_any_source_compiles_again(copy, tmp_path):
-    source = tmp_path / "segment/__main__.py"
-    assert [script(**copy), script(**copy)] == [COLD, WARM]
-    with source.open("a") as file:
-        file.write("\n")
+def test_only_an_edit_to_the_code_of_the_back_end_compiles_again(copy, tmp_path):
+    source = tmp_path / "segment/jit/backend/build.py"
+    original = source.read_text()
+    assert script(**copy) == COLD
+    (tmp_path / "segment/__main__.py").write_text("edited = True")
+    source.write_text("# A comment\n" + original.replace('"""', '"""Edited. ', 1))
+    assert script(**copy) == WARM
+    assert script("import ast\ndel ast.parse\n" + CALL, **copy) == WARM
+    source.write_text(original + "edited = True\n")
     # What is compiled after an edit in mid-run belongs to neither version.
-    edit = f"open({str(source)!r}, 'w').close()\n"
+    edit = f"open({str(source)!r}, 'a').write('edited = 2')\n"
     assert script(edit + CALL, **copy) == COLD
     assert len(stored(tmp_path / "segment")) == 1
 

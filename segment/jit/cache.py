@@ -2,48 +2,59 @@
 
 import hashlib
 import os
-import shutil
 import stat
 import sys
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
-from segment.jit.fingerprint import PACKAGE
 from segment.locks import file_lock
 
+_PACKAGE = Path(__file__).parents[1]
 _FOLDER = "segment-kernels"
 _CHECKSUM_BYTES = 32
-_GENERATIONS = 4  # Several installations may share a cache.
+_MAX_FILES = 4096  # Several installations may share a cache.
 
 
-def read(key: str) -> bytes | None:
+def read(key: str, suffix: str = ".bin") -> bytes | None:
+    """Return what was written under `key`, or None if it is missing, damaged or untrusted."""
     for root in _roots():
-        with suppress(OSError), (root / f"{key}.bin").open("rb") as file:
+        path = root / (key + suffix)
+        with suppress(OSError), path.open("rb") as file:
             if _is_trusted(os.fstat(file.fileno())):
-                checksum, code = file.read(_CHECKSUM_BYTES), file.read()
-                if checksum == _checksum(key, code):
-                    return code
+                checksum, content = file.read(_CHECKSUM_BYTES), file.read()
+                if checksum == _checksum(key, content):
+                    with suppress(OSError):
+                        os.utime(path)  # Pruning spares what was used last.
+                    return content
     return None
 
 
-def write(key: str, code: bytes) -> None:
-    if not (place := _writable_place(key)):
-        return
-    draft = place.with_suffix(f".{os.urandom(8).hex()}")
-    try:
-        with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
-            file.write(_checksum(key, code) + code)
-        draft.replace(place.with_suffix(".bin"))
-        _prune(place.parent)
-    except OSError:
-        with suppress(OSError):
-            draft.unlink()
+def write(key: str, content: bytes, suffix: str = ".bin") -> None:
+    """Store `content` atomically in the first cache folder that takes it, if any does."""
+    for root in _roots():
+        draft = root / f"{key}.{os.urandom(8).hex()}"
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            with open(draft, "xb", opener=lambda path, flags: os.open(path, flags, 0o644)) as file:
+                file.write(_checksum(key, content) + content)
+            draft.replace(root / (key + suffix))
+        except OSError:
+            with suppress(OSError):
+                draft.unlink()
+        else:
+            _prune(root)
+            return
 
 
 def claimed(key: str) -> AbstractContextManager[object]:
     """Wait until no other process is making the code for `key`, and keep them waiting."""
-    place = _writable_place(key)
-    return file_lock(place.with_suffix(".lock")) if place else nullcontext()
+    for root in _roots():
+        path = root / f"{key}.lock"
+        with suppress(OSError):
+            root.mkdir(parents=True, exist_ok=True)
+            path.touch()  # os.access is unreliable on Windows and on NFS.
+            return file_lock(path)
+    return nullcontext()
 
 
 def _checksum(key: str, code: bytes) -> bytes:
@@ -55,7 +66,7 @@ def _is_trusted(file: os.stat_result) -> bool:
     """Whether only those could have written the file who could change the package too."""
     if sys.platform == "win32":
         return True
-    package = PACKAGE.stat()
+    package = _PACKAGE.stat()
     is_exposed = file.st_mode & ~package.st_mode & stat.S_IWOTH
     return file.st_uid in (0, os.geteuid(), package.st_uid) and not is_exposed
 
@@ -63,7 +74,7 @@ def _is_trusted(file: os.stat_result) -> bool:
 def _roots() -> list[Path]:
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, _FOLDER)]
-    roots = [PACKAGE / "__pycache__" / _FOLDER]
+    roots = [_PACKAGE / "__pycache__" / _FOLDER]
     with suppress(RuntimeError):  # The user has no home.
         roots.append(_user_cache() / _FOLDER)
     return roots
@@ -78,19 +89,15 @@ def _user_cache() -> Path:
     return chosen if chosen.is_absolute() else Path.home() / default
 
 
-def _writable_place(key: str) -> Path | None:
-    for root in _roots():
-        place = root / key
+def _prune(root: Path) -> None:
+    """Remove the least recently used quarter of the files, once there are too many."""
+    paths = list(root.glob("[0-9a-f]" * 32 + ".*"))
+    if len(paths) <= _MAX_FILES:
+        return
+    last_used = {}
+    for path in paths:
+        with suppress(OSError):  # Another process may be pruning too.
+            last_used[path] = path.stat().st_mtime_ns
+    for path in sorted(last_used, key=last_used.__getitem__)[: -_MAX_FILES * 3 // 4]:
         with suppress(OSError):
-            place.parent.mkdir(parents=True, exist_ok=True)
-            place.with_suffix(".lock").touch()  # os.access is unreliable on Windows and on NFS.
-            return place
-    return None
-
-
-def _prune(current: Path) -> None:
-    """Remove the code of other sources and versions, but for those written to most recently."""
-    others = [path for path in current.parent.glob("[0-9a-f]" * 32) if path != current]
-    others.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)
-    for path in others[_GENERATIONS - 1 :]:
-        shutil.rmtree(path, ignore_errors=True)
+            path.unlink()

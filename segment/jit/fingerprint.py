@@ -1,13 +1,17 @@
-"""Naming machine code by everything that went into it.
+"""Cache keys: a hash of everything that a kernel's machine code depends on.
 
-The sources on disk need not be the ones that this process imported. So a key also holds the
-kernel as it is in memory, which covers kernels outside the package too.
+That is the kernel as it is in memory, its signature, the code of this subpackage, the versions
+and the processor. Comments, docstrings, line numbers and file names are left out.
 """
 
+import ast
 import hashlib
-import os
+import inspect
+import opcode
+import re
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
 from importlib.util import find_spec
@@ -17,22 +21,28 @@ from typing import Any
 
 import numpy as np
 
+from segment.jit import cache as disk
 from segment.jit.helpers import HELPERS
 from segment.jit.kinds import Kind
 from segment.jit.settings import settings
 
-PACKAGE = Path(__file__).parents[1]
+_FOLDER = Path(__file__).parent
+_USES_CONSTANT = re.compile(b"[%s]" % re.escape(bytes(op for op in opcode.hasconst if op < 256)))
+_CALLING_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 
 
 def key_of(function: Callable[..., Any], signature: Kind) -> str:
-    """A relative path: a folder for these sources and versions, and a file for this code."""
-    kinds = [(_class_name(kind.cls), *kind[1:-1], len(kind.items)) for kind in signature.walk()]
-    digest = _digest(settings(), kinds, *_function_parts(function, []))
-    return f"{_generation()}/{digest}"
+    """Return the name under which the code of `function` for `signature` is cached."""
+    classes = signature.classes()
+    kinds = [
+        (classes.index(kind.cls), _class_name(kind.cls), *kind[1:-1], len(kind.items))
+        for kind in signature.walk()
+    ]
+    return _digest(_toolchain(), settings(), kinds, *_function_parts(function, []))
 
 
 def sources_are_unchanged() -> bool:
-    """The backend is imported late, so after an edit it may not be the one that keys stand for."""
+    """Return whether the back end, which is imported late, is the one that keys stand for."""
     return bool(_STAMPS) and _stamps() == _STAMPS
 
 
@@ -41,92 +51,132 @@ def _digest(*parts: object) -> str:
 
 
 @cache
-def _generation() -> str:
+def _toolchain() -> str:
+    """Return a digest of the compiler: this subpackage, and the versions of what it builds on."""
     import llvmlite
 
     versions = sys.version, EXTENSION_SUFFIXES[0], np.__version__, llvmlite.__version__
-    return _digest(_SOURCES, versions, _numba_version())
+    return _digest(_syntax_digest(), versions, _numba_version())
 
 
 def _numba_version() -> bytes:
-    """The file that states it. Importing numba or its metadata would slow every run."""
+    """Return the file that states it. Importing numba or its metadata would slow every run."""
     spec = find_spec("numba")
-    return _read(str(Path(spec.origin).with_name("_version.py"))) if spec and spec.origin else b""
+    return Path(spec.origin).with_name("_version.py").read_bytes() if spec and spec.origin else b""
 
 
-def _stamps() -> dict[str, tuple[int, int, int]]:
+def _syntax_digest() -> bytes:
+    """Return a digest of this subpackage's syntax trees, without their docstrings.
+
+    Parsing is slow, so the digest is itself cached, under a hash of the sources' bytes.
+    """
+    key = _digest(sys.version, [hashlib.sha256(source).digest() for source in _SOURCES])
+    if not (digest := disk.read(key, ".digest")):
+        digest = _digest(*map(_syntax, _SOURCES)).encode()
+        disk.write(key, digest, ".digest")
+    return digest
+
+
+def _syntax(source: bytes) -> str:
+    """Return the syntax tree of `source` as text, less the statements that are only a constant."""
+    tree = ast.parse(source)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [
+                statement
+                for statement in node.body
+                if not (isinstance(statement, ast.Expr) and type(statement.value) is ast.Constant)
+            ]
+    return ast.dump(tree)
+
+
+def _stamps() -> dict[Path, tuple[int, int, int]]:
+    """Return the size and times of each source file of this subpackage."""
     stamps = {}
-    for folder, subfolders, names in os.walk(PACKAGE):
-        subfolders[:] = [name for name in subfolders if name != "__pycache__"]
-        for path in (folder + os.sep + name for name in names if name.endswith(".py")):
-            try:
-                status = os.stat(path)  # noqa: PTH116, as pathlib would double the time
-            except OSError:  # An editor's lock can be a link to nothing.
-                continue
+    for path in *_FOLDER.glob("*.py"), *_FOLDER.glob("backend/*.py"):
+        with suppress(OSError):  # An editor's lock can be a link to nothing.
+            status = path.stat()
             stamps[path] = status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return stamps
 
 
-def _read(path: str) -> bytes:
-    try:
-        with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-            return file.read()
-    except OSError:
-        return os.urandom(16)  # Nothing that is cached may match what is unknown.
-
-
-def _class_name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}{getattr(cls, '_fields', '')}"
-
-
 def _function_parts(function: Any, seen: list[object]) -> Iterator[object]:
-    """A function's bytecode, and the values that compiling it would take as constants."""
+    """Yield a function's bytecode, and the values that compiling it would take as constants."""
     seen.append(function)
-    codes = list(_codes(function.__code__))
-    names = [name for code in codes for name in code.co_names]
-    for code in codes:
-        constants = [value for value in code.co_consts if not isinstance(value, CodeType)]
-        yield code.co_code, code.co_names, code.co_varnames, constants
-    cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    for value in function.__defaults__, *cells, *_named(function.__globals__, names):
-        yield from _value_parts(value, names, seen)
+    digest, names = _bytecode_digest(function.__code__)
+    yield digest
+    cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
+    defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
+    yield from _value_parts((defaults, cells), names, seen)
+    yield from _member_parts(function.__globals__, names, seen)
 
 
-def _value_parts(value: object, names: list[str], seen: list[object]) -> Iterator[object]:
+@cache
+def _bytecode_digest(code: CodeType) -> tuple[str, tuple[str, ...]]:
+    """Return a digest of `code` and the code nested in it, and the names that they look up.
+
+    A docstring is a constant that no instruction loads, and it shifts the indices of the others.
+    So the constants are listed as they are loaded, and their indices are blanked.
+    """
+    bytecode, constants, names = bytearray(code.co_code), list(code.co_consts), code.co_names
+    if len(constants) <= 256:  # Otherwise an index may span several instructions.
+        places = [2 * match.start() + 1 for match in _USES_CONSTANT.finditer(code.co_code[::2])]
+        constants = [code.co_consts[bytecode[place]] for place in places]
+        for place in places:
+            bytecode[place] = 0
+    for index, constant in enumerate(constants):
+        if isinstance(constant, CodeType):
+            constants[index] = _bytecode_digest(constant)
+            names += constants[index][1]
+    parameters = code.co_argcount, code.co_kwonlyargcount, code.co_flags & _CALLING_FLAGS
+    variables = code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars
+    digest = _digest(bytecode.hex(), code.co_exceptiontable, constants, parameters, variables)
+    return digest, names
+
+
+def _member_parts(
+    namespace: dict[str, Any], names: tuple[str, ...], seen: list[object]
+) -> Iterator[object]:
+    """Yield what stands for each of `names` that `namespace` has."""
+    for name in names:
+        if name in namespace:
+            yield name
+            yield from _value_parts(namespace[name], names, seen)
+
+
+def _value_parts(value: object, names: tuple[str, ...], seen: list[object]) -> Iterator[object]:
+    """Yield what stands for a value that a kernel refers to. `seen` stops endless recursion."""
     if isinstance(value, FunctionType | ModuleType) and value in seen:
-        yield seen.index(value)
+        yield "seen", seen.index(value)
+    elif isinstance(value, FunctionType) and value in HELPERS:
+        yield from _function_parts(value, seen)
     elif isinstance(value, FunctionType):
-        yield from _function_parts(value, seen) if value in HELPERS else [value.__qualname__]
+        yield value.__module__, value.__qualname__
     elif isinstance(value, ModuleType):
-        yield value.__name__
-        seen.append(value)
-        for member in _named(vars(value), names) if value is not np else ():
-            yield from _value_parts(member, names, seen)
-        seen.remove(value)  # Another function may use other members.
+        yield "module", value.__name__
+        if value is not np:
+            seen.append(value)
+            yield from _member_parts(vars(value), names, seen)
+            seen.remove(value)  # Another function may use other members.
     elif isinstance(value, tuple):
         yield _class_name(type(value)), len(value)
         for item in value:
             yield from _value_parts(item, names, seen)
     elif isinstance(value, np.ndarray | np.generic):
         yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    elif isinstance(value, type):
+        yield _class_name(value)
     else:
-        yield _class_name(value) if isinstance(value, type) else value
+        yield value
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for value in code.co_consts:
-        if isinstance(value, CodeType):
-            yield from _codes(value)
-
-
-def _named(namespace: dict[str, Any], names: list[str]) -> list[Any]:
-    return [namespace[name] for name in names if name in namespace]
+def _class_name(cls: type) -> str:
+    """Return a named tuple's name and fields, which a move leaves alone, or else the full name."""
+    if fields := getattr(cls, "_fields", None):
+        return f"{cls.__name__}{fields}"
+    return f"{cls.__module__}.{cls.__qualname__}"
 
 
 # Taken on import, to be of the same moment as the code in memory
 _STAMPS = _stamps()
-_SOURCES = [
-    (path.removeprefix(str(PACKAGE)), hashlib.sha256(_read(path)).digest())
-    for path in sorted(_STAMPS)
-]
+_SOURCES = [path.read_bytes() for path in sorted(_STAMPS)]
