@@ -11,11 +11,10 @@ import numpy as np
 import segment
 from benchmarks.cutout_objects import Case, bsds_cases, corrected, measured_cases
 from benchmarks.harness import duration, load, row, seconds, table, times, warm_seconds
-from segment.data.loading import load_pixels
-from segment.methods.cut.cutter import Cutter
-from segment.methods.cut.editing import Editor
-from segment.methods.cut.hints import Hints
-from segment.methods.cut.options import CutOptions
+from segment.cutout.cutter import Cutter
+from segment.cutout.editing import Editor
+from segment.cutout.hints import CutOptions, Hints
+from segment.image.loading import load_pixels
 
 _HINTS = {
     "box": "A box",

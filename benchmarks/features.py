@@ -15,7 +15,7 @@ import segment
 from benchmarks.harness import load, photos_in, row, seconds, table, times, warm_seconds
 from benchmarks.same_work import feature_matrix
 from segment.io.pictures import write_gif
-from segment.labels.absorbing import merge_small
+from segment.measure.small_components import merge_small
 from segment.options import STRATEGIES
 
 SIZES = {"224×224": None, "0.4 MP": 0.4, "12 MP": 12}

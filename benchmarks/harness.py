@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from segment.batch.inputs import images_below
+from segment.cli.inputs import images_below
 
 SEGMENT = sys.executable, "-m", "segment"
 _BUDGET_SECONDS = 0.5

@@ -11,12 +11,11 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.cutout_objects import Case, bsds_cases
-from segment.data.loading import load_pixels
-from segment.methods.cut import priors, voting, weights
-from segment.methods.cut.cutter import Cutter
-from segment.methods.cut.hints import Hints, hints_of
-from segment.methods.cut.options import CutOptions
-from segment.methods.cut.scene import Scene
+from segment.cutout import grabcut, priors, weights
+from segment.cutout.cutter import Cutter
+from segment.cutout.hints import CutOptions, Hints, hints_of
+from segment.cutout.scene import Scene
+from segment.image.loading import load_pixels
 
 KINDS = {
     "BOXED": ("box", "box and strokes"),
@@ -82,10 +81,10 @@ def fit(start: weights.Weights, examples: list[Example], n_steps: int) -> weight
         slope = np.zeros(len(spread))
         for index in rng.choice(len(examples), _BATCH, p=chances / chances.sum()):
             example, evidence = examples[index], evidences[index]
-            settings = voting.settings_around(_weights(path[-1], start.merit), rng)
-            cuts = voting.cuts_for(example.scene, evidence, settings)
+            settings = grabcut.settings_around(_weights(path[-1], start.merit), rng)
+            cuts = grabcut.cuts_for(example.scene, evidence, settings)
             if (is_filled := cuts.any(axis=1)).sum() > 1:
-                measures = voting.merits_of(example.scene, evidence, cuts[is_filled])
+                measures = grabcut.merits_of(example.scene, evidence, cuts[is_filled])
                 merits.append(measures - measures.mean(axis=0))
                 scores.append(example.iou(cuts[is_filled]) - example.iou(cuts[is_filled]).mean())
             # A bad cut is outvoted, so it hardly matters how bad it is.

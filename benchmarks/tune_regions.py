@@ -3,7 +3,7 @@
     python -m benchmarks.tune_regions BSDS500_FOLDER [--weights]
 
 This fits the network to how often people part two regions, rewrites network.txt in
-segment/methods/regions/, and prints the threshold for weights.py there. With --weights it instead
+segment/regions/, and prints the threshold for weights.py there. With --weights it instead
 prints the plain weights, which an evolution strategy improves from the present ones. Merit is
 covering + PRI − 0.12 VI. Each photo also counts mirrored, and some of those in grey.
 """
@@ -18,13 +18,13 @@ from scipy.sparse import csr_array
 from scipy.special import expit, xlogy
 
 from benchmarks import bsds
-from segment.data.loading import load_pixels
-from segment.methods.regions.api import superpixel_graph
-from segment.methods.regions.graph import Graph
-from segment.methods.regions.merging import Merger, merge_all
-from segment.methods.regions.network import ROWS, TABLE, Network
-from segment.methods.regions.weights import WEIGHTS, Weights
+from segment.api.regions import superpixel_graph
+from segment.image.loading import load_pixels
 from segment.options import RegionOptions, thread_count
+from segment.regions.graph import Graph
+from segment.regions.merging import Merger, merge_all
+from segment.regions.network import ROWS, TABLE, Network
+from segment.regions.weights import WEIGHTS, Weights
 
 GENERATIONS, POPULATION, BATCH, SPREAD = 40, 16, 100, 0.08
 MEAN_COUNTS = np.geomspace(16, 7, 13)  # Thresholds are tried that leave this many regions.

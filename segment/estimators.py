@@ -9,18 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
+from segment.api.many import fit_many
 from segment.arrays import Array, Floats, seed_of
 from segment.cluster.rows import fit_rows, nearest_rows
-from segment.data.loading import ImageLike
-from segment.data.opening import open_image
 from segment.errors import InputError, OptionError
 from segment.fields import gather, require_choice, require_whole
-from segment.methods.many import fit_many
+from segment.image.loading import ImageLike
+from segment.image.opening import open_image
 from segment.model.clustering import Clustering
 from segment.model.model import apply_model, reading_for
 from segment.notices import listener, listening
 from segment.options import ChannelAxis, ClusterOptions, ImageOptions, PixelOptions, thread_count
-from segment.view import render
+from segment.plot import render
 
 try:
     from sklearn import base

@@ -16,7 +16,7 @@ from pictures import GREEN, RED, contents, read, read_csv, save, stripes
 from PIL import Image, ImageSequence
 
 from segment import SegmentError, segment_image
-from segment.result import files
+from segment.results import files
 
 ALWAYS = {"labels.png", "mean.png", "clusters.csv", "segment-manifest.json"}
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra, laplacian, maximum_flow
 
-from segment.methods.cut.mincut import min_cut
-from segment.methods.cut.network import diffused, distances, network_of, with_neighbors
+from segment.cutout.graph import diffused, distances, network_of, with_neighbors
+from segment.cutout.mincut import min_cut
 
 seeds = st.integers(0, 10_000)
 

@@ -6,8 +6,8 @@ import tifffile
 from PIL import Image, ImageDraw
 
 from segment import InputError
-from segment.data.grid import Grid
-from segment.data.marks import read_marks
+from segment.image.grid import Grid
+from segment.image.marks import read_marks
 
 IDS = np.zeros((20, 30), np.uint8)
 IDS[3:6], IDS[10:12, 5:], IDS[15, 4] = 1, 2, 7

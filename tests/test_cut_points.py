@@ -8,9 +8,9 @@ from PIL import Image, ImageOps
 
 from benchmarks.cutout_objects import bsds_cases, corrected
 from segment import cut_out
-from segment.methods.cut.box import Box
-from segment.methods.cut.outline import _without_highlights
-from segment.methods.cut.scene import Scene
+from segment.cutout.hints import Box
+from segment.cutout.outline import _without_highlights
+from segment.cutout.scene import Scene
 
 CUP = 70, 10, 490, 395
 ON_CUP = [(290, 150), (290, 40), (130, 300), (365, 280), (230, 260)]

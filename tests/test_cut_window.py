@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from segment import SegmentError, cut_out
-from segment.methods.cut.scene import Scene
-from segment.view import cut_window
+from segment.cutout.scene import Scene
+from segment.plot import cut_window
 
 PHOTO = np.full((100, 200, 3), (30, 170, 70), np.uint8)
 PHOTO[30:70, 20:70] = PHOTO[30:70, 130:180] = 200, 40, 60

@@ -16,7 +16,7 @@ from distributed import Client
 from pictures import contents, save
 
 from segment import SegmentError, fit_images, segment_image, segment_regions
-from segment.batch import workers
+from segment.cli import workers
 
 
 @pytest.mark.parametrize("chunks", [(40, 50, 3), (98, 2, 1), (3, 141, 3)])

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from segment import options
-from segment.methods.cut.options import CutOptions
-from segment.view import viewer
+from segment.cutout.hints import CutOptions
+from segment.plot import viewer
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

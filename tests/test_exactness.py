@@ -13,9 +13,9 @@ from skimage.color import rgb2lab
 
 import segment
 from segment.cluster.rows import fit_rows
-from segment.cluster.samples.sketch import order_by_likeness
-from segment.data.ranges import ValueRange
-from segment.features.lab import to_lab
+from segment.cluster.sketch import order_by_likeness
+from segment.filters.lab import to_lab
+from segment.image.ranges import ValueRange
 from segment.options import ClusterOptions
 
 REFERENCE = Path(__file__).parent / "data/kmeansv0"

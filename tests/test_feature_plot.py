@@ -5,7 +5,7 @@ import pytest
 from pictures import disc, noisy
 
 from segment import segment_image
-from segment.view.viewer import figure_png
+from segment.plot.viewer import figure_png
 
 
 def test_samples_are_included_pixels_and_paths_end_at_the_centres(photo):

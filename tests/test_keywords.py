@@ -8,7 +8,7 @@ import pytest
 
 import segment
 from segment import estimators, matlab
-from segment.methods.cut.options import CutOptions
+from segment.cutout.hints import CutOptions
 from segment.options import (
     ClusterOptions,
     ImageOptions,

@@ -13,12 +13,12 @@ from scipy import ndimage
 from skimage.data import coins
 
 import segment
-from segment.data.grid import Grid
-from segment.data.pixels import Pixels
-from segment.data.ranges import BYTES, storage_of
-from segment.features.light.cells import CellPlane
-from segment.features.light.ground import Windows
-from segment.features.light.lighting import Lighting
+from segment.features.background import Lighting
+from segment.features.illumination import CellPlane
+from segment.filters.morphology import Windows
+from segment.image.grid import Grid
+from segment.image.pixels import Pixels
+from segment.image.ranges import BYTES, storage_of
 
 SHAPE = 240, 320
 

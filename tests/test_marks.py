@@ -13,7 +13,7 @@ from PIL import Image
 from benchmarks import marks as benchmark
 from segment import InputError, OptionError, fit_images, load_model, segment_image
 from segment.estimators import ImageSegmenter
-from segment.model.voting import smoothing
+from segment.mrf import smoothing
 
 RED, BLUE = (230, 20, 20), (10, 10, 200)
 

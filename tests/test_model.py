@@ -12,7 +12,7 @@ import pytest
 from pictures import BLUE, RED, save, stripes
 
 from segment import SegmentError, SegmentWarning, fit_images, load_model, segment_image
-from segment.features import sampling
+from segment.image import sampling
 
 VERSION_1 = Path(__file__).parent / "data/model-v1.json"
 

@@ -19,9 +19,9 @@ from skimage.measure import regionprops
 
 import segment
 from benchmarks.measuring import f1_score
-from segment.batch.summary import Summaries
-from segment.labels import speckle
-from segment.labels.splitting import distances
+from segment.cli.summary import Summaries
+from segment.measure import contours
+from segment.measure.watershed import distances
 from tests.files import map_tags, tiff
 
 SEEDS = st.integers(0, 2**32)
@@ -324,7 +324,7 @@ def test_what_cannot_be_counted_is_refused(run, monkeypatch):
     Image.fromarray(np.eye(9, dtype=bool)).save("line.png")
     assert "add --select" in run("line.png", "--objects").error
     assert "add --objects" in run("line.png", "--select", 1, "--split").error
-    monkeypatch.setattr(speckle, "_MOST_SPECKS", 8)
+    monkeypatch.setattr(contours, "_MOST_SPECKS", 8)
     assert "--min-size" in run("line.png", "-k", 2, "--select", 2, "--objects").error
     lazy = segment.segment_image(da.from_array(np.eye(9, dtype=np.uint8), 5), 2)
     for call in lambda: lazy.objects(1), lazy.to_geojson, lazy.to_svg:

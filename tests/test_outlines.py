@@ -23,12 +23,12 @@ from scipy import ndimage
 from skimage.measure import label
 
 import segment
-from segment.data.loading import load_pixels
+from segment.image.loading import load_pixels
 from segment.io.numerals import spell_points
-from segment.labels.curves import smooth_outlines
-from segment.labels.outlines import trace
+from segment.measure.contours import trace
+from segment.measure.curves import smooth_outlines
 from segment.options import PixelOptions
-from segment.result import drawing
+from segment.results import drawing
 from tests.conftest import ROOT
 from tests.files import map_tags, tiff
 

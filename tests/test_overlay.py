@@ -12,9 +12,9 @@ from scipy import ndimage
 from skimage.color import rgb2lab
 
 from segment import segment_image, superpixels
-from segment.view.numbers import _spots
-from segment.view.palettes import label_colors, unlike_neighbors
-from segment.view.render import overlay, with_background
+from segment.colors.palettes import label_colors, unlike_neighbors
+from segment.plot.numbers import _spots
+from segment.plot.render import overlay, with_background
 
 PALETTE = with_background(label_colors(12, 0))
 

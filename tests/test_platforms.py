@@ -10,8 +10,7 @@ import pytest
 from pictures import save, stripes
 
 from segment import cores
-from segment.batch import workers
-from segment.cli import main
+from segment.cli import main, workers
 from segment.notices import Listener, listening
 from segment.options import thread_count
 from segment.threads import for_each

@@ -15,10 +15,10 @@ from skimage.segmentation import slic
 
 from benchmarks import bsds
 from segment import SegmentWarning, segment_regions, superpixels
-from segment.data.grid import Grid
-from segment.methods.regions.local import LocalKMeans
-from segment.methods.regions.miniature import shrink
-from segment.methods.regions.refining import refine_borders
+from segment.image.grid import Grid
+from segment.regions.miniature import shrink
+from segment.regions.refining import refine_borders
+from segment.regions.slic import LocalKMeans
 
 
 def assert_connected(result):

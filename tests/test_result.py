@@ -13,9 +13,9 @@ from skimage import measure
 from skimage.color import rgb2lab
 
 from segment import SegmentError, segment_image, superpixels
-from segment.labels.absorbing import merge_small
-from segment.labels.patches import largest_patch, with_holes_filled
-from segment.view.palettes import label_colors
+from segment.colors.palettes import label_colors
+from segment.measure.components import largest_patch, with_holes_filled
+from segment.measure.small_components import merge_small
 
 shapes = st.tuples(st.integers(1, 30), st.integers(1, 30))
 seeds = st.integers(0, 2**32)

@@ -14,12 +14,12 @@ import pytest
 from pictures import GREEN, RED, contents, read, save, stripes
 
 from segment import SegmentError, locks
-from segment.batch.recipe import Recipe
-from segment.batch.workers import workers_for
+from segment.api import many
+from segment.cli.recipe import Recipe
+from segment.cli.workers import workers_for
 from segment.io import writing
 from segment.io.folder import MANIFEST, ResultFolder
 from segment.io.writing import text_writer
-from segment.methods import many
 
 TWO = stripes(RED, GREEN)
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs links and signals")

@@ -9,8 +9,8 @@ from scipy import ndimage, special
 from benchmarks.scenes import accuracy, blobs
 from benchmarks.smoothing import brain
 from segment import OptionError, segment_image
-from segment.labels.meanfield import Field
-from segment.labels.votes import Votes
+from segment.mrf.meanfield import Field
+from segment.mrf.potts import Votes
 
 
 def blurred(layers, step, axes=(-1, -2)):

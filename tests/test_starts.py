@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from segment import SegmentWarning, kmeans
+from segment.cluster.coreset import Coreset
 from segment.cluster.criterion import Judge
-from segment.cluster.starts.coreset import Coreset
-from segment.cluster.starts.plusplus import kmeans_plus_plus
-from segment.cluster.starts.strategies import Starter
+from segment.cluster.plusplus import kmeans_plus_plus
+from segment.cluster.strategies import Starter
 from segment.notices import Listener, listening
 from segment.options import STRATEGIES
 

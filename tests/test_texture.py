@@ -9,13 +9,13 @@ from scipy import ndimage, stats
 
 from benchmarks.scenes import accuracy, scattered, weaves
 from segment import OptionError, SegmentWarning, segment_image
-from segment.data.grid import Grid
-from segment.data.pixels import Pixels
-from segment.data.ranges import BYTES
 from segment.features.texture import Texture
-from segment.labels.enlarging import enlarged
-from segment.model.voting.smoothing import field_of
-from segment.model.voting.student import RIDGE, StudentMixture
+from segment.image.grid import Grid
+from segment.image.pixels import Pixels
+from segment.image.ranges import BYTES
+from segment.mrf.enlarging import enlarged
+from segment.mrf.smoothing import field_of
+from segment.mrf.student import RIDGE, StudentMixture
 
 IMAGE, TRUTH = weaves(320, 3, seed=0)
 

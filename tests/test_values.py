@@ -19,8 +19,8 @@ from segment import (
     segment_image,
     segment_regions,
 )
-from segment.data.extent import Extent
-from segment.features import sampling
+from segment.image import sampling
+from segment.image.extent import Extent
 
 THIRDS = stripes(0, 1, 2, width=30, height=60)
 
@@ -29,7 +29,7 @@ THIRDS = stripes(0, 1, 2, width=30, height=60)
 def dask_route(request, monkeypatch):
     """A small Dask array is fitted whole, and a large one from what its chunks contribute."""
     if request.param == "pooled":
-        monkeypatch.setattr("segment.methods.chunked.capacity", lambda _: 0)
+        monkeypatch.setattr("segment.api.chunked.capacity", lambda _: 0)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])

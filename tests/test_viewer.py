@@ -16,10 +16,10 @@ from PIL import Image, ImageSequence
 
 from segment import segment_image, segment_regions
 from segment.io.pictures import write_rgb_gif
-from segment.view.canvas import off_screen
-from segment.view.layout import arrange
-from segment.view.sheet import Panel, contact_sheet
-from segment.view.viewer import Viewer, figure_png
+from segment.plot.canvas import off_screen
+from segment.plot.layout import arrange
+from segment.plot.sheet import Panel, contact_sheet
+from segment.plot.viewer import Viewer, figure_png
 
 
 def window(result):

@@ -19,9 +19,9 @@ from segment import (
     segment_regions,
     superpixels,
 )
-from segment.features import sampling
-from segment.labels.absorbing import merge_small
-from segment.labels.patches import largest_patch, with_holes_filled
+from segment.image import sampling
+from segment.measure.components import largest_patch, with_holes_filled
+from segment.measure.small_components import merge_small
 
 seeds = st.integers(0, 2**32)
 shapes = st.tuples(st.integers(1, 6), st.integers(1, 12), st.integers(1, 12))

@@ -14,7 +14,7 @@ from sklearn.datasets import load_breast_cancer
 
 import segment
 from segment.cli.main import main
-from segment.view.display import as_rgb
+from segment.image.rgb import as_rgb
 
 SEED = 2161  # For its label colours
 

@@ -1,1 +1,1 @@
-"""The command line: parsing and printing."""
+"""The command line: parsing, printing, and runs over many inputs."""

@@ -15,7 +15,7 @@ def compile_kernels(console: Console, /) -> int:
     The code is kept in the folder that NUMBA_CACHE_DIR names, or else beside the package or in your
     cache folder.
     """
-    from segment.batch.rehearsal import rehearse
+    from segment.cli.rehearsal import rehearse
 
     rehearse()
     console.close()

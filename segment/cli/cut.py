@@ -4,14 +4,14 @@ from typing import Any
 
 import click
 
-from segment.batch.methods import CUT
-from segment.batch.recipe import Recipe
 from segment.cli import flags
 from segment.cli.console import Console
+from segment.cli.methods import CUT
+from segment.cli.recipe import Recipe
 from segment.cli.reports import OF_CUTOUTS
 from segment.cli.run import Invocation
+from segment.cutout.hints import CutOptions
 from segment.fields import gather
-from segment.methods.cut.options import CutOptions
 from segment.options import OutputOptions
 
 

@@ -49,16 +49,16 @@ def fit(
 
     --marks takes one file for one image, or a folder of files that are named as their images are.
     """
-    from segment.batch.inputs import find_images
-    from segment.batch.pairing import pair_marks
-    from segment.batch.workers import workers_for
+    from segment.api.many import fit_stream
+    from segment.cli.inputs import find_images
+    from segment.cli.pairing import pair_marks
+    from segment.cli.workers import workers_for
     from segment.io.suffixes import is_image_name
-    from segment.methods.many import fit_stream
+    from segment.model.classes import Merge
     from segment.model.file import check_replaceable
-    from segment.model.merging import merged_model
-    from segment.result.classes import Merge
-    from segment.result.legend import Legend
-    from segment.result.statistics import legend_rows
+    from segment.model.model import merged_model
+    from segment.results.legend import Legend
+    from segment.results.statistics import legend_rows
 
     options, groups = gather(ImageOptions, values), merge_groups(values["merge"])
     check_replaceable(output)

@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from segment.batch.methods import KMEANS, REGIONS, Method
-from segment.batch.recipe import Recipe
 from segment.cli import flags
 from segment.cli.console import Console
+from segment.cli.methods import KMEANS, REGIONS, Method
+from segment.cli.recipe import Recipe
 from segment.cli.reports import OF_LABELS
 from segment.cli.run import Invocation
 from segment.errors import OptionError

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from segment.batch.methods import Report
 from segment.cli.console import aligned, printable, swatch
+from segment.cli.methods import Report
 from segment.notices import counted
 
 _MOST_LISTED = 16

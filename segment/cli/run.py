@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from segment.batch.inputs import Input, find_images, result_folders
-from segment.batch.methods import Report
-from segment.batch.recipe import Recipe
 from segment.cli.console import Console, announce_compiling, printable
+from segment.cli.inputs import Input, find_images, result_folders
+from segment.cli.methods import Report
+from segment.cli.recipe import Recipe
 from segment.cli.reports import Wording
 from segment.errors import InputError, OptionError, SegmentError
 from segment.notices import counted, listening
@@ -79,8 +79,8 @@ class Invocation:
 
     def _many(self, console: Console, recipe: Recipe, jobs: list[tuple[Path, Path]]) -> int:
         """Gives the number of images that were done."""
-        from segment.batch.summary import Summaries
-        from segment.batch.workers import workers_for
+        from segment.cli.summary import Summaries
+        from segment.cli.workers import workers_for
 
         n_done = 0
         with (

@@ -17,8 +17,8 @@ from segment.notices import counted
 from segment.options import ClusterOptions, TableOptions
 
 if TYPE_CHECKING:
+    from segment.plot.rows import RowPlot
     from segment.table.study import Study
-    from segment.view.rows import RowPlot
 
 _MOST_OUTCOMES = 5
 _NEAR_BASELINE = 0.05
@@ -52,7 +52,7 @@ def table(
       segment table flowers.xlsx -k auto --standardize --figure
       segment table wdbc.data -k 2 --ignore 1 --classes 2 --n-init 100
     """
-    from segment.batch.inputs import file_input, result_folders
+    from segment.cli.inputs import file_input, result_folders
     from segment.io.folder import ResultFolder
     from segment.table.columns import read_table
     from segment.table.study import Study
@@ -65,7 +65,7 @@ def table(
 
     files, report = study.files(), study.report()
     if figure or show:
-        from segment.view import canvas, rows
+        from segment.plot import canvas, rows
 
         plot = _plot(study, file.name, options.standardize)
     if figure:
@@ -94,7 +94,7 @@ def table(
 
 
 def _plot(study: Study, title: str, is_standardized: bool) -> RowPlot:
-    from segment.view.rows import RowPlot
+    from segment.plot.rows import RowPlot
 
     fit, data = study.fit, study.table
     names = [f"{name}, standardized" for name in data.names] if is_standardized else data.names

@@ -3,7 +3,7 @@
 import numpy as np
 
 from segment.arrays import Floats
-from segment.cluster.starts.coreset import Coreset
+from segment.cluster.coreset import Coreset
 
 CRITERION = "ICL"
 _NOISE_FLOOR = 1e-6  # Of the total variance, so that noise-free clusters get a finite score.

@@ -8,13 +8,12 @@ from itertools import repeat
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
-from segment.cluster.assign.assignment import Assignment
-from segment.cluster.assign.residuals import summed_residuals
+from segment.cluster.assignment import Assignment, summed_residuals
+from segment.cluster.coreset import draw_coreset
 from segment.cluster.criterion import CRITERION, Judge
 from segment.cluster.lloyd import Step, lloyd
-from segment.cluster.samples.samples import Samples
-from segment.cluster.starts.coreset import draw_coreset
-from segment.cluster.starts.strategies import NEED_ORDER, REPEATABLE, Order, Starter
+from segment.cluster.samples import Samples
+from segment.cluster.strategies import NEED_ORDER, REPEATABLE, Order, Starter
 from segment.errors import OptionError
 from segment.notices import counted, listener, notify
 from segment.options import (

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Floats
-from segment.cluster.assign.assignment import Assignment
-from segment.cluster.assign.residuals import worst_fitted
+from segment.cluster.assignment import Assignment, worst_fitted
 from segment.jit.compiler import kernel
 
 

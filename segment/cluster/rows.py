@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segment.arrays import Array, Floats, kernel_dtype
-from segment.cluster.assign.assignment import nearest_labels
+from segment.cluster.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
-from segment.cluster.samples.packing import pack, row_blocks
-from segment.cluster.samples.samples import Samples
-from segment.cluster.samples.sketch import order_by_likeness
-from segment.cluster.starts.strategies import Order
+from segment.cluster.packing import pack, row_blocks
+from segment.cluster.samples import Samples
+from segment.cluster.sketch import order_by_likeness
+from segment.cluster.strategies import Order
 from segment.errors import InputError
 from segment.options import ClusterOptions, thread_count
 

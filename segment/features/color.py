@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.data.grid import Grid
-from segment.data.opening import Image
-from segment.data.ranges import ValueRange
 from segment.errors import InputError
-from segment.features.lab import LAB_SPAN, lab_blocks, to_lab, to_rgb
+from segment.filters.lab import LAB_SPAN, lab_blocks, to_lab, to_rgb
+from segment.image.grid import Grid
+from segment.image.opening import Image
+from segment.image.ranges import ValueRange
 from segment.notices import counted
 
 

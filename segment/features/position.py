@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from segment.data.grid import Grid
+from segment.image.grid import Grid
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from segment.data.grid import Grid
-from segment.data.pixels import Pixels
-from segment.data.ranges import ValueRange
 from segment.features.picking import picked_features
+from segment.image.grid import Grid
+from segment.image.pixels import Pixels
+from segment.image.ranges import ValueRange
 from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
-    from segment.features.light.lighting import Lighting
+    from segment.features.background import Lighting
     from segment.features.texture import Texture
 
 
@@ -30,7 +30,7 @@ class Preparation:
         """For an image on `grid`, of which `pixels` are all or a part."""
         lighting = texture = None
         if options.flatten:
-            from segment.features.light.lighting import Lighting
+            from segment.features.background import Lighting
 
             lighting = Lighting.of(pixels.without_hot(), thread_count(options.threads), value_range)
         if options.texture:

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array, Mask
-from segment.data.ranges import ValueRange
+from segment.image.ranges import ValueRange
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, Lanes, absolute, as_lanes, load, store, where
 

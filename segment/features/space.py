@@ -8,19 +8,19 @@ from typing import Protocol, Self
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask
-from segment.cluster.samples.blocks import Blocks, points_of
-from segment.cluster.samples.packing import pack, row_blocks, unpack
-from segment.cluster.samples.samples import Samples
-from segment.data.grid import Grid
-from segment.data.opening import Image
-from segment.data.pixels import Pixels
-from segment.data.ranges import BYTES, WHITES, ValueRange
+from segment.cluster.blocks import Blocks, points_of
+from segment.cluster.packing import pack, row_blocks, unpack
+from segment.cluster.samples import Samples
+from segment.cluster.tiling import Tiling
 from segment.errors import InputError
 from segment.features.color import Color
 from segment.features.picking import picked_features
 from segment.features.position import Position
 from segment.features.preparing import Preparation
-from segment.features.tiling import Tiling
+from segment.image.grid import Grid
+from segment.image.opening import Image
+from segment.image.pixels import Pixels
+from segment.image.ranges import BYTES, WHITES, ValueRange
 from segment.options import DEFAULT_POSITION_WEIGHT, ImageOptions
 
 SHARES = Grid.of((1, 1, 1))

@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from segment.arrays import Array
-from segment.data.grid import Grid, View
-from segment.data.pixels import Pixels
-from segment.data.ranges import ValueRange
 from segment.features.pyramid import N_CONTRASTS, Octave
+from segment.image.grid import Grid, View
+from segment.image.pixels import Pixels
+from segment.image.ranges import ValueRange
 from segment.threads import for_each
 
 CELL_SIDES = 2, 4, 8, 16, 32

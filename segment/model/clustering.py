@@ -10,21 +10,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.assign.assignment import nearest_labels
-from segment.cluster.assign.residuals import summed_residuals
+from segment.cluster.assignment import nearest_labels, summed_residuals
 from segment.cluster.fit import Run
-from segment.data.grid import View
-from segment.data.opening import Image
-from segment.data.pixels import Pixels
-from segment.features.layouts import Tiles, lay_out
 from segment.features.space import FeatureSpace
+from segment.image.grid import View
+from segment.image.opening import Image
+from segment.image.pixels import Pixels
+from segment.image.rgb import Display
+from segment.model.classes import Merge
 from segment.model.labelling import label_view, probabilities_of
-from segment.result.classes import Merge
-from segment.result.history import Candidate, History
-from segment.result.segmentation import Segmentation
-from segment.view import render
-from segment.view.content import Curve, FeaturePlot
-from segment.view.display import Display
+from segment.model.layouts import Tiles, lay_out
+from segment.plot import render
+from segment.plot.content import Curve, FeaturePlot
+from segment.results.history import Candidate, History
+from segment.results.segmentation import Segmentation
 
 if TYPE_CHECKING:
     from segment.model.model import Model
@@ -144,8 +143,8 @@ class Clustering(Segmentation):
         pixels have 0 throughout. The last axis follows `ids`. It is a Dask array if the image
         is one.
         """
-        from segment.model.voting.mixture import Mixture
-        from segment.model.voting.smoothing import Smoothing
+        from segment.mrf.gaussian import Mixture
+        from segment.mrf.smoothing import Smoothing
 
         model = self.model
         if model.smoothing is None:
@@ -171,8 +170,8 @@ class Clustering(Segmentation):
         return feature_plot(self.model.space, path, self._center_ids, start, pixels, self.threads)
 
     def _merged(self, merge: Merge) -> Self:
-        from segment.model.merging import merged_model
-        from segment.result.merging import Relabelled
+        from segment.model.model import merged_model
+        from segment.results.merging import Relabelled
 
         merged = super()._merged(merge)
         merged.model = merged_model(self.model, merge, self.legend.counts)

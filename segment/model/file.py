@@ -12,20 +12,53 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from segment.arrays import Floats
-from segment.data.ranges import ValueRange
-from segment.errors import InputError, SegmentError
+from segment.colors.notation import parse_colors, to_hex
+from segment.errors import InputError, OptionError, SegmentError
 from segment.features.preparing import Preparation
 from segment.features.space import SHARES, FeatureSpace
+from segment.fields import require_name
+from segment.image.ranges import ValueRange
 from segment.io.writing import text_writer, write_whole
-from segment.model.class_file import class_rows, read_classes
+from segment.model.classes import Classes
 from segment.options import MAX_CLUSTERS, ImageOptions
-from segment.view.colors import parse_colors, to_hex
 
 if TYPE_CHECKING:
-    from segment.features.light.lighting import Lighting
+    from segment.model.model import Model
+
+
+def class_rows(model: Model) -> list[dict[str, Any]]:
+    ids, names = model.classes.used, model.classes.names
+    colors = to_hex(model.colors[ids - 1]), to_hex(model.label_colors[ids - 1])
+    return [
+        {"id": number, "name": names.get(number), "color": color, "label_color": label_color}
+        for number, color, label_color in zip(ids.tolist(), *colors, strict=True)
+    ]
+
+
+def read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> dict[str, Any]:
+    """Some fields of `Model`. A ValueError says what is wrong."""
+    ids = [cluster["class"] for cluster in clusters]
+    are_ids = all(type(number) is int and 1 <= number <= MAX_CLUSTERS for number in ids)
+    if not (are_ids and [row["id"] for row in rows] == sorted(set(ids))):
+        raise ValueError("classes do not match clusters")
+    names = {int(row["id"]): row["name"] for row in rows if row["name"] is not None}
+    try:
+        for name in names.values():
+            require_name(name)
+    except OptionError:
+        raise ValueError("bad name") from None
+    classes = Classes.of(np.array(ids), names)
+    colors, label_colors = np.zeros((2, classes.highest, 3), np.uint8)
+    colors[classes.used - 1] = parse_colors([row["color"] for row in rows])
+    label_colors[classes.used - 1] = parse_colors([row["label_color"] for row in rows])
+    return {"given_classes": classes, "colors": colors, "label_colors": label_colors}
+
+
+if TYPE_CHECKING:
+    from segment.features.background import Lighting
     from segment.features.texture import Texture
     from segment.model.model import Model
-    from segment.model.voting.smoothing import Smoothing
+    from segment.mrf.smoothing import Smoothing
 
 _FORMAT = "segment-model"
 _VERSION = 2
@@ -45,7 +78,7 @@ def to_json(model: Model) -> str:
     }
     of_clusters: dict[str, list[Any]] = {}
     if model.smoothing:
-        from segment.model.voting.file import smoothing_fields
+        from segment.mrf.file import smoothing_fields
 
         optional["smooth"], of_clusters = smoothing_fields(model.smoothing)
     is_plain = model.classes.is_plain
@@ -180,7 +213,7 @@ def _of_ids(document: dict[str, Any], clusters: list[dict[str, Any]]) -> dict[st
 def _lighting(document: dict[str, Any]) -> Lighting | None:
     if "flatten" not in document:
         return None
-    from segment.features.light.lighting import Lighting
+    from segment.features.background import Lighting
 
     fields: dict[str, Any] = {
         name: tuple(value) if isinstance(value, list) else value
@@ -203,7 +236,7 @@ def _texture(document: dict[str, Any], n_channels: int) -> Texture | None:
 def _smoothing(document: dict[str, Any], space: FeatureSpace, centers: Floats) -> Smoothing | None:
     if not ("smooth" in document or space.preparation.texture):
         return None
-    from segment.model.voting.file import read_smoothing
+    from segment.mrf.file import read_smoothing
 
     return read_smoothing(document["smooth"], document["clusters"], space, centers)
 

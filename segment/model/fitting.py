@@ -6,18 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, consecutive_ids
-from segment.cluster.assign.assignment import nearest_labels
+from segment.cluster.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
-from segment.data.pixels import Pixels
+from segment.colors.notation import LUMA, parse_colors
+from segment.colors.palettes import label_colors
 from segment.errors import InputError, OptionError
-from segment.features.layouts import Layout, column_order
 from segment.features.space import SHARES, FeatureSpace
+from segment.image.pixels import Pixels
+from segment.image.rgb import Display, as_rgb
 from segment.model.clustering import Iterations, space_display
+from segment.model.layouts import Layout, column_order
 from segment.model.model import Model
 from segment.options import ImageOptions
-from segment.view.colors import LUMA, parse_colors
-from segment.view.display import Display, as_rgb
-from segment.view.palettes import label_colors
 
 
 class Fitted(NamedTuple):

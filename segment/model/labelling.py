@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from segment.arrays import Array, consecutive_ids
-from segment.data.grid import Grid, View
-from segment.data.opening import Image
-from segment.data.pixels import Pixels
-from segment.features.histogram import colors_of, count_colors, is_countable, paint_colors
-from segment.features.layouts import Tiles
+from segment.cluster.histogram import colors_of, count_colors, is_countable, paint_colors
+from segment.image.grid import Grid, View
+from segment.image.opening import Image
+from segment.image.pixels import Pixels
 from segment.jit.lanes import WIDTH
+from segment.model.layouts import Tiles
 from segment.model.sweep import can_sweep, sweep
 
 if TYPE_CHECKING:

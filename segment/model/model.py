@@ -11,20 +11,31 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.data.loading import ImageLike
-from segment.data.opening import Image, open_image
 from segment.features.space import FeatureSpace
 from segment.fields import gather
+from segment.image.loading import ImageLike
+from segment.image.opening import Image, open_image
 from segment.keywords import suggesting
+from segment.model.classes import Classes, Groups, Merge
 from segment.model.clustering import Clustering
 from segment.model.file import read_model, write_model
 from segment.model.labelling import label_image
 from segment.notices import counted
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
-from segment.result.classes import Classes, Groups, Merge
+
+
+def merged_model(model: Model, merge: Merge, sizes: Array) -> Model:
+    """The centres stay. Mean colours are mixed by the `sizes` of the old ids."""
+    return replace(
+        model,
+        colors=merge.averaged(model.colors, sizes).round().astype(np.uint8),
+        label_colors=model.label_colors[merge.sources - 1],
+        given_classes=merge.classes,
+    )
+
 
 if TYPE_CHECKING:
-    from segment.model.voting.smoothing import Smoothing
+    from segment.mrf.smoothing import Smoothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +76,6 @@ class Model:
         -------
         Model
         """
-        from segment.model.merging import merged_model
 
         return merged_model(self, Merge.of(self.classes, groups), np.ones(len(self.colors)))
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.data.grid import Grid
-from segment.data.pixels import Pixels
 from segment.features.space import FeatureSpace
+from segment.image.grid import Grid
+from segment.image.pixels import Pixels
 from segment.notices import counted
-from segment.result.statistics import channel_names
-from segment.view.content import FeaturePlot
+from segment.plot.content import FeaturePlot
+from segment.results.statistics import channel_names
 
 _N_SAMPLES = 3000
 _MOST_LISTED = 4

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen, kernel_mask
-from segment.cluster.assign.ranking import label_block
-from segment.cluster.assign.scratch import Scratch, new_scratch, set_terms
-from segment.cluster.samples.blocks import NO_WEIGHTS, Blocks
-from segment.data.pixels import Pixels
+from segment.cluster.blocks import NO_WEIGHTS, Blocks
+from segment.cluster.ranking import label_block
+from segment.cluster.scoring import Scratch, new_scratch, set_terms
 from segment.features.space import FeatureSpace
+from segment.image.pixels import Pixels
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, first_lanes, load_third, store
 from segment.jit.parts import claim, run_parts

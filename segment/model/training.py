@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from segment.arrays import Array, seed_of
-from segment.data.pixels import Pixels
 from segment.errors import InputError
-from segment.features.layouts import lay_out
 from segment.features.preparing import Preparation
 from segment.features.space import FeatureSpace
+from segment.image.pixels import Pixels
 from segment.model.fitting import Fitted, fit_layout
 from segment.model.labelling import label_prepared
+from segment.model.layouts import lay_out
 from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
-    from segment.features.pool import Pool
+    from segment.model.pool import Pool
 
 
 def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | None]:
@@ -45,8 +45,8 @@ def fit_pool(pool: Pool) -> Fitted:
     options, space = pool.request.options, pool.space()
     if not _has_votes(options):
         return fit_layout(pool.lay_out(space), space, options)[0]
-    from segment.model.voting.refining import fit_windows
-    from segment.model.voting.teaching import fit_marks
+    from segment.model.em import fit_windows
+    from segment.model.seeded import fit_marks
 
     if options.marks is None:
         return fit_windows(pool.sample(), pool.n_pixels, space, options)
@@ -62,10 +62,10 @@ def _has_votes(options: ImageOptions) -> bool:
 def _fit_with_votes(
     pixels: Pixels, sound: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
 ) -> Fitted:
-    from segment.features.marked import Examples
-    from segment.features.sampling import window_for, windows_of
-    from segment.model.voting.refining import fit_windows
-    from segment.model.voting.teaching import fit_marks
+    from segment.image.sampling import window_for, windows_of
+    from segment.model.em import fit_windows
+    from segment.model.seeded import fit_marks
+    from segment.mrf.examples import Examples
 
     rng, coordinates = np.random.default_rng(seed_of(options.rng)), space.position.coordinates
     windows = windows_of(prepared, coordinates, window_for(pixels.grid, options), rng)

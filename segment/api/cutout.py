@@ -1,0 +1,92 @@
+"""The library's entry point for cut-outs."""
+
+from collections.abc import Sequence
+
+from segment.cutout.cutter import Cutter
+from segment.cutout.hints import CutOptions, hints_of
+from segment.fields import gather
+from segment.image.loading import ImageLike
+from segment.image.opening import Image, open_image
+from segment.keywords import suggesting
+from segment.notices import notify
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, thread_count
+from segment.results.cutout import Cutout
+
+
+@suggesting
+def cut_out(
+    image: ImageLike,
+    box: Sequence[float] | None = None,
+    *,
+    keep: Sequence[Sequence[float]] | Sequence[float] = (),
+    drop: Sequence[Sequence[float]] | Sequence[float] = (),
+    marks: ImageLike | None = None,
+    mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: str | Sequence[int] | None = None,
+    value_range: str | Sequence[float] | None = None,
+    nodata: float | None = None,
+    spacing: float | Sequence[float] | None = None,
+    unit: str | None = None,
+    alpha: bool | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    threads: int | None = None,
+) -> Cutout:
+    """Cut an object out of a photo. Hints combine, and with none it takes the main subject.
+
+    Parameters
+    ----------
+    image : array, Pillow image or path
+        One picture, with or without channels. It is never modified.
+    box : (left, top, right, bottom), optional
+        A box around the object, as in Pillow. All outside it is dropped.
+    keep, drop : list of (x, y)
+        Points on the object, and points off it.
+    marks : array, Pillow image or path, optional
+        Strokes, at the image's size: a label image in which 1 keeps and 2 drops, or a transparent
+        layer on which green keeps and red drops.
+    mask : array, Pillow image or path, optional
+        Use only the pixels where this is set. The others are dropped.
+    channel_axis : int or None, optional
+        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
+        up to 16 channels.
+    bands : sequence of int or str, optional
+        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+    value_range : (low, high), optional
+        The values that count as 0 and 1. By default a picture's nominal range, or what a
+        measurement holds.
+    nodata : float, optional
+        Exclude the pixels with this value.
+    spacing : float or sequence of float, optional
+        The size of a pixel, or its length along each axis in array order. By default the file's.
+    unit : str, optional
+        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
+    alpha : bool, optional
+        Whether the last of 2 or 4 channels is transparency.
+    max_pixels : int
+        Refuse a file of more pixels than this.
+    threads : int, optional
+        All cores by default. It never changes the result.
+
+    Returns
+    -------
+    Cutout
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> image = np.zeros((60, 90), np.uint8)
+    >>> image[20:40, 30:70] = 200
+    >>> int(cut_out(image, box=(25, 15, 75, 45)).mask.sum())
+    800
+    """
+    options = gather(CutOptions, locals())
+    return cut_image(open_image(image, options, thread_count(threads)), options)
+
+
+def cut_image(image: Image, options: CutOptions) -> Cutout:
+    cutter = Cutter(image.whole("a cut-out"), thread_count(options.threads))
+    cutout = Cutout(cutter, hints_of(options, cutter.pixels))
+    if not cutout.mask.any():
+        notify("no object stands out, so nothing is kept; give a point on it to keep")
+    return cutout

@@ -1,0 +1,236 @@
+"""k-means on the pixels of many images together."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from segment.arrays import Seed
+from segment.errors import InputError, OptionError, SegmentError
+from segment.fields import gather
+from segment.image.loading import ImageLike, is_path, load_pixels
+from segment.keywords import suggesting
+from segment.model.fitting import Fitted
+from segment.model.model import Model
+from segment.model.pool import Contribution, Pool, Request, contribution_of
+from segment.model.training import fit_pool
+from segment.notices import notify, quietly, report_progress
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
+from segment.tasks import run_in_order
+
+
+@suggesting
+def fit_images(
+    images: Iterable[ImageLike],
+    n_clusters: Count = None,
+    *,
+    features: str | Sequence[bool] | None = None,
+    color_space: str = "rgb",
+    position_weight: float | None = None,
+    smooth: float = 0.0,
+    texture: bool = False,
+    flatten: bool = False,
+    marks: Sequence[ImageLike | None] | None = None,
+    standardize: bool = False,
+    init: str | ArrayLike = "k-means++",
+    colors: str | Sequence[Any] | None = None,
+    n_init: int = 3,
+    max_iter: int = 100,
+    tol: float = 1e-4,
+    empty: str | None = None,
+    mask: ImageLike | None = None,
+    channel_axis: ChannelAxis = "auto",
+    bands: str | Sequence[int] | None = None,
+    value_range: str | Sequence[float] | None = None,
+    nodata: float | None = None,
+    spacing: float | Sequence[float] | None = None,
+    unit: str | None = None,
+    alpha: bool | None = None,
+    max_pixels: int = DEFAULT_MAX_PIXELS,
+    rng: Seed = 0,
+    threads: int | None = None,
+    executor: Executor | None = None,
+) -> Model:
+    """Learn one set of clusters from any number of images, reading each of them once.
+
+    Without position, the fit of 8-bit colour or 16-bit grey is exact over every pixel. Otherwise it
+    uses a seeded sample of a million pixels, and warns that it did. The starts that count pixels in
+    order ("first", "strided" and "stratified") are refused.
+
+    Parameters
+    ----------
+    images : iterable of arrays, Pillow images or paths
+        Memory stays bounded however many there are.
+    n_clusters : int or "auto", optional
+        8 by default, or the number of starting centres. "auto" takes the best of 2 to 12.
+    features : str or sequence of bool, optional
+        Letters from "rgbxyz", or a 0/1 mask over the channels and then x, y and any z. All channels
+        by default.
+    color_space : {"rgb", "lab"}
+        "lab" clusters in CIELAB, and makes the letters "labxy".
+    position_weight : float, optional
+        How much position counts, 0.25 by default. Without `features`, giving it adds position.
+    smooth : float
+        Let neighbours vote, by as much as the noise calls for. 1 suits most images, and 2 is
+        cleaner.
+    texture : bool
+        Tell surfaces apart by their pattern as well as their colour. It smooths too.
+    flatten : bool
+        Even out the lighting first. Statistics stay in the image's own values.
+    marks : list of arrays, Pillow images, paths or None, optional
+        The strokes on each image, as for `segment_image`, and None for an image that has none.
+    standardize : bool
+        Divide each channel or column by its standard deviation.
+    init : str or (k, d) array
+        "k-means++", "random", "max-min", "mean-std"; "all", which keeps the best of those; or the
+        starting centres in feature units.
+    colors : str or sequence of colours, optional
+        Starting colours, such as "#966e46,white". With `max_iter=0` they stay fixed.
+    n_init : int
+        Starts to try; the lowest inertia wins.
+    max_iter : int
+        The most centre updates; 0 only assigns.
+    tol : float
+        Stop when the centres' summed squared movement is at most this share of the mean variance.
+    empty : {"relocate", "keep"}, optional
+        An empty cluster moves to the worst-fitted sample by default, or stays where it is.
+    mask : array, Pillow image or path, optional
+        Use only the pixels where this is set. The others get label 0.
+    channel_axis : int or None, optional
+        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
+        up to 16 channels.
+    bands : sequence of int or str, optional
+        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+    value_range : (low, high), optional
+        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
+        holds, or a model's own.
+    nodata : float, optional
+        Exclude the pixels with this value.
+    spacing : float or sequence of float, optional
+        The size of a pixel, or its length along each axis in array order. By default the file's.
+    unit : str, optional
+        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
+    alpha : bool, optional
+        Whether the last of 2 or 4 channels is transparency.
+    max_pixels : int
+        Refuse a file of more pixels or voxels than this.
+    rng : int, numpy.random.Generator or None
+        The seed of every random choice.
+    threads : int, optional
+        All cores by default. It never changes the result.
+    executor : concurrent.futures.Executor, optional
+        Reads the images, which are best given as paths. Threads of this process by default.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> dark, light = np.full((2, 2), 20, np.uint8), np.full((2, 2), 200, np.uint8)
+    >>> fit_images([light, dark], 2).apply(light).labels.tolist()
+    [[2, 2], [2, 2]]
+    """
+    return fit_many(images, gather(ImageOptions, locals()), executor).model
+
+
+def fit_many(
+    images: Iterable[ImageLike], options: ImageOptions, executor: Executor | None = None
+) -> Fitted:
+    threads = thread_count(options.threads)
+    shape: tuple[int, ...] = getattr(images, "shape", ())
+    is_one_photo = len(shape) == 3 and shape[2] in (3, 4)
+    if is_path(images) and Path(images).is_dir():
+        raise InputError("fit_images takes no folder; list its images, as Path(folder).glob does")
+    if is_path(images) or isinstance(images, Image.Image) or is_one_photo:
+        raise InputError("fit_images takes several images; put this one in a list")
+    with nullcontext(executor) if executor else ThreadPoolExecutor(threads) as workers:
+        return fit_stream(images, options, workers, 2 * threads, _fail)
+
+
+def fit_stream(
+    images: Iterable[ImageLike],
+    options: ImageOptions,
+    executor: Executor,
+    in_flight: int,
+    on_failure: Callable[[str, SegmentError], None],
+) -> Fitted:
+    pool, shared = Pool(options), replace(options, marks=None)
+    names: deque[str] = deque()
+
+    def calls() -> Iterator[tuple[Any, ...]]:
+        for number, (image, marks) in enumerate(_with_marks(images, options.marks)):
+            names.append(str(image) if is_path(image) else f"image {number}")
+            if pool.request.is_unprepared:
+                with suppress(InputError), quietly():
+                    first = load_pixels(image, options, 1)  # Its own task will report on it.
+                    pool.prepare_like(first.grid, first, first.range)
+            yield _snapshot(image), marks, shared, pool.request, number, pool.cutoff
+
+    outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)
+    for done, (contribution, notices) in enumerate(outcomes, 1):
+        name = names.popleft()
+        for notice in notices:
+            notify(f"{name}: {notice}")
+        try:
+            if isinstance(contribution, SegmentError):
+                raise contribution
+            pool.add(contribution)
+        except SegmentError as error:
+            on_failure(name, error)
+        report_progress("images", done, len(images) if isinstance(images, Sized) else 0)
+    return fit_pool(pool)
+
+
+def _with_marks(
+    images: Iterable[ImageLike], marks: Any
+) -> Iterator[tuple[ImageLike, ImageLike | None]]:
+    if marks is None:
+        yield from zip(images, repeat(None))
+        return
+    uneven = OptionError(
+        "marks", "must be a list with an item for each image, or None in its place"
+    )
+    if not isinstance(marks, list | tuple) or all(each is None for each in marks):
+        raise uneven
+    if isinstance(images, Sized) and len(images) != len(marks):
+        raise uneven
+    left = deque(marks)
+    for image in images:
+        if not left:
+            raise uneven
+        yield image, left.popleft()
+    if left:
+        raise uneven
+
+
+def _fail(name: str, error: SegmentError) -> None:
+    raise error if isinstance(error, OptionError) else InputError(f"{name}: {error}")
+
+
+def _read_contribution(
+    image: ImageLike,
+    marks: ImageLike | None,
+    options: ImageOptions,
+    request: Request,
+    number: int,
+    cutoff: float,
+) -> Contribution:
+    return contribution_of(load_pixels(image, options, 1), request, number, cutoff, marks)
+
+
+def _snapshot(image: ImageLike) -> ImageLike:
+    """A copy for a worker: a video reader may fill the same array with the next frame."""
+    if not isinstance(image, np.ndarray):
+        return image
+    copy = image.copy()
+    copy.flags.writeable = False
+    return copy

@@ -1,1 +1,0 @@
-"""Many inputs in one run: finding them, workers, and the summary."""

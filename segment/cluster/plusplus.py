@@ -1,0 +1,166 @@
+"""Greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.assignment import PICKS_PER_REPORT
+from segment.cluster.coreset import Coreset
+from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    bits,
+    first_lane,
+    first_lanes,
+    largest,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    store,
+    total,
+    where,
+)
+from segment.notices import report_progress
+
+_MOST_GREEDY_CENTERS = 4096  # Past this, trying several candidates costs more than the whole fit.
+_FEW_CENTERS = 16  # Up to this, too many blocks are in reach of a centre for boxes to pay.
+
+
+class _Boxes(NamedTuple):
+    """The bounds of each block, 64 blocks to a row. Without rows, every block is in reach."""
+
+    lows: Floats  # (rows, features, 64)
+    highs: Floats
+    reaches: Floats  # (rows × 64,), the largest of each block's distances
+
+
+def kmeans_plus_plus(coreset: Coreset, count: int, rng: np.random.Generator) -> Floats:
+    """`count` points of the coreset, or fewer if it has fewer different ones."""
+    n_points, n_features = coreset.points.shape
+    n_blocks = -(-n_points // WIDTH)
+    points, weights = np.zeros((n_blocks * WIDTH, n_features)), np.zeros(n_blocks * WIDTH)
+    points[:n_points], weights[:n_points] = coreset
+    blocks = _in_lanes(points)
+    n_trials = 2 + int(math.log(count)) if count <= _MOST_GREEDY_CENTERS else 1
+    draws, chosen = rng.random((count, n_trials)), np.empty(count, np.int64)
+    block_costs = np.zeros(-(-n_blocks // WIDTH) * WIDTH)
+    block_costs[:n_blocks] = weights.reshape(n_blocks, WIDTH).sum(axis=1)
+    ends = np.zeros((2, len(block_costs) if count > _FEW_CENTERS else 0, n_features))
+    if count > _FEW_CENTERS:
+        ends[:, :n_blocks] = blocks.min(axis=2), blocks.max(axis=2)
+    boxes = _Boxes(_in_lanes(ends[0]), _in_lanes(ends[1]), np.full(len(block_costs), np.inf))
+    # Equal distances make the first draw go by weight alone.
+    state = weights, np.ones(len(weights)), block_costs
+    for first in range(0, count, PICKS_PER_REPORT):
+        if first:
+            report_progress("centres", first, count)
+        stop = min(first + PICKS_PER_REPORT, count)
+        n_chosen = _choose(points, blocks, boxes, *state, draws, chosen, first, stop)
+        if n_chosen < stop:
+            break
+    return points[chosen[:n_chosen]]
+
+
+def _in_lanes(rows: Floats) -> Floats:
+    return rows.reshape(len(rows) // WIDTH, WIDTH, rows.shape[1]).transpose(0, 2, 1).copy()
+
+
+@kernel
+def _choose(
+    points: Floats,
+    blocks: Floats,
+    boxes: _Boxes,
+    weights: Floats,
+    distances: Floats,
+    block_costs: Floats,
+    draws: Floats,
+    chosen: Array,
+    first: int,
+    stop: int,
+) -> int:
+    """Of these rows of `draws`, take each one's candidate that lowers the summed distance most."""
+    n_rows = len(block_costs) // WIDTH
+    for center in range(first, stop):
+        cost = 0.0
+        for block in range(len(blocks)):
+            cost += block_costs[block]
+        if cost == 0:
+            return center
+        lowest = np.inf
+        n_trials = draws.shape[1] if center else 1
+        for trial in range(n_trials):
+            candidate = _draw(draws[center, trial] * cost, block_costs, weights, distances)
+            costs = as_lanes(0, np.float64)
+            for row in range(n_rows if n_trials > 1 else 0):
+                near = _in_reach(boxes, row, len(blocks), points, candidate)
+                costs += where(near, 0, load(block_costs, row * WIDTH))
+                while near:
+                    block = row * WIDTH + first_lane(near)
+                    near &= near - 1
+                    nearer = _distances(blocks, block, points, candidate)
+                    nearer = minimum(nearer, load(distances, block * WIDTH))
+                    costs = multiply_add(nearer, load(weights, block * WIDTH), costs)
+            if trial == 0 or total(costs) < lowest:
+                lowest, chosen[center] = total(costs), candidate
+        for row in range(n_rows):
+            near = _in_reach(boxes, row, len(blocks), points, chosen[center])
+            while near:
+                block = row * WIDTH + first_lane(near)
+                near &= near - 1
+                nearer = _distances(blocks, block, points, chosen[center])
+                if center:
+                    nearer = minimum(nearer, load(distances, block * WIDTH))
+                store(distances, block * WIDTH, nearer)
+                block_costs[block] = total(nearer * load(weights, block * WIDTH))
+                if len(boxes.lows):
+                    boxes.reaches[block] = largest(nearer)
+    return stop
+
+
+@inline
+def _in_reach(boxes: _Boxes, row: int, n_blocks: int, points: Floats, point: int) -> int:
+    """The mask of the blocks in a row that may have a point nearer to this than to its centre."""
+    near = first_lanes(min(WIDTH, n_blocks - row * WIDTH))
+    if len(boxes.lows):
+        distances = as_lanes(0, np.float64)
+        for feature in range(points.shape[1]):
+            place = as_lanes(points[point, feature], np.float64)
+            lows, highs = load(boxes.lows, (row, feature)), load(boxes.highs, (row, feature))
+            gaps = minimum(maximum(place, lows), highs) - place
+            distances = multiply_add(gaps, gaps, distances)
+        near &= bits(distances < load(boxes.reaches, row * WIDTH))
+    return near
+
+
+@inline
+def _distances(blocks: Floats, block: int, points: Floats, point: int) -> Lanes:
+    distances = as_lanes(0, np.float64)
+    for feature in range(points.shape[1]):
+        gaps = load(blocks, (block, feature)) - points[point, feature]
+        distances = multiply_add(gaps, gaps, distances)
+    return distances
+
+
+@inline
+def _draw(target: float, block_costs: Floats, weights: Floats, distances: Floats) -> int:
+    """The point at which the running cost passes `target`; never one that costs nothing."""
+    found = 0
+    for block in range(len(block_costs)):
+        if block_costs[block] > 0:
+            found = block
+            if target < block_costs[block]:
+                break
+            target -= block_costs[block]
+    for point in range(found * WIDTH, (found + 1) * WIDTH):
+        cost = weights[point] * distances[point]
+        if cost > 0:
+            found = point
+            if target < cost:
+                break
+            target -= cost
+    return found

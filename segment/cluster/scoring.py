@@ -1,0 +1,201 @@
+"""The float32 scores of a block's samples for some centres: a small matrix product."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats, aligned
+from segment.cluster.blocks import Blocks, raw_value, step_lanes
+from segment.jit.compiler import inline, unrolled
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    as_real,
+    has_many_registers,
+    load,
+    multiply_add,
+    prefetch,
+    store,
+)
+
+# docs/design.md derives the error bounds that these three go into.
+ROUNDOFF = 2.0**-24
+UNDERFLOW = 1e-30
+HEADROOM = 2.0**10  # A bound is multiplied by this on the way, so it overflows before a score does.
+
+STRIP = 48  # So many features of a block stay in the fastest cache while all centres pass by.
+_MANY_BLOCKS = 4096  # Smaller sets of floats all share one compiled kernel.
+
+
+class Shortlists(NamedTuple):
+    """For each of 64 boxes, the slots whose centres may win somewhere in it, in rising order."""
+
+    slots: Array  # (64, k + 1) int32
+    lengths: Array  # (64,) int32
+
+
+class Scratch(NamedTuple):
+    """One thread's working space. A slot is a centre's place among the present candidates."""
+
+    every_center: Array  # (k,) int32: the candidates for groups, so there a slot is a centre
+    of_groups: Shortlists  # One of these lists is the candidates for that group's blocks.
+    of_blocks: Shortlists
+    # A slot's score for x is terms · (x, 1) = |x − centre|² − |x|².
+    terms: Array  # (k + 1, features + 1) float32
+    scores: Array  # (k + 3, 64) float32
+    limits: Array  # (64,) float32: a sample's nearest centre scores no more than this
+    norms: Array  # (64,) float32: the samples' squared distances from their anchor
+    points: Array  # (features, 64) float32: a strip of a block's samples, from its anchor
+    leaders: Array  # (features, 64) float32: the terms of each box's best slot
+    scales: Array  # (features,) float64: 1 / divisor
+    chosen: Array  # (64,) uint16
+    row: Floats  # (features,): one sample
+    channels: Sequence[int]  # Only the lengths of these two are used.
+    features: Sequence[int]
+
+
+def new_scratch(blocks: Blocks, n_centers: int) -> Scratch:
+    n_features, n_channels = len(blocks.divisor), blocks.values.shape[1]
+    slots = np.empty((2, WIDTH, n_centers + 1), np.int32)
+    lengths = np.empty((2, WIDTH), np.int32)
+    vectors = aligned((2 * n_features + n_centers + 5, WIDTH), np.float32)
+    is_large = blocks.values.dtype == np.float32 and len(blocks.values) >= _MANY_BLOCKS
+    is_color = n_channels == 3 and n_features in (3, 5)
+    is_volume = (n_channels, n_features) == (1, 4)
+    is_common = (is_color or is_volume) and (blocks.values.dtype.kind != "f" or is_large)
+    return Scratch(
+        every_center=np.arange(n_centers, dtype=np.int32),
+        of_groups=Shortlists(slots[0], lengths[0]),
+        of_blocks=Shortlists(slots[1], lengths[1]),
+        terms=np.empty((n_centers + 1, n_features + 1), np.float32),
+        scores=vectors[2 * n_features : -2],
+        norms=vectors[-2],
+        limits=vectors[-1],
+        points=vectors[:n_features],
+        leaders=vectors[n_features : 2 * n_features],
+        scales=1 / blocks.divisor,
+        chosen=np.empty(WIDTH, np.uint16),
+        row=aligned((n_features,), np.float64),
+        channels=unrolled(range(n_channels), is_common),
+        features=unrolled(range(n_features), is_common),
+    )
+
+
+@inline
+def score_error(scratch: Scratch) -> float:
+    """Times 2.5|x|² + score, this is twice the most that a score can be off by."""
+    n_features = len(scratch.features)
+    # Scores are summed over one strip of features at a time, and then over the strips.
+    n_additions = min(n_features, STRIP) + (n_features - 1) // STRIP
+    return 8 * (n_additions + 6) * ROUNDOFF
+
+
+@inline
+def read_row(blocks: Blocks, block: int, lane: int, scratch: Scratch) -> None:
+    """Put one sample's raw features side by side in `scratch.row`, to be taken as vectors."""
+    for channel in range(len(scratch.channels)):
+        scratch.row[channel] = blocks.values[np.uint64(block), channel, np.uint64(lane)]
+    for feature in range(len(scratch.channels), len(scratch.features)):
+        scratch.row[feature] = raw_value(blocks, block, feature, lane)
+
+
+@inline
+def set_terms(
+    blocks: Blocks, anchor: Floats, centers: Floats, candidates: Array, scratch: Scratch
+) -> None:
+    """Give a slot to each of the centres in `candidates`, measured from `anchor`."""
+    n_features = len(scratch.features)
+    for slot in range(len(candidates)):
+        center, norm = np.uint32(candidates[slot]), 0.0
+        for feature in range(n_features):
+            origin = anchor[feature] - blocks.offset[feature]
+            gap = centers[center, feature] - origin * scratch.scales[feature]
+            scratch.terms[slot, feature] = -2 * gap
+            norm += gap * gap
+        scratch.terms[slot, n_features] = norm
+
+
+_FEW_FEATURES = 5
+
+
+@inline
+def score_block(
+    blocks: Blocks, block: int, anchor: Floats, slots: Array, scratch: Scratch
+) -> Lanes:
+    """Fill a row of `scratch.scores` for each slot, and give the samples' squared norms."""
+    n_features = len(scratch.features)
+    # Centres in one pass share each load, as far as their scores fit in registers.
+    per_pass = 4 if has_many_registers() and n_features > _FEW_FEATURES else 1
+    norms = as_lanes(0, np.float32)
+    for first in range(0, n_features, STRIP):
+        stop = min(first + STRIP, n_features)
+        squares = _set_points(blocks, block, anchor, first, stop, scratch)
+        norms = norms + squares if first else squares
+        n_lines = min(STRIP, n_features) * blocks.values.itemsize  # Of 64 bytes, in the next strip
+        per_slot = n_lines // len(slots) + 1
+        for index in range(0, len(slots), per_pass):
+            if n_features > _FEW_FEATURES:  # Each pass fetches its share, behind its arithmetic.
+                for line in range(index * per_slot, min((index + per_pass) * per_slot, n_lines)):
+                    prefetch(blocks.values, (block, stop, line * (64 // blocks.values.itemsize)))
+            _add_products(slots, index, per_pass, first, stop, scratch)
+    return norms
+
+
+@inline
+def _set_points(
+    blocks: Blocks, block: int, anchor: Floats, first: int, stop: int, scratch: Scratch
+) -> Lanes:
+    """Put these features, measured from `anchor`, in scratch, and give their summed squares."""
+    n_channels, norms = len(scratch.channels), as_lanes(0, np.float32)
+    for feature in range(first, min(stop, n_channels)):
+        gaps = as_real(load(blocks.values, (block, feature))) - anchor[feature]
+        points = as_lanes(gaps * scratch.scales[feature], np.float32)
+        store(scratch.points, feature - first, points)
+        norms = multiply_add(points, points, norms)
+    for feature in range(max(first, n_channels), stop):
+        axis = feature - n_channels
+        corner = blocks.corners[block, axis] - anchor[feature]
+        points = (as_real(step_lanes(blocks.steps, block, axis)) + corner) * scratch.scales[feature]
+        store(scratch.points, feature - first, points)
+        norms = multiply_add(points, points, norms)
+    return norms
+
+
+@inline
+def _add_products(
+    slots: Array, index: int, count: int, first: int, stop: int, scratch: Scratch
+) -> None:
+    """For one slot or four from `index` on. With one, the compiler drops the other three."""
+    terms, last = scratch.terms, len(slots) - 1
+    a = np.uint32(slots[index])
+    b = np.uint32(slots[min(index + 1, last)])
+    c = np.uint32(slots[min(index + 2, last)])
+    d = np.uint32(slots[min(index + 3, last)])
+    for_a, for_b = _constant(a, first, scratch), _constant(b, first, scratch)
+    for_c, for_d = _constant(c, first, scratch), _constant(d, first, scratch)
+    for offset in range(stop - first):
+        points, feature = load(scratch.points, offset), np.uint64(first + offset)
+        for_a = multiply_add(points, terms[a, feature], for_a)
+        for_b = multiply_add(points, terms[b, feature], for_b)
+        for_c = multiply_add(points, terms[c, feature], for_c)
+        for_d = multiply_add(points, terms[d, feature], for_d)
+    _add_strip(for_a, index, first, scratch)
+    if count > 1:
+        _add_strip(for_b, index + 1, first, scratch)
+        _add_strip(for_c, index + 2, first, scratch)
+        _add_strip(for_d, index + 3, first, scratch)
+
+
+@inline
+def _constant(slot: np.uint32, first: int, scratch: Scratch) -> Lanes:
+    """The term that has no feature goes with the first strip."""
+    if first:
+        return as_lanes(0, np.float32)
+    return as_lanes(scratch.terms[slot, len(scratch.features)], np.float32)
+
+
+@inline
+def _add_strip(summed: Lanes, index: int, first: int, scratch: Scratch) -> None:
+    store(scratch.scores, index, summed + load(scratch.scores, index) if first else summed)

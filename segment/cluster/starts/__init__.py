@@ -1,1 +1,0 @@
-"""Picking the starting centres."""

@@ -1,1 +1,0 @@
-"""An image as the package holds it: values, grid, range, exclusion and chunks."""

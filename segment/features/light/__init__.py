@@ -1,1 +1,0 @@
-"""Evening out the lighting. `lighting.py` is the way in."""

@@ -1,0 +1,1 @@
+"""Image filters, which know arrays and nothing of clusters."""

@@ -1,0 +1,235 @@
+"""Turning any image that fits in memory, with its mask, into `Pixels`."""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from segment.arrays import Array, Mask, in_every_channel, is_masked_array, kernel_dtype
+from segment.errors import InputError
+from segment.image.extent import Bounds
+from segment.image.grid import Grid, calibrated
+from segment.image.masks import mask_of
+from segment.image.pixels import Pixels
+from segment.image.ranges import storage_of
+from segment.io.images import from_pillow, read_image
+from segment.io.raster import (
+    Geometry,
+    Raster,
+    Reading,
+    channels_last,
+    looks_like_alpha,
+    split_alpha,
+)
+from segment.notices import counted, notify
+from segment.options import ChannelAxis, PixelOptions
+from segment.threads import in_parallel
+
+_FAINTEST_ALPHA = 1 / 32  # Of the strongest; up to this, a pixel cannot be seen.
+
+
+class Meaning(NamedTuple):
+    bands: tuple[int, ...] | None  # From 1
+    nodata: tuple[float, ...]
+    is_picture: bool  # So that nodata in some of a pixel's bands is just a colour
+    strongest_alpha: float
+    stated_range: Bounds | None
+
+    @classmethod
+    def of(
+        cls,
+        options: PixelOptions,
+        values: Any,
+        alpha: Any,
+        nodata: float | None = None,
+        white: float | None = None,
+    ) -> Self:
+        """`values` and `alpha` are NumPy or Dask arrays. `nodata` and `white` are the file's."""
+        bands, n_bands = options.band_numbers, values.shape[-1]
+        if bands and max(bands) > n_bands:
+            hint = " besides its alpha, which --no-alpha makes a band" * (alpha is not None)
+            raise InputError(
+                f"there is no band {max(bands)}: the image has {counted(n_bands, 'band')}{hint}"
+            )
+        return cls(
+            None if bands == tuple(range(1, n_bands + 1)) else bands,
+            tuple(value for value in (nodata, options.nodata) if value is not None),
+            storage_of(values.dtype) == "uint8" or white is not None,
+            0.0 if alpha is None else float(np.where(np.isfinite(alpha), alpha, 0).max()),
+            options.range_ends,
+        )
+
+    def pixels(self, raster: Raster, grid: Grid, mask: Mask | None, threads: int) -> Pixels:
+        values = self._picked(raster.values)
+        keeps = [] if mask is None else [mask]
+        if (present := self._present(values)) is not None:
+            keeps.append(
+                ~in_every_channel(~present) if self.is_picture else in_every_channel(present)
+            )
+        if values.dtype.kind == "f" and not (finite := np.isfinite(np.asarray(values))).all():
+            keeps.append(in_every_channel(finite))
+        if raster.alpha is not None:
+            keeps.append(np.asarray(raster.alpha) > _FAINTEST_ALPHA * self.strongest_alpha)
+        if raster.missing is not None:
+            keeps.append(~raster.missing)
+        included = np.logical_and.reduce(keeps) if keeps else None
+
+        values = np.asarray(values)
+        if values.dtype == bool:
+            values = values.astype(np.uint8) * np.uint8(255)
+        return Pixels(
+            np.ascontiguousarray(values, kernel_dtype(values.dtype)),
+            grid,
+            storage_of(values.dtype),
+            None if included is None or included.all() else included,
+            None if raster.alpha is None else self._opacity(np.asarray(raster.alpha)),
+            self.bands,
+            raster.white,
+            self.stated_range,
+            raster.geometry,
+            threads,
+        )
+
+    def _picked(self, values: Array) -> Array:
+        return values if self.bands is None else values.take(np.subtract(self.bands, 1), axis=-1)
+
+    def _present(self, values: Array) -> Mask | None:
+        """Which values are neither masked nor nodata, unless none can be."""
+        present = ~np.ma.getmaskarray(values) if is_masked_array(values) else None
+        for nodata in self.nodata:
+            with np.errstate(over="ignore"):  # A float32 limit, written with too few digits
+                differs = np.asarray(values) != nodata
+            present = differs if present is None else present & differs
+        return present
+
+    def _opacity(self, alpha: Array) -> Array:
+        if alpha.dtype == np.uint8:
+            return alpha
+        is_unit = alpha.dtype.kind in "fb" and self.strongest_alpha <= 1
+        opaque = 1 if is_unit else max(2 ** int(self.strongest_alpha).bit_length() - 1, 255)
+        return np.asarray(np.ceil(np.nan_to_num(alpha / opaque).clip(0, 1) * 255), np.uint8)
+
+    def filled_bands(self, values: Array) -> Mask:
+        """Whether each picked band holds any data."""
+        values = self._picked(values)
+        holds, present = np.isfinite(np.asarray(values)), self._present(values)
+        if present is not None and not self.is_picture:
+            holds &= present
+        return np.asarray(holds.reshape(-1, values.shape[-1]).any(axis=0))
+
+    def with_bands(self, is_filled: Mask) -> Self:
+        """Leave out the bands that hold nothing, which would exclude every pixel."""
+        if is_filled.all() or not is_filled.any():
+            return self
+        numbers = np.array(self.bands or range(1, len(is_filled) + 1))
+        blank = ", ".join(map(str, numbers[~is_filled]))
+        notify(f"left out {counted(int((~is_filled).sum()), 'band')} with no data: {blank}")
+        return self._replace(bands=tuple(numbers[is_filled].tolist()))
+
+
+ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str]
+
+_BYTES_PER_THREAD = 1 << 22
+NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
+
+
+def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(image, str | os.PathLike)
+
+
+def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
+    """Read `image`, and refuse it if no pixel is left."""
+    reading = Reading(options.max_pixels, options.alpha, options.channel_axis, threads)
+    reading = reading._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
+    raster = read_raster(image, reading, options)
+    if _is_callers(raster.values, image):
+        raster = raster._replace(values=_copied(raster.values, threads))
+    geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
+    raster = raster._replace(geometry=geometry)
+    mask = None if options.mask is None else read_mask(options, grid, threads)
+    meaning = Meaning.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
+    pixels = meaning.pixels(raster, grid, mask, threads)
+    if pixels.count == 0:
+        meaning = meaning.with_bands(meaning.filled_bands(raster.values))
+        pixels = meaning.pixels(raster, grid, mask, threads)
+    if pixels.count == 0:
+        raise InputError(NOTHING_LEFT)
+    return pixels
+
+
+def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
+    """The mask of every pixel. That of one plane serves for all the planes of a stack."""
+    source = options.mask
+    try:
+        is_file = is_path(source) or isinstance(source, Image.Image)
+        shape = () if is_file else np.shape(source)
+        fitting = [grid.shape[-n_axes:] for n_axes in range(2, len(grid.shape) + 1)]
+        has_channels = shape not in fitting and shape[:-1] in fitting
+        axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
+        reading = Reading(options.max_pixels, None, axis, threads, as_stored=True)
+        mask = mask_of(read_raster(source, reading, PixelOptions()))
+    except ValueError as error:
+        raise InputError(f"the mask cannot be used: {error}") from error
+    if mask.shape != grid.shape[-mask.ndim :]:
+        raise InputError(
+            f"the mask is {Grid.of(mask.shape)} pixels but the image is {grid}; resize the mask"
+        )
+    return np.broadcast_to(mask, grid.shape)
+
+
+def has_alpha(values: Any, options: PixelOptions) -> bool:
+    """Whether the last channel of a NumPy or Dask array is transparency."""
+    if values.shape[-1] not in (2, 4) or options.alpha is not None:
+        return values.shape[-1] in (2, 4) and bool(options.alpha)
+    is_asked_for = values.shape[-1] in (options.band_numbers or ())
+    return not is_asked_for and looks_like_alpha(values[..., -1])
+
+
+def raster_of(values: Array, with_alpha: bool) -> Raster:
+    values, alpha = split_alpha(values) if with_alpha else (values, None)
+    return Raster(values, alpha, geometry=array_geometry(values))
+
+
+def array_geometry(values: Any) -> Geometry:
+    """An array with channels last has the last of the axes t, z, y and x."""
+    return Geometry("tzyx"[1 - values.ndim :])
+
+
+def read_raster(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:
+    if is_path(image):
+        raster = read_image(Path(image), reading)
+    elif isinstance(image, Image.Image):
+        raster = from_pillow(image, reading)
+    else:
+        try:
+            array = image if is_masked_array(image) else np.asarray(image)
+        except ValueError as error:
+            raise InputError(f"an image's rows must be equally long: {error}") from None
+        values = channels_last(array, reading.channel_axis)
+        return raster_of(values, has_alpha(values, options))
+    values = channels_last(raster.values, -1)
+    if options.alpha and raster.alpha is None and has_alpha(values, options):
+        values, alpha = split_alpha(values)
+        return raster._replace(values=values, alpha=alpha)
+    return raster
+
+
+def _is_callers(values: Array, image: ImageLike) -> bool:
+    """Whether a result, which draws from its pixels later, would hold some that may change."""
+    is_kept = values.flags.c_contiguous and values.dtype == kernel_dtype(values.dtype)
+    is_writable = isinstance(image, np.ndarray) and image.flags.writeable
+    return is_kept and is_writable and np.may_share_memory(values, cast(Array, image))
+
+
+def _copied(values: Array, threads: int) -> Array:
+    if values.nbytes < 2 * _BYTES_PER_THREAD or is_masked_array(values):
+        return values.copy()
+    copy = np.empty_like(values)
+    n_parts = min(threads, values.nbytes // _BYTES_PER_THREAD)
+    parts = (np.array_split(array.reshape(-1), n_parts) for array in (copy, values))
+    in_parallel([partial(np.copyto, *pair) for pair in zip(*parts, strict=True)])
+    return copy

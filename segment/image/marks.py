@@ -1,0 +1,144 @@
+"""Strokes that show classes: a label image, or paint on a transparent layer."""
+
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from segment.arrays import Array, Mask
+from segment.errors import InputError
+from segment.image.grid import Grid
+from segment.image.loading import ImageLike, is_path, read_raster
+from segment.image.masks import is_grey, without_blanks
+from segment.io.raster import Raster, Reading, full_scale
+from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
+
+SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
+_MOST_PAINTS = 64
+_FAINTEST = 1 / 6  # Of the most opaque stroke
+_LEAST_FLAT_SHARE = 0.2
+_SHADE = 8  # Levels that are counted together
+
+
+class Marks(NamedTuple):
+    labels: Array  # Unsigned, of the image's shape; 0 is unmarked
+    colors: Array | None  # From a layer, the 8-bit RGB paint of each id from 1, dark to light
+
+
+def read_marks(source: ImageLike, grid: Grid, max_pixels: int) -> Marks:
+    """In a label image the stored values are the ids. In a layer, each colour gets one."""
+    try:
+        raster = _stored(source, grid, max_pixels)
+        if (shape := raster.values.shape[:-1]) != grid.shape:
+            raise InputError(f"they are {Grid.of(shape)} pixels but the image is {grid}")
+        marks = _marks_of(raster)
+    except ValueError as error:
+        raise InputError(f"the marks cannot be used: {error}") from error
+    if not marks.labels.any():
+        raise InputError("the marks cannot be used: no pixel is marked")
+    return marks
+
+
+def in_id_order(paints: Array) -> Array:
+    """From dark to light."""
+    return paints[np.argsort(paints.sum(axis=1), kind="stable")]
+
+
+def paint_gaps(colors: Array, paints: Array) -> Array:
+    """(colors, paints): how far each lies from each, in 8-bit levels."""
+    return np.asarray(np.linalg.norm(colors[:, None] - paints.astype(np.float32), axis=2))
+
+
+def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
+    is_file = is_path(source) or isinstance(source, Image.Image)
+    has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
+    axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
+    reading = Reading(max_pixels, None, axis, as_stored=True)
+    return read_raster(source, reading, PixelOptions(alpha=True))
+
+
+def _marks_of(raster: Raster) -> Marks:
+    values = without_blanks(raster.values)
+    if raster.missing is not None:
+        values = values * ~raster.missing[..., None]
+    if raster.alpha is not None and 2 * float(raster.alpha.min()) <= raster.alpha.max():
+        is_painted = raster.alpha > _FAINTEST * raster.alpha.max()
+        # Strokes cover little of a layer, so all further work is on their pixels alone.
+        painted = np.unravel_index(np.flatnonzero(is_painted), is_painted.shape)
+        if not (_are_ids(values[painted]) and is_grey(values)):
+            return _marks_of_layer(values, painted)
+        values = values * is_painted[..., None]
+    if not is_grey(values):
+        raise InputError(
+            "they are in colours but not transparent; export the layer of strokes alone, as a PNG"
+        )
+    if raster.is_lossy:
+        raise InputError("lossy compression has changed their values; save them as a PNG")
+    ids = values[..., 0]
+    is_whole = ids.dtype.kind != "f" or np.array_equal(ids, ids.round())
+    if not (is_whole and ids.min() >= 0 and ids.max() <= MAX_CLUSTERS):
+        raise InputError(f"their values must be whole numbers from 0 to {MAX_CLUSTERS:,}")
+    return Marks(ids.astype(np.min_scalar_type(int(ids.max()))), None)
+
+
+def _are_ids(levels: Array) -> bool:
+    """Greys so near to black that nobody painted them: a label image whose 0 is transparent."""
+    return levels.dtype.kind != "f" and 0 < levels.max(initial=0) < SAME_PAINT
+
+
+def _marks_of_layer(values: Array, painted: tuple[Array, ...]) -> Marks:
+    """Where one stroke's soft edge lies over another, the blend counts as the nearer paint."""
+    if values.shape[-1] not in (1, 3):
+        raise InputError(f"a layer is grey or RGB, and this has {values.shape[-1]} channels")
+    colors = np.rint(values[painted] * (255 / _white(values))).clip(0, 255).astype(np.uint8)
+    colors = np.broadcast_to(colors, (len(colors), 3))
+    codes = np.ravel_multi_index(tuple((colors // _SHADE).T), (256 // _SHADE,) * 3)
+    _, firsts, shade_of, counts = np.unique(
+        codes.astype(np.uint16), return_index=True, return_inverse=True, return_counts=True
+    )
+    shades, labels = colors[firsts].astype(np.float32), np.zeros(values.shape[:-1], np.uint8)
+
+    flat_counts = np.bincount(shade_of, _are_flat(shade_of, painted, labels.shape))
+    paints = in_id_order(_paints(shades, counts, flat_counts / counts))
+    if len(paints):
+        labels[painted] = paint_gaps(shades, paints).argmin(axis=1)[shade_of] + 1
+    return Marks(labels, paints.astype(np.uint8))
+
+
+def _white(values: Array) -> float:
+    if values.dtype.kind == "f" and values.max() <= 1:
+        return 1
+    return 255 if values.itemsize > 2 and values.max() <= 255 else full_scale(values.dtype)
+
+
+def _are_flat(shade_of: Array, painted: tuple[Array, ...], shape: tuple[int, ...]) -> Mask:
+    """Which painted pixels touch no other shade. Blends always lie against one."""
+    *planes, y, x = painted
+    framed = np.zeros((*shape[:-2], shape[-2] + 2, shape[-1] + 2), np.uint16)
+    framed[*planes, y + 1, x + 1] = own = shade_of.astype(np.uint16) + 1
+    is_flat = np.ones(len(own), bool)
+    for down, across in (0, 1), (1, 0), (1, 2), (2, 1):
+        other = framed[..., down:, across:][*planes, y, x]
+        is_flat &= (other == 0) | (other == own)
+    return is_flat
+
+
+def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
+    """The commonest shades, without those that are near one of them, or a blend of two."""
+    paints = shades[:0]
+    for index in np.argsort(-counts, kind="stable"):
+        shade = shades[index]
+        gap = np.linalg.norm(paints - shade, axis=1).min(initial=np.inf)
+        is_edge = flat_shares[index] < _LEAST_FLAT_SHARE  # Where resizing overshoots, too
+        if gap < SAME_PAINT * (1 + is_edge) or (is_edge and _is_blend(shade, paints)):
+            continue
+        if len(paints) == _MOST_PAINTS:
+            raise InputError(f"they have over {_MOST_PAINTS} colours; paint each class in one")
+        paints = np.vstack([paints, shade])
+    return paints
+
+
+def _is_blend(shade: Array, paints: Array) -> bool:
+    """It lies between two paints in every channel, whether they were mixed as light or levels."""
+    lows, highs = np.minimum(paints[:, None], paints), np.maximum(paints[:, None], paints)
+    return bool(((lows - _SHADE <= shade) & (shade <= highs + _SHADE)).all(axis=2).any())

@@ -1,0 +1,132 @@
+"""An image in memory: its numbers, its grid, which pixels count, and their range."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from segment.arrays import Array, Mask, in_every_channel, strips
+from segment.image.extent import Bounds, Extent
+from segment.image.grid import Grid, View
+from segment.image.ranges import WHITES, Survey, ValueRange
+from segment.io.raster import Geometry
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True, eq=False)
+class Pixels:
+    """`Chunks` has the same `range`, `whole`, `map` and `collect`, so code on those serves both."""
+
+    values: Array  # (*grid.shape, C), in C order and of a type that kernels take
+    grid: Grid
+    storage: str
+    included: Mask | None = None  # Of the grid's shape, or None if every pixel is
+    alpha: Array | None = None  # Of the grid's shape, uint8
+    bands: tuple[int, ...] | None = None  # The number of each channel, unless all were read
+    white: float | None = None  # If the file says that it is a picture
+    stated_range: Bounds | None = None
+    geometry: Geometry = Geometry()
+    threads: int = 1  # For the survey
+    core: View | None = None  # If the rest is a halo, which belongs to other chunks
+    _byte_copies: dict[float, Array | None] = field(default_factory=dict, init=False)
+
+    @property
+    def n_channels(self) -> int:
+        return int(self.values.shape[-1])
+
+    @property
+    def rows(self) -> Array:
+        """The values with a row for each pixel."""
+        return self.values.reshape(-1, self.n_channels)
+
+    @cached_property
+    def count(self) -> int:
+        return self.grid.size if self.included is None else int(np.count_nonzero(self.included))
+
+    @cached_property
+    def survey(self) -> Survey:
+        if self.storage == "uint8":
+            return Survey(self.storage, self.n_channels, None, self.stated_range, None, frozenset())
+        extent = Extent.of(self.values, self.included, self.count, self.threads)
+        whites = WHITES[self.storage] if self.n_channels == 3 else ()
+        exact = frozenset(white for white in whites if self.as_bytes(white) is not None)
+        return Survey(self.storage, self.n_channels, self.white, self.stated_range, extent, exact)
+
+    @property
+    def range(self) -> ValueRange:
+        return self.survey.range
+
+    def as_bytes(self, white: float) -> Array | None:
+        """The 8-bit picture that these values are a copy of, scaled to `white`, if they are one."""
+        if white not in self._byte_copies:
+            self._byte_copies[white] = self._byte_copy(white)
+        return self._byte_copies[white]
+
+    def without_hot(self) -> Self:
+        """The same image with its hot pixels excluded."""
+        if not (bounds := self.survey.hot_beyond):
+            return self
+        (low, high), rows = np.array(bounds), self.rows
+        included = np.ones(self.grid.shape, bool) if self.included is None else self.included.copy()
+        for part in strips(*rows.shape):
+            included.ravel()[part] &= in_every_channel((low <= rows[part]) & (rows[part] <= high))
+        return replace(self, included=included)
+
+    def in_color(self) -> Self:
+        """A grey image as red, green and blue."""
+        return replace(self, values=self.values.repeat(3, axis=-1), bands=None)
+
+    def sliced(self, view: View) -> Self:
+        if (grid := self.grid.sliced(view)) == self.grid:
+            return self
+        return replace(
+            self,
+            values=np.ascontiguousarray(self.values[view]),
+            grid=grid,
+            core=None,
+            included=None if self.included is None else self.included[view].copy(),
+            alpha=None if self.alpha is None else self.alpha[view],
+        )
+
+    def with_halo(self, reach: Callable[[Grid], Sequence[int]]) -> Self:
+        """Parts that also hold all within `reach` of them, as the one part here does."""
+        return self
+
+    def without_halo(self) -> Self:
+        return self if self.core is None else self.sliced(self.core)
+
+    def whole(self, wanted_by: str) -> Self:
+        """All the pixels at once."""
+        return self
+
+    def map(self, function: Callable[[Self, int], Array], threads: int, like: Array) -> Any:
+        """`function(pixels, threads)`, which gives each pixel an item such as `like`."""
+        return function(self, threads)
+
+    def collect(self, function: Callable[..., Value], threads: int, *arrays: Any) -> list[Value]:
+        """`function(pixels, *arrays, threads)` for each part, of which there is one."""
+        return [function(self, *arrays, threads)]
+
+    def _byte_copy(self, white: float) -> Array | None:
+        rows = self.rows
+        rounding = 2 * np.finfo(np.result_type(rows, np.float32)).eps
+        levels = np.empty(rows.shape, np.uint8)
+        # Most deep images are no such copy, which their first few pixels show.
+        for part in slice(64), *strips(*rows.shape):
+            strip, target = rows[part], levels[part]
+            if self.included is not None:
+                strip = np.where(self.included.reshape(-1, 1)[part], strip, 0)
+            if strip.dtype == np.uint16 and white == 65535:
+                target[:] = high = strip >> 8
+                is_exact = np.array_equal(high * 257, strip)
+            else:
+                with np.errstate(over="ignore", invalid="ignore"):
+                    scaled = strip * np.result_type(strip, np.float32).type(255 / white)
+                    target[:] = np.rint(scaled)
+                    is_exact = bool((np.abs(scaled - target) <= rounding * target).all())
+            if not is_exact:
+                return None
+        return levels.reshape(self.values.shape)

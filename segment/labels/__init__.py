@@ -1,1 +1,0 @@
-"""Work on label images of any dimension, whatever made them."""

@@ -1,0 +1,1 @@
+"""Connected components, and the sizes, shapes and contours of labelled regions."""

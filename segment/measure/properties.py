@@ -1,0 +1,182 @@
+"""The box, axes and perimeter of each label, from one pass over its runs of pixels."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from segment.arrays import Array, Floats, frozen
+from segment.image.grid import Grid
+from segment.jit.compiler import inline, kernel
+from segment.jit.parts import claim, run_parts
+
+_MAX_PARTS = 16
+_PIXELS_PER_PART = 1 << 17
+_COPIES = 4  # Neighbours mostly share a label; adding to separate copies spares them the wait.
+_COUNT, _X, _Y, _Z, _VALUES = range(5)
+
+
+class Sums(NamedTuple):
+    """A row for each id from 1."""
+
+    counts: Array
+    positions: Floats  # (ids, coordinates), in the whole image
+    values: Floats  # (ids, channels)
+
+    @classmethod
+    def total(cls, parts: list[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        return cls(*(np.sum(column, axis=0) for column in zip(*parts, strict=True)))
+
+    @property
+    def centroids(self) -> Floats:
+        """NaN for an id with no pixels, as are the means."""
+        return self._averaged(self.positions)
+
+    @property
+    def means(self) -> Floats:
+        return self._averaged(self.values)
+
+    def _averaged(self, sums: Floats) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return sums / self.counts[:, None]
+
+
+def sum_by_label(values: Array, labels: Array, grid: Grid, n_ids: int, threads: int) -> Sums:
+    n_parts = max(1, min(_MAX_PARTS, labels.size // max(_PIXELS_PER_PART, 64 * n_ids)))
+    sums = np.zeros((n_parts, _COPIES, n_ids + 1, _VALUES + values.shape[-1]))
+    rows = frozen(labels).reshape(-1, grid.shape[-1])
+    image = frozen(values).reshape(*rows.shape, -1)
+    run_parts(_sum, n_parts, threads, image, rows, grid.shape[-2], grid.depth, sums)
+    # Id 0 is left out first, because excluded pixels may hold NaN or infinity.
+    table = sums[:, :, 1:].sum(axis=(0, 1))
+    offsets = grid.offsets(grid.coordinates)
+    positions = table[:, _X : _X + len(offsets)] + table[:, _COUNT, None] * offsets
+    return Sums(table[:, _COUNT].astype(np.int64), positions, table[:, _VALUES:])
+
+
+def mean_by_label(values: Array, labels: Array, n_ids: int, threads: int) -> Floats:
+    rows = labels.reshape(-1, labels.shape[-1])
+    return sum_by_label(values, rows, Grid.of(rows.shape), n_ids, threads).means
+
+
+@kernel
+def _sum(queue: Array, values: Array, labels: Array, height: int, depth: int, sums: Floats) -> None:
+    n_rows, width, n_channels = values.shape
+    for part in claim(queue):
+        copies = sums[np.uint64(part)]
+        for number in range(part * n_rows // len(sums), (part + 1) * n_rows // len(sums)):
+            row, y, z = np.uint64(number), number % height, number // height % depth
+            for x in range(width):
+                own = copies[x & (_COPIES - 1), labels[row, x]]
+                own[_COUNT] += 1
+                own[_X] += x
+                own[_Y] += y
+                if z:
+                    own[_Z] += z
+                if n_channels == 3:  # A constant count lets the usual case be unrolled.
+                    for channel in range(3):
+                        own[_VALUES + channel] += values[row, x, channel]
+                else:
+                    for channel in range(n_channels):
+                        own[_VALUES + channel] += values[row, x, channel]
+
+
+_DIRECTIONS = np.array([(1, 0), (1, 1), (0, 1), (-1, 1)])  # x and y of a step, by rising angle
+
+
+class Shapes(NamedTuple):
+    """A row for each id from 1. Coordinates run x, y, z."""
+
+    times: Array
+    lows: Array
+    highs: Array  # One past the last pixel
+    covariances: Floats  # Of the pixels' positions, in the units of the spacing
+    perimeters: Floats | None  # Of a flat image only
+
+
+class _Tallies(NamedTuple):
+    anchors: Array  # Each id's first pixel. Positions are measured from it, so no digits cancel.
+    lows: Array
+    highs: Array
+    moments: Floats  # The sums of the products of 1, x, y and z, in the upper triangle
+
+
+def measure_shapes(labels: Array, n_ids: int, spacing: Sequence[float]) -> Shapes:
+    """`labels` has a first axis of time, and each id has pixels at just one time.
+
+    `spacing` is for the other axes, in array order.
+    """
+    n, lengths = len(spacing), np.array(spacing[::-1], float)
+    anchors, lows, highs = np.zeros((3, n_ids + 1, 3), np.int64)
+    tallies = _Tallies(anchors, lows, highs, np.zeros((n_ids + 1, 4, 4)))
+    planes = frozen(labels).reshape(-1, *labels.shape[-2:])
+    _tally(planes, tallies)
+    depth = len(planes) // len(labels)
+    times = lows[:, 2] // depth
+    lows[:, 2] -= times * depth
+    highs[:, 2] -= times * depth
+
+    moments = tallies.moments[1:, : n + 1, : n + 1]
+    moments = (moments + np.triu(moments, 1).mT) / moments[:, :1, :1]
+    covariances = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
+    covariances *= np.outer(lengths, lengths)
+    perimeters = _perimeters(planes, n_ids, lengths) if n == 2 else None
+    return Shapes(times[1:], lows[1:, :n], highs[1:, :n], covariances, perimeters)
+
+
+def _perimeters(planes: Array, n_ids: int, lengths: Floats) -> Floats:
+    """Crofton's formula: how often lines in four directions enter a shape gives its perimeter."""
+    entries = np.zeros((n_ids + 1, len(_DIRECTIONS)), np.int64)
+    for plane in planes:
+        _count_entries(plane, entries)
+    x, y = (_DIRECTIONS * lengths).T
+    gaps = np.diff(np.arctan2(y, x), append=math.pi)
+    line_spacings = lengths.prod() / np.hypot(x, y)
+    return np.asarray(entries[1:] @ (line_spacings * (gaps + np.roll(gaps, 1)) / 2))
+
+
+@kernel
+def _count_entries(labels: Array, entries: Array) -> None:
+    height, width = labels.shape
+    for y in range(height):
+        for x in range(width):
+            label = labels[y, x]
+            if label:
+                own = entries[label]
+                own[0] += x == 0 or labels[y, x - 1] != label
+                own[1] += x == 0 or y == 0 or labels[y - 1, x - 1] != label
+                own[2] += y == 0 or labels[y - 1, x] != label
+                own[3] += x == width - 1 or y == 0 or labels[y - 1, x + 1] != label
+
+
+@kernel
+def _tally(labels: Array, tallies: _Tallies) -> None:
+    depth, height, width = labels.shape
+    for z in range(depth):
+        for y in range(height):
+            row, start = labels[z, y], 0
+            for x in range(1, width + 1):
+                if x == width or row[x] != row[x - 1]:
+                    if row[start]:
+                        _add_run(tallies, row[start], (start, y, z), x - start)
+                    start = x
+
+
+@inline
+def _add_run(tallies: _Tallies, label: int, first: tuple[int, int, int], length: int) -> None:
+    anchor, moments = tallies.anchors[label], tallies.moments[label]
+    low, high = tallies.lows[label], tallies.highs[label]
+    for axis in range(3):
+        if moments[0, 0] == 0:
+            anchor[axis] = low[axis] = first[axis]
+        low[axis] = min(low[axis], first[axis])
+        high[axis] = max(high[axis], first[axis] + (length if axis == 0 else 1))
+    x = first[0] - anchor[0] + (length - 1) / 2
+    middle = (1.0, x, float(first[1] - anchor[1]), float(first[2] - anchor[2]))
+    for i in range(4):
+        for j in range(i, 4):
+            moments[i, j] += length * middle[i] * middle[j]
+    moments[1, 1] += length * (length * length - 1.0) / 12  # The run's spread about its middle

@@ -1,0 +1,190 @@
+"""Parting objects that touch: a watershed of the distance to the background, cut only at necks.
+
+Pixels make the ridge of every object wobble, so a plain watershed cuts long ones into pieces. Here
+two basins stay apart only if the pass between them lies well below the lower of their peaks.
+Valleys in the image's own values count as background, and so make the necks that blur has filled.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.jit.compiler import inline, kernel
+from segment.measure.components import numbered_patches, root_of
+from segment.measure.valleys import find_valleys
+
+
+class _Neck(NamedTuple):
+    """How far a pass must lie below a peak."""
+
+    pixels: float
+    share: float  # Of the peak's height, on top of those
+    # Round objects that touch have peaks no further apart than their radii add up to. Where peaks
+    # are further apart, the object may be long, and a neck has to be up to so many times as deep.
+    most_doubt: float
+
+
+# A ridge in a volume has background all around it and not on just two sides, so it wobbles less.
+_NECKS = {2: _Neck(0.5, 0.03, 2.25), 3: _Neck(0.25, 0.0, 1.25)}
+_BLUR = 1.0  # In pixels
+_OUTLINE_SHARE = 0.25  # Of the heights; the rest is the distance to the outline or a valley.
+# A part that is larger than so many of the largest ball in it is a long thing, such as a fibre.
+# Its ridge is level, so that the least valley would cut it.
+_LONG = {2: 4, 3: 8}
+_FAR = 1e30
+
+
+def split_touching(
+    mask: Mask, values: Array, included: Mask | None, spacing: Sequence[float]
+) -> Array:
+    """Labels that differ between the parts of a patch, and are 0 outside the mask."""
+    axes = [axis for axis, length in enumerate(mask.shape) if length > 1]
+    if len(axes) < 2 or mask.all() or not mask.any():
+        return mask
+    shape, lengths = mask.shape, np.array(spacing, float)[axes]
+    mask, lengths = mask.squeeze(), lengths / lengths.max()
+    heights = distances(mask, lengths)
+    valleys = find_valleys(mask, values, included, heights, lengths)
+    parts = _watershed(heights, mask, lengths)
+    if valleys.any():
+        parts, count = numbered_patches(parts)
+        valleys[valleys] = ~_is_long(parts[mask], count, heights[mask], lengths)[parts[valleys]]
+    if valleys.any():
+        heights *= _OUTLINE_SHARE
+        heights += (1 - _OUTLINE_SHARE) * distances(mask & ~valleys, lengths)
+        parts = _watershed(heights, mask, lengths)
+    return parts.reshape(shape)
+
+
+def _is_long(ids: Array, count: int, heights: Array, spacing: Array) -> Mask:
+    """For each id from 0, given the id and the distance to the outline of each pixel."""
+    n_axes, radii = len(spacing), np.zeros(count + 1, heights.dtype)
+    np.maximum.at(radii, ids, heights)
+    balls = math.pi * (n_axes + 1) / 3 * radii**n_axes
+    return np.asarray(np.bincount(ids) * spacing.prod() > _LONG[n_axes] * balls)
+
+
+def _watershed(heights: Array, mask: Mask, spacing: Array) -> Array:
+    from scipy.ndimage import gaussian_filter
+
+    # The frame spares the flood any checks at the edge.
+    framed = np.zeros(np.add(mask.shape, 2), np.float32)
+    within = (slice(1, -1),) * mask.ndim
+    gaussian_filter(heights, _BLUR, mode="nearest", output=framed[within])
+    order = _highest_first(framed.ravel(), np.flatnonzero(np.pad(mask, 1)))
+    strides = np.array(framed.strides) // framed.itemsize
+    peaks = np.zeros(framed.shape, np.uint32)
+    _flood(framed.ravel(), order, strides, spacing, _NECKS[mask.ndim], peaks.ravel())
+    return peaks[within]
+
+
+def _highest_first(heights: Array, pixels: Array) -> Array:
+    """Ties stay in order. It is a stable `argsort`, but sorting plain integers is far faster."""
+    keys = (~heights[pixels].view(np.int32)).astype(np.int64)  # Positive floats sort as their bits.
+    keys <<= 32
+    keys |= pixels
+    keys.sort()
+    keys &= 0xFFFFFFFF
+    return keys
+
+
+def distances(mask: Mask, spacing: Array) -> Array:
+    """From each pixel to the nearest outside the mask. The edge of the image does not count."""
+    squares = np.where(mask, np.float32(_FAR), np.float32(0))
+    _along_first_axis(squares.reshape(len(mask), -1), float(spacing[0]) ** 2)
+    for axis, length in enumerate(mask.shape[1:], 1):
+        lines = squares.reshape(math.prod(mask.shape[:axis]), length, -1)
+        _lower_envelopes(lines, float(spacing[axis]) ** 2, np.empty((length, 3)))
+    return np.sqrt(squares, out=squares)
+
+
+@kernel
+def _along_first_axis(rows: Array, weight: float) -> None:
+    """All is still 0 or far, so steps can be counted a whole row at a time, down and then up."""
+    n_rows, width = rows.shape
+    for row in range(1, n_rows):
+        for x in range(width):
+            rows[row, x] = min(rows[row, x], rows[row - 1, x] + np.float32(1))
+    for row in range(n_rows - 2, -1, -1):
+        for x in range(width):
+            rows[row, x] = min(rows[row, x], rows[row + 1, x] + np.float32(1))
+    for row in range(n_rows):
+        for x in range(width):
+            steps = np.float64(rows[row, x])
+            rows[row, x] = min(weight * steps * steps, _FAR)
+
+
+@kernel
+def _lower_envelopes(lines: Array, weight: float, parabolas: Array) -> None:
+    """One axis of Felzenszwalb and Huttenlocher's distance transform, in place.
+
+    `parabolas` has the place and height of each one on the envelope, and where it takes over.
+    """
+    for outer in range(lines.shape[0]):
+        for inner in range(lines.shape[2]):
+            line, count = lines[outer, :, inner], 0
+            for place in range(len(line)):
+                if line[place] < _FAR / 2:
+                    count = _add_parabola(parabolas, count, place, line[place] / weight)
+            own = 0
+            for place in range(len(line) if count else 0):
+                while own + 1 < count and parabolas[own + 1, 2] < place:
+                    own += 1
+                offset = place - parabolas[own, 0]
+                line[place] = weight * (offset * offset + parabolas[own, 1])
+
+
+@inline
+def _add_parabola(parabolas: Array, count: int, place: int, height: float) -> int:
+    start = -_FAR
+    while count:
+        last, last_height = parabolas[count - 1, 0], parabolas[count - 1, 1]
+        start = ((height - last_height) / (place - last) + place + last) / 2
+        if start > parabolas[count - 1, 2]:
+            break
+        count -= 1
+    parabolas[count, 0], parabolas[count, 1], parabolas[count, 2] = place, height, start
+    return count + 1
+
+
+@inline
+def _squared_distance(first: int, second: int, strides: Array, spacing: Array) -> float:
+    total = 0.0
+    for axis in range(len(strides)):
+        offset = (first // strides[axis] - second // strides[axis]) * spacing[axis]
+        total += offset * offset
+        first, second = first % strides[axis], second % strides[axis]
+    return total
+
+
+@kernel
+def _flood(
+    heights: Array, order: Array, strides: Array, spacing: Array, neck: _Neck, peaks: Array
+) -> None:
+    """From the top down, give each pixel the index of its object's peak."""
+    for pixel in order:
+        own, steepest = pixel, -1.0
+        for side in range(2 * len(strides)):
+            other = pixel + (strides[side >> 1] if side & 1 else -strides[side >> 1])
+            slope = (heights[other] - heights[pixel]) / spacing[side >> 1]
+            if peaks[other] and slope > steepest:
+                own, steepest = other, slope
+        peaks[pixel] = own
+        own = root_of(peaks, own)
+        for side in range(2 * len(strides)):
+            other = pixel + (strides[side >> 1] if side & 1 else -strides[side >> 1])
+            peak = root_of(peaks, other)
+            if peak == 0 or peak == own:
+                continue
+            low, high = (own, peak) if heights[own] < heights[peak] else (peak, own)
+            radii = heights[low] + heights[high]
+            doubt = _squared_distance(low, high, strides, spacing) / (radii * radii)
+            depth = neck.pixels + neck.share * heights[low]
+            depth *= min(max(doubt, 1.0), neck.most_doubt)
+            if heights[low] - heights[pixel] < depth:
+                peaks[low] = own = high
+    for pixel in order:
+        peaks[pixel] = root_of(peaks, pixel)

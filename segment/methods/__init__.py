@@ -1,1 +1,0 @@
-"""What users call: k-means on rows, on one image and on many, and regions."""

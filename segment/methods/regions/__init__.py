@@ -1,1 +1,0 @@
-"""Connected regions: superpixels from the Lloyd loop, merged into a hierarchy."""

@@ -1,0 +1,196 @@
+"""Pixels pooled from many images, or from many chunks of one, in bounded memory.
+
+Counts of colours add up, so that pool is exact. Any other is a uniform sample.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats, Mask, in_every_channel, seed_of
+from segment.cluster.histogram import N_CODES, Histogram, colors_of, count_colors, is_countable
+from segment.cluster.strategies import NEED_ORDER
+from segment.errors import InputError, OptionError
+from segment.features.picking import picked_features
+from segment.features.preparing import Preparation
+from segment.features.space import FeatureSpace
+from segment.image.grid import Grid
+from segment.image.loading import NOTHING_LEFT, ImageLike
+from segment.image.pixels import Pixels
+from segment.image.ranges import Survey, ValueRange
+from segment.image.sampling import Sample, capacity, draw_sample, widened, window_for
+from segment.model.layouts import WeightedPixels
+from segment.mrf.examples import Examples
+from segment.notices import counted, notify
+from segment.options import ImageOptions, thread_count
+
+
+class Request(NamedTuple):
+    """What a pool asks of every image."""
+
+    options: ImageOptions
+    seed: int
+    preparation: Preparation = Preparation()
+    value_range: ValueRange | None = None  # Given along with a preparation
+
+    @property
+    def is_unprepared(self) -> bool:
+        """Whether a preparation is called for, and has yet to be chosen."""
+        return (self.options.flatten or self.options.texture) and self.value_range is None
+
+    def reach(self, grid: Grid) -> tuple[int, ...]:
+        """The halo that a chunk needs, to give the windows that a whole image would."""
+        cell = self.preparation.texture.cell if self.preparation.texture else 1
+        depth, *sides = window_for(grid, self.options) or (1, 1, 1)
+        halves = {"t": 0, "z": depth // 2} | dict.fromkeys("yx", max(sides) // 2 * cell)
+        own = zip(grid.axes, self.preparation.reach(grid), strict=True)
+        return tuple(reach + halves[axis] for axis, reach in own)
+
+
+class Contribution(NamedTuple):
+    """What one image adds to a pool. It is small enough to send between machines."""
+
+    survey: Survey
+    bands: tuple[int, ...] | None
+    coordinates: str
+    dtype: np.dtype[Any]
+    n_pixels: int
+    content: Histogram | Sample
+    examples: Examples | None
+
+
+def contribution_of(
+    pixels: Pixels, request: Request, number: int, cutoff: float, marks: ImageLike | None = None
+) -> Contribution:
+    """`cutoff` is the pool's, at any earlier time: it saves work and never changes the result."""
+    options, core = request.options, pixels.without_halo()
+    grid, n_channels = core.grid, core.n_channels
+    coordinates = picked_features(options, n_channels, grid.coordinates)[1]
+    if request.value_range and (pixels.count or options.texture):  # Even no cells have their width.
+        pixels = request.preparation.prepared(pixels.without_hot(), request.value_range, 1)
+    window, dtype = window_for(grid, options), pixels.values.dtype
+    content: Histogram | Sample
+    if not (coordinates or window) and is_countable(dtype, n_channels):
+        counted_part = pixels.without_halo()
+        content = count_colors(counted_part.values, counted_part.included, 1)
+    else:
+        rng = np.random.default_rng((request.seed, number))
+        content = draw_sample(pixels, coordinates, window, cutoff, rng)
+    examples = None
+    if marks is not None:
+        rng = np.random.default_rng((request.seed, number))
+        examples = Examples.read(marks, options.max_pixels, core, pixels, coordinates, rng)
+    return Contribution(
+        core.survey, core.bands, grid.coordinates, dtype, core.count, content, examples
+    )
+
+
+class Pool:
+    def __init__(self, options: ImageOptions) -> None:
+        if isinstance(options.init, str) and options.init in NEED_ORDER:
+            problem = f"{options.init} needs the pixel order of one image in memory; use k-means++"
+            raise OptionError("init", problem)
+        # Each image brings its own mask and marks. The request says only whether there are marks.
+        shared = replace(options, mask=None, marks=None if options.marks is None else ())
+        self.request = Request(shared, seed_of(options.rng))
+        self.examples: Examples | None = None
+        self.cutoff = 1.0
+        self.n_pixels = self._n_sampled_from = 0
+        self._first: Contribution | None = None  # With the survey of all
+        self._counts: dict[tuple[np.dtype[Any], int], Floats] = {}  # By type and channels
+        self._samples: list[Sample] = []
+
+    def add(self, part: Contribution) -> None:
+        if self._first:
+            _check_alike(part, self._first)
+        if part.examples:
+            self.examples = self.examples.joined(part.examples) if self.examples else part.examples
+        if self._first:
+            self._first = self._first._replace(survey=self._first.survey.joined(part.survey))
+        else:
+            self._first = part
+        self.n_pixels += part.n_pixels
+        if isinstance(part.content, Histogram):
+            kind = part.dtype, part.survey.n_channels
+            if kind not in self._counts:  # Only the pages that colours touch take memory.
+                self._counts[kind] = np.zeros(N_CODES)
+            self._counts[kind][part.content.codes] += part.content.counts
+            return
+        self._n_sampled_from += part.n_pixels
+        self._samples.append(part.content)
+        held = sum(len(sample.keys) for sample in self._samples)
+        room = capacity(part.content.values.shape[-1], part.content.included.shape[1:])
+        if held > 1.5 * room or len(self._samples) > 256:
+            self._thin()
+
+    def prepare_like(self, grid: Grid, pixels: Pixels, value_range: ValueRange) -> None:
+        """Choose from a part of one image how all are prepared, which needs the range already."""
+        preparation = Preparation.choose(self.request.options, grid, pixels, value_range)
+        self.request = self.request._replace(preparation=preparation, value_range=value_range)
+
+    def space(self) -> FeatureSpace:
+        if not (self._first and self.n_pixels):
+            raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
+        survey, bands, coordinates = self._first.survey, self._first.bands, self._first.coordinates
+        options, _, preparation, value_range = self.request
+        return FeatureSpace.choose(
+            options, survey.n_channels, value_range or survey.range, bands, coordinates, preparation
+        )
+
+    def sample(self) -> Sample:
+        sample = self._thin()
+        return sample._replace(included=sample.included & self._is_sound(sample.values))
+
+    def lay_out(self, space: FeatureSpace) -> WeightedPixels:
+        lists = []
+        for (dtype, n_channels), counts in sorted(self._counts.items(), key=str):
+            codes = np.flatnonzero(counts)
+            colors = widened(colors_of(codes, dtype, n_channels), space.color.n_channels)
+            lists.append((colors, counts[codes], np.empty((len(codes), 0))))
+        if self._n_sampled_from:
+            _, values, positions, _ = self._thin()
+            values = widened(values, space.color.n_channels)
+            n_kept, n_pixels = len(values), self._n_sampled_from
+            if n_kept < n_pixels:
+                notify(f"fitted on a random sample of {n_kept:,} of the {n_pixels:,} pixels")
+            lists.append((values, np.full(n_kept, n_pixels / n_kept), positions))
+        values, weights, positions = map(np.concatenate, zip(*lists, strict=True))
+        kept, threads = self._is_sound(values), thread_count(self.request.options.threads)
+        return WeightedPixels(values[kept], weights[kept], space, threads, positions[kept])
+
+    def _is_sound(self, values: Array) -> Mask:
+        """Which pixels are not hot. Prepared ones have lost their hot pixels already."""
+        assert self._first
+        if self.request.value_range or not (bounds := self._first.survey.hot_beyond):
+            return np.ones(values.shape[:-1], bool)
+        low, high = np.array(bounds)
+        return in_every_channel((low <= values) & (values <= high))
+
+    def _thin(self) -> Sample:
+        assert self._first
+        every = Sample.joined(self._samples)
+        kept = every.lowest(capacity(every.values.shape[-1], every.included.shape[1:]))
+        if len(kept.keys) < len(every.keys):
+            self.cutoff = float(kept.keys.max())
+        self._samples = [kept]
+        return kept
+
+
+def _check_alike(part: Contribution, first: Contribution) -> None:
+    """Grey goes with colour, as r = g = b."""
+    own, other = part.survey, first.survey
+    counts = {own.n_channels, other.n_channels}
+    if own.storage != other.storage or not (len(counts) == 1 or counts == {1, 3}):
+        this, that = (f"{counted(s.n_channels, 'channel')} of {s.storage}" for s in (own, other))
+        raise InputError(f"the image has {this}, but the first had {that}; convert it")
+    if part.bands != first.bands:
+        raise InputError("the image has data in other bands than the first; pick them with --bands")
+    if _sampled_shape(part) != _sampled_shape(first):
+        raise InputError("volumes and flat images cannot share positions or votes; fit them apart")
+
+
+def _sampled_shape(part: Contribution) -> tuple[int, ...] | None:
+    if isinstance(part.content, Histogram) or part.content.positions.shape[1:] == (0,):
+        return None
+    return part.content.positions.shape[1:]

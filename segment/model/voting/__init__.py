@@ -1,1 +1,0 @@
-"""Clusters as distributions, on which neighbours vote: smoothing and texture."""

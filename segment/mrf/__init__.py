@@ -1,0 +1,1 @@
+"""Markov random fields: mixtures of clusters, and mean-field inference in a Potts model."""

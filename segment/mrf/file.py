@@ -1,0 +1,66 @@
+"""The part of a model file that says how neighbours vote."""
+
+from typing import Any
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.features.space import FeatureSpace
+from segment.mrf.gaussian import Mixture
+from segment.mrf.multiscale import Surfaces
+from segment.mrf.smoothing import Smoothing
+from segment.mrf.student import StudentMixture
+from segment.options import MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS
+
+
+def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, list[Any]]]:
+    """The file's "smooth", and further columns of its clusters."""
+    mixture, shared = smoothing.mixture, {"strength": float(smoothing.strength)}
+    if isinstance(mixture, Mixture):
+        return shared | {"variance": mixture.variance}, {}
+    assert isinstance(mixture, StudentMixture)
+    columns = {"variance": mixture.variances.tolist(), "covariance": mixture.covariances.tolist()}
+    if smoothing.owners is not None:
+        columns["votes_as"] = (smoothing.owners + 1).tolist()
+    return shared | {"projection": mixture.projection.tolist()}, columns
+
+
+def read_smoothing(
+    shared: dict[str, Any], clusters: list[dict[str, Any]], space: FeatureSpace, centers: Floats
+) -> Smoothing:
+    """A ValueError says what is wrong."""
+    strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
+    owners, texture = _owners(clusters), space.preparation.texture
+    _require(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS)
+    # Only marks on colours have owners, and only those can do without votes.
+    _require(strength > 0 if owners is None else not texture)
+    if not texture and owners is None:
+        return Smoothing(strength, Mixture(centers, float(_numbers(shared["variance"], (), 1e-30))))
+    size = len(shared["projection"])
+    projection = _numbers(shared["projection"], (size, n_features))
+    covariances = _numbers([row["covariance"] for row in clusters], (n_clusters, size, size))
+    variances = _numbers([row["variance"] for row in clusters], (n_clusters,), 0)
+    np.linalg.cholesky(covariances)  # Its error is a ValueError too.
+    mixture = StudentMixture(centers, projection, covariances, variances, len(space.color))
+    return (Surfaces if texture else Smoothing)(strength, mixture, owners)
+
+
+def _owners(clusters: list[dict[str, Any]]) -> Array | None:
+    """After marks, the clusters of one class stand together, and share a number from 1."""
+    if not any("votes_as" in row for row in clusters):
+        return None
+    numbers = _numbers([row["votes_as"] for row in clusters], (len(clusters),))
+    steps, ids = np.diff(numbers), [row.get("class", row["id"]) for row in clusters]
+    _require(numbers[0] == 1 and ((steps == 1) | ((steps == 0) & (np.diff(ids) == 0))).all())
+    return numbers.astype(np.int64) - 1
+
+
+def _numbers(listed: object, shape: tuple[int, ...], least: float = -1e30) -> Floats:
+    numbers = np.array(listed, np.float64)
+    _require(numbers.shape == shape and ((least <= numbers) & (numbers < 1e30)).all())
+    return numbers
+
+
+def _require(condition: object) -> None:
+    if not condition:
+        raise ValueError("bad smoothing")

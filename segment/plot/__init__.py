@@ -1,0 +1,1 @@
+"""Pictures, figures and windows. Only this package imports matplotlib."""

@@ -1,0 +1,1 @@
+"""Connected regions: superpixels, merged on a region adjacency graph."""

@@ -1,1 +1,0 @@
-"""What every method gives back, and the files that it is saved as."""

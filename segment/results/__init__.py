@@ -1,0 +1,1 @@
+"""What the methods return, and the functions that save it."""

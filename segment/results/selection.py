@@ -1,0 +1,127 @@
+"""Which pixels a user means by ids, names, points and colours."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from segment.arrays import Array, Mask
+from segment.colors.names import COLOR_WORDS
+from segment.colors.notation import parse_color
+from segment.errors import InputError, OptionError
+from segment.filters.lab import to_lab
+from segment.image.grid import Grid
+from segment.image.ranges import BYTES
+from segment.measure.components import largest_patch, with_holes_filled
+from segment.model.classes import listed_ids
+from segment.notices import notify
+from segment.results.legend import Legend
+
+if TYPE_CHECKING:
+    from segment.results.segmentation import Segmentation
+
+Selector: TypeAlias = int | str | tuple[float, ...] | Array
+
+
+class Selection(NamedTuple):
+    ids: list[int]
+    mask: Mask
+
+
+def select_pixels(
+    result: Segmentation, items: Sequence[Selector], invert: bool, largest: bool, fill_holes: bool
+) -> Selection:
+    grid, labels = result.image.whole("select").grid, result.labels
+    if not items:
+        raise OptionError("select", "needs an id, a name, a colour or a point")
+    is_chosen = np.zeros(result.n_clusters + 1, bool)
+    is_chosen[result.ids] = invert
+    for item in items:
+        is_chosen[_ids_of(item, labels, grid, result.legend)] = not invert
+    mask: Mask = is_chosen[labels]
+    if largest:
+        mask = grid.at_each_time(largest_patch, mask)
+    if fill_holes:
+        mask = grid.at_each_time(with_holes_filled, mask) & (labels > 0)
+    return Selection(np.flatnonzero(is_chosen).tolist(), mask)
+
+
+def selection_name(selection: Selection, legend: Legend) -> str:
+    """The name of its clusters, if they all have the same."""
+    names = {str(legend.names[number - 1]) for number in selection.ids}
+    return names.pop() if len(names) == 1 else "selection"
+
+
+def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
+    if isinstance(item, Integral) or (isinstance(item, str) and re.fullmatch(r"-?\d{1,5}", item)):
+        if int(item) not in legend.ids:
+            raise InputError(f"cannot select id {item}: the ids {listed_ids(legend.ids)}")
+        return [int(item)]
+    if isinstance(item, str) and item.startswith("@"):
+        if not re.fullmatch(r"@\s*-?\d+(\s*,\s*-?\d+){1,3}\s*", item):
+            raise OptionError("select", f"takes a point as @x,y in whole pixels, not {item!r}")
+        return [_id_at([int(number) for number in item[1:].split(",")], labels, grid)]
+    if _is_point(item, grid):
+        return [_id_at([int(number) for number in item], labels, grid)]
+    if isinstance(item, str) and _is_name(item, legend):
+        return _ids_named(item, legend)
+    lab = to_lab(np.vstack([_color_of(item, legend), legend.colors]).astype(np.uint8), BYTES)
+    distances = ((lab[1:] - lab[0]) ** 2).sum(axis=1)
+    return [int(np.where(legend.counts > 0, distances, np.inf).argmin()) + 1]
+
+
+def _as_word(text: str) -> str:
+    word = text.strip().lower()
+    return "grey" if word == "gray" else word
+
+
+def _is_name(text: str, legend: Legend) -> bool:
+    return _as_word(text) in {*COLOR_WORDS, *map(_as_word, legend.names)}
+
+
+def _color_of(item: Any, legend: Legend) -> Array:
+    try:
+        return np.asarray(parse_color(item, "select"))
+    except OptionError:
+        names = dict.fromkeys(legend.names[legend.ids - 1].tolist())
+        if not isinstance(item, str) or set(names) <= set(COLOR_WORDS):
+            raise
+        problem = f"knows no name or colour {item!r}; the names are {', '.join(names)}"
+        raise OptionError("select", problem) from None
+
+
+def _ids_named(text: str, legend: Legend) -> list[int]:
+    """Case counts only between names that differ in nothing else."""
+    is_filled, name, is_named = legend.counts > 0, _as_word(text), legend.names == text
+    if not is_named.any():
+        is_named = np.array([_as_word(other) == name for other in legend.names])
+    ids: list[int] = (np.flatnonzero(is_named & is_filled) + 1).tolist()
+    if not ids:
+        present = ", ".join(dict.fromkeys(legend.names[is_filled]))
+        notify(f"no cluster is {name}, so that selects nothing; the clusters are {present}")
+    return ids
+
+
+def _is_point(item: Any, grid: Grid) -> bool:
+    """Three whole numbers are a point in a volume, and otherwise a colour."""
+    kind = np.asarray(item).dtype.kind
+    if np.shape(item) == (2,):
+        return kind in "uif"
+    return np.shape(item) == (3,) and "z" in grid.axes and kind in "ui"
+
+
+def _id_at(point: list[int], labels: Array, grid: Grid) -> int:
+    """In a time series, a point with no t is at the first time."""
+    text, index = ",".join(map(str, point)), point[::-1]
+    if not len(grid.coordinates) <= len(point) <= len(grid.axes):
+        raise InputError(f"cannot select the point {text}: give {','.join(grid.coordinates)}")
+    index = [0] * (len(grid.axes) - len(index)) + index
+    if not all(0 <= place < length for place, length in zip(index, grid.shape, strict=True)):
+        raise InputError(f"cannot select the point {text}: the image is {grid} pixels")
+    if not (label := int(labels[tuple(index)])):
+        raise InputError(f"cannot select the point {text}: that pixel is excluded")
+    return label

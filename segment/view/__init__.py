@@ -1,1 +1,0 @@
-"""Colours, pictures, figures and windows. Only this package imports matplotlib."""
