@@ -1,4 +1,4 @@
-"""Votes against plain SciPy, what they do to noise and detail, and the probabilities."""
+"""PottsWeights against plain SciPy, what they do to noise and detail, and the probabilities."""
 
 import numpy as np
 import pytest
@@ -9,8 +9,8 @@ from scipy import ndimage, special
 from benchmarks.scenes import accuracy, blobs
 from benchmarks.smoothing import brain
 from segment import OptionError, segment_image
-from segment.mrf.meanfield import Field
-from segment.mrf.potts import Votes
+from segment.mrf.lattice import Lattice
+from segment.mrf.meanfield import PottsWeights
 
 
 def blurred(layers, step, axes=(-1, -2)):
@@ -49,8 +49,8 @@ def naive_beliefs(costs, included, votes):
 def test_beliefs_are_those_of_plain_mean_field(shape, is_deep, wide_confidence, n_rounds):
     rng = np.random.default_rng(shape)
     costs, included = rng.exponential(2, shape), rng.random(shape[1:]) < 0.9
-    votes = Votes(4.0, 0.8, 1.2, 1.1, -1.0, 2.0, 1.5, n_rounds, is_deep, wide_confidence)
-    field = Field(included, is_deep)
+    votes = PottsWeights(4.0, 0.8, 1.2, 1.1, -1.0, 2.0, 1.5, n_rounds, is_deep, wide_confidence)
+    field = Lattice(included, is_deep)
     found = field.gathered(field.beliefs(field.spread(costs), votes))
     np.testing.assert_allclose(found, naive_beliefs(costs, included, votes), atol=0.005)
 

@@ -14,8 +14,8 @@ from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import BYTES
 from segment.mrf.enlarging import enlarged
+from segment.mrf.mixtures import RIDGE, StudentMixture
 from segment.mrf.smoothing import field_of
-from segment.mrf.student import RIDGE, StudentMixture
 
 IMAGE, TRUTH = weaves(320, 3, seed=0)
 

@@ -113,9 +113,9 @@ class Clustering(Segmentation):
             image, labels, model.classes.highest, colors.copy, threads, history, min_size
         )
         self.classes, self.model = model.classes, model
-        self._pull = model.smoothing and model.smoothing.pull
-        if model.smoothing and self._pull:  # The marks have no say in other images.
-            self.model = replace(model, smoothing=replace(model.smoothing, pull=None))
+        self._prior = model.smoothing and model.smoothing.prior
+        if model.smoothing and self._prior:  # The marks have no say in other images.
+            self.model = replace(model, smoothing=replace(model.smoothing, prior=None))
         self._center_ids = history.ids if history else model.classes.ids
         self._run = run = history.run if history else None
         self.n_iter = run.n_iter if run else 0
@@ -143,16 +143,16 @@ class Clustering(Segmentation):
         pixels have 0 throughout. The last axis follows `ids`. It is a Dask array if the image
         is one.
         """
-        from segment.mrf.gaussian import Mixture
+        from segment.mrf.mixtures import GaussianMixture
         from segment.mrf.smoothing import Smoothing
 
         model = self.model
         if model.smoothing is None:
             variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
-            mixture = Mixture(self.centers, max(variance, 1e-20))
+            mixture = GaussianMixture(self.centers, max(variance, 1e-20))
             model = replace(model, smoothing=Smoothing(0.0, mixture))
-        elif self._pull:
-            model = replace(model, smoothing=replace(model.smoothing, pull=self._pull))
+        elif self._prior:
+            model = replace(model, smoothing=replace(model.smoothing, prior=self._prior))
         return probabilities_of(model, self.image, self.threads)
 
     def summary(self) -> dict[str, Any]:

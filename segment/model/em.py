@@ -14,8 +14,8 @@ from segment.measure.properties import mean_by_label
 from segment.model.clustering import Refits, space_display
 from segment.model.em_start import field_under, start_on_pixels
 from segment.model.fitting import Fitted, dark_to_light
-from segment.mrf.gaussian import Refittable, squared_distances
-from segment.mrf.meanfield import Field
+from segment.mrf.lattice import Lattice
+from segment.mrf.mixtures import Refittable, squared_distances
 from segment.mrf.smoothing import Smoothing
 from segment.options import ImageOptions
 
@@ -76,7 +76,7 @@ def fit_windows(
 
 
 def refine(
-    mixture: Refined, features: Array, field: Field, smoothing: Smoothing, options: ImageOptions
+    mixture: Refined, features: Array, field: Lattice, smoothing: Smoothing, options: ImageOptions
 ) -> Rounds[Refined]:
     """Neighbours vote and the clusters follow, until those hardly move."""
     spread = features.take(np.flatnonzero(field.weights)[::_THINNING], axis=1).var(axis=1).mean()
@@ -91,14 +91,14 @@ def refine(
 
 
 def run_of(
-    path: Floats, features: Array, field: Field, weight: float, sizes: Floats, converged: bool
+    path: Floats, features: Array, field: Lattice, weight: float, sizes: Floats, converged: bool
 ) -> Run:
     """The rounds as a run of k-means. Each pixel of the field stands for `weight` of them."""
     inertias = weight * np.array([_inertia(features, field, centers) for centers in path])
     return Run(path, inertias, sizes, path[-1], np.arange(len(sizes)), converged)
 
 
-def _inertia(features: Array, field: Field, centers: Floats) -> float:
+def _inertia(features: Array, field: Lattice, centers: Floats) -> float:
     nearest = squared_distances(features, centers).min(axis=0)
     return float(np.sum(nearest * field.weights, dtype=np.float64))
 

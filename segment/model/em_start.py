@@ -14,8 +14,8 @@ from segment.image.sampling import Sample
 from segment.model.fitting import fit_layout
 from segment.model.layouts import WeightedPixels
 from segment.model.model import Model
-from segment.mrf.gaussian import Mixture, Scatter, squared_distances
-from segment.mrf.meanfield import Field
+from segment.mrf.lattice import Lattice
+from segment.mrf.mixtures import GaussianMixture, Scatter, squared_distances
 from segment.mrf.smoothing import Smoothing
 from segment.options import MAX_SMOOTHED_CLUSTERS, ImageOptions, thread_count
 
@@ -33,7 +33,7 @@ class Start(NamedTuple):
 
 def start_on_pixels(
     windows: Sample,
-    field: Field,
+    field: Lattice,
     weight: float,
     space: FeatureSpace,
     options: ImageOptions,
@@ -51,7 +51,7 @@ def start_on_pixels(
     features = features_on(windows, field, model.space)
     nearest = squared_distances(features, model.centers).argmin(axis=0)
     sizes = np.bincount(nearest, field.weights, len(model.centers))
-    mixture = Mixture.about(model.centers, sizes, Scatter.of(features, field.weights))
+    mixture = GaussianMixture.about(model.centers, sizes, Scatter.of(features, field.weights))
     model = replace(model, smoothing=Smoothing(options.smooth, mixture))
     return Start(model, features, means, history.run, history.others)
 
@@ -61,16 +61,16 @@ def check_count(n_clusters: object, option: str) -> None:
         raise OptionError(option, f"takes at most {MAX_SMOOTHED_CLUSTERS} clusters")
 
 
-def field_under(windows: Sample) -> Field:
-    return Field(windows.included, is_deep=windows.included.shape[1] > 1)
+def field_under(windows: Sample) -> Lattice:
+    return Lattice(windows.included, is_deep=windows.included.shape[1] > 1)
 
 
-def features_on(windows: Sample, field: Field, space: FeatureSpace) -> Array:
+def features_on(windows: Sample, field: Lattice, space: FeatureSpace) -> Array:
     places = list(np.moveaxis(windows.positions, -1, 0))
     return field.spread(space.features(windows.values, places, SHARES, windows.included))
 
 
-def _denoised(windows: Sample, field: Field, space: FeatureSpace) -> Array:
+def _denoised(windows: Sample, field: Lattice, space: FeatureSpace) -> Array:
     """The included pixels' values, blurred wherever that changes them no more than noise would."""
     _, low, span = space.color.range
     values = np.where(windows.included[..., None], (windows.values - np.float64(low)) / span, 0)

@@ -72,7 +72,7 @@ def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
     reach = model.space.preparation.reach(grid)
     if model.smoothing is None:
         return reach
-    return tuple(map(add, reach, model.smoothing.reach(grid, model.space)))
+    return tuple(map(add, reach, model.smoothing.halo(grid, model.space)))
 
 
 def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
@@ -107,7 +107,7 @@ def _label_colors(model: Model, pixels: Pixels, threads: int) -> Array:
 def _voted_ids(model: Model) -> Array:
     """The id of each label that neighbours vote on."""
     assert model.smoothing
-    ids, owners = model.classes.ids, model.smoothing.owners
+    ids, owners = model.classes.ids, model.smoothing.cluster_labels
     return ids if owners is None else ids[np.flatnonzero(np.diff(owners, prepend=-1))]
 
 

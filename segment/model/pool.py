@@ -21,7 +21,7 @@ from segment.image.pixels import Pixels
 from segment.image.ranges import Survey, ValueRange
 from segment.image.sampling import Sample, capacity, draw_sample, widened, window_for
 from segment.model.layouts import WeightedPixels
-from segment.mrf.examples import Examples
+from segment.mrf.seeds import Seeds
 from segment.notices import counted, notify
 from segment.options import ImageOptions, thread_count
 
@@ -57,7 +57,7 @@ class Contribution(NamedTuple):
     dtype: np.dtype[Any]
     n_pixels: int
     content: Histogram | Sample
-    examples: Examples | None
+    seeds: Seeds | None
 
 
 def contribution_of(
@@ -77,12 +77,12 @@ def contribution_of(
     else:
         rng = np.random.default_rng((request.seed, number))
         content = draw_sample(pixels, coordinates, window, cutoff, rng)
-    examples = None
+    seeds = None
     if marks is not None:
         rng = np.random.default_rng((request.seed, number))
-        examples = Examples.read(marks, options.max_pixels, core, pixels, coordinates, rng)
+        seeds = Seeds.read(marks, options.max_pixels, core, pixels, coordinates, rng)
     return Contribution(
-        core.survey, core.bands, grid.coordinates, dtype, core.count, content, examples
+        core.survey, core.bands, grid.coordinates, dtype, core.count, content, seeds
     )
 
 
@@ -94,7 +94,7 @@ class Pool:
         # Each image brings its own mask and marks. The request says only whether there are marks.
         shared = replace(options, mask=None, marks=None if options.marks is None else ())
         self.request = Request(shared, seed_of(options.rng))
-        self.examples: Examples | None = None
+        self.seeds: Seeds | None = None
         self.cutoff = 1.0
         self.n_pixels = self._n_sampled_from = 0
         self._first: Contribution | None = None  # With the survey of all
@@ -104,8 +104,8 @@ class Pool:
     def add(self, part: Contribution) -> None:
         if self._first:
             _check_alike(part, self._first)
-        if part.examples:
-            self.examples = self.examples.joined(part.examples) if self.examples else part.examples
+        if part.seeds:
+            self.seeds = self.seeds.joined(part.seeds) if self.seeds else part.seeds
         if self._first:
             self._first = self._first._replace(survey=self._first.survey.joined(part.survey))
         else:

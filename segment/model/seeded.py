@@ -19,12 +19,11 @@ from segment.model.em import mean_values, refine, run_of
 from segment.model.em_start import features_on, field_under
 from segment.model.fitting import Fitted
 from segment.model.model import Model
-from segment.mrf.examples import Examples
-from segment.mrf.gaussian import costs_off_field
+from segment.mrf.mixtures import StudentMixture, costs_off_field
 from segment.mrf.modes import OF_CELLS, OF_PIXELS, modes_of
-from segment.mrf.multiscale import Surfaces
-from segment.mrf.smoothing import TRUSTED_DIRECTIONS, Pull, Smoothing
-from segment.mrf.student import StudentMixture
+from segment.mrf.multiscale import TextureSmoothing
+from segment.mrf.seeds import Seeds
+from segment.mrf.smoothing import TRUSTED_DIRECTIONS, Smoothing, SpatialPrior
 from segment.mrf.whitening import noise_of, projection_for_marks
 from segment.options import MAX_SMOOTHED_CLUSTERS, ImageOptions
 
@@ -38,7 +37,7 @@ class _Taught:
     """Clusters that are tied to their examples."""
 
     clusters: StudentMixture
-    owners: Array  # (clusters,): the index of each one's class
+    cluster_labels: Array  # (clusters,): the index of each one's class
     examples: Array  # (d, n)
     memberships: Array  # (clusters, n): 1 in an example's own cluster
 
@@ -66,14 +65,14 @@ class _Taught:
     @cached_property
     def agreement(self) -> Floats:
         """For each class, the share of its examples that it wins."""
-        marked = self.owners[self.memberships.argmax(axis=0)]
-        found = self.owners[costs_off_field(self, self.examples).argmin(axis=0)]
+        marked = self.cluster_labels[self.memberships.argmax(axis=0)]
+        found = self.cluster_labels[costs_off_field(self, self.examples).argmin(axis=0)]
         return np.bincount(marked, marked == found) / np.bincount(marked)
 
 
 def fit_marks(
     windows: Sample,
-    examples: Examples,
+    examples: Seeds,
     n_pixels: int,
     space: FeatureSpace,
     options: ImageOptions,
@@ -88,23 +87,23 @@ def fit_marks(
     if space.preparation.texture:
         start = start.widened(projection @ noise_of(features, field, rng) @ projection.T)
         # Each pattern is voted on alone. Together, a class's patterns would fit any cell by chance.
-        voting: Smoothing = Surfaces(options.smooth or 1.0, start.clusters)
+        voting: Smoothing = TextureSmoothing(options.smooth or 1.0, start.clusters)
     else:
         # A stroke shows little of a pattern, but enough of a colour. Refitting colours to the
         # unmarked pixels would only draw each class towards what nobody marked.
-        voting = Smoothing(options.smooth, start.clusters, start.owners)
+        voting = Smoothing(options.smooth, start.clusters, start.cluster_labels)
         options = replace(options, max_iter=0)
     rounds = refine(start, features, field, voting, options)
 
-    classes = Classes.of(examples.shown[start.owners], {})
-    labels = np.append(0, start.owners + 1).astype(np.uint8)[field.labels(rounds.beliefs)]
+    classes = Classes.of(examples.shown[start.cluster_labels], {})
+    labels = np.append(0, start.cluster_labels + 1).astype(np.uint8)[field.labels(rounds.beliefs)]
     weight = n_pixels / np.count_nonzero(windows.included)
     means, counts = _by_id(windows, labels, examples, space.color.n_channels)
     path = np.array([each.means for each in rounds.mixtures])
     colors, palette = space_display(space, path[-1]).show(means), _palette(examples, seed)
     model = Model(space, path[-1], np.arange(path.shape[1]), colors, palette, False, None, classes)
-    pull = _pull(examples, grid, len(projection) - len(space.position), options)
-    smoothings = [replace(voting, mixture=each.clusters, pull=pull) for each in rounds.mixtures]
+    prior = _pull(examples, grid, len(projection) - len(space.position), options)
+    smoothings = [replace(voting, mixture=each.clusters, prior=prior) for each in rounds.mixtures]
     models = [replace(model, centers=each.mixture.means, smoothing=each) for each in smoothings]
 
     sizes, converged = weight * counts, rounds.converged or not options.texture
@@ -113,27 +112,27 @@ def fit_marks(
     return Fitted(models[-1], history, means, sizes)
 
 
-def _start(examples: Examples, projection: Floats, space: FeatureSpace) -> _Taught:
+def _start(examples: Seeds, projection: Floats, space: FeatureSpace) -> _Taught:
     """A cluster for each mode of each class's examples."""
     features = space.features(examples.values, list(examples.positions.T), SHARES, None)
     rows = features.T @ projection.T
     splitting = OF_CELLS if space.preparation.texture else OF_PIXELS
     most = min(_MOST_MODES, MAX_SMOOTHED_CLUSTERS // len(examples.shown))
-    owners, members = [], []
+    cluster_labels, members = [], []
     for owner, number in enumerate(examples.shown):
         own = np.flatnonzero(examples.ids == number)
         modes = modes_of(rows[own], examples.strokes[own], splitting, most)
-        owners += [owner] * len(modes)
+        cluster_labels += [owner] * len(modes)
         members += [own[mode] for mode in modes]
     memberships = np.zeros((len(members), len(rows)), np.float32)
     for membership, own in zip(memberships, members, strict=True):
         membership[own] = 1
     clusters = StudentMixture.of(features, memberships, projection, len(space.color))
-    return _Taught(clusters, np.array(owners), features, memberships)
+    return _Taught(clusters, np.array(cluster_labels), features, memberships)
 
 
 def _by_id(
-    windows: Sample, labels: Array, examples: Examples, n_channels: int
+    windows: Sample, labels: Array, examples: Seeds, n_channels: int
 ) -> tuple[Floats, Floats]:
     """The mean values and the count in the windows of each id from 1. A gap has zeros."""
     ids, values = examples.shown, examples.values[:, :n_channels]
@@ -145,15 +144,15 @@ def _by_id(
 
 
 def _pull(
-    examples: Examples, grid: Grid | None, n_directions: int, options: ImageOptions
-) -> Pull | None:
+    examples: Seeds, grid: Grid | None, n_directions: int, options: ImageOptions
+) -> SpatialPrior | None:
     if grid is None or options.texture or not options.smooth or n_directions <= TRUSTED_DIRECTIONS:
         return None
     points = np.column_stack(np.unravel_index(examples.places, grid.shape))
-    return Pull(points, np.searchsorted(examples.shown, examples.ids), n_directions)
+    return SpatialPrior(points, np.searchsorted(examples.shown, examples.ids), n_directions)
 
 
-def _palette(examples: Examples, seed: int) -> Array:
+def _palette(examples: Seeds, seed: int) -> Array:
     if examples.paints is not None:
         return examples.paints
     ids = examples.shown
@@ -162,7 +161,7 @@ def _palette(examples: Examples, seed: int) -> Array:
     return palette
 
 
-def _check(examples: Examples) -> None:
+def _check(examples: Seeds) -> None:
     if len(examples.shown) < 2:
         raise InputError("the marks show one class; mark the background too, as another")
     if len(examples.shown) > MAX_SMOOTHED_CLUSTERS:

@@ -18,10 +18,9 @@ from segment.image.sampling import Sample
 from segment.model.clustering import space_display
 from segment.model.em_start import Start, check_count, features_on
 from segment.model.model import Model
-from segment.mrf.gaussian import costs_off_field
-from segment.mrf.meanfield import Field
-from segment.mrf.multiscale import Surfaces
-from segment.mrf.student import StudentMixture
+from segment.mrf.lattice import Lattice
+from segment.mrf.mixtures import StudentMixture, costs_off_field
+from segment.mrf.multiscale import TextureSmoothing
 from segment.mrf.whitening import whitened
 from segment.notices import counted, notify, quietly
 from segment.options import AUTO_CLUSTERS, DEFAULT_CLUSTERS, ImageOptions
@@ -43,7 +42,7 @@ class _Candidate(NamedTuple):
 class _Trials:
     """Ways to cluster the inner cells of some windows."""
 
-    def __init__(self, windows: Sample, field: Field, space: FeatureSpace, seed: int) -> None:
+    def __init__(self, windows: Sample, field: Lattice, space: FeatureSpace, seed: int) -> None:
         self.features = features_on(windows, field, space)
         self._space, self._seed = space, seed
         self._cells = cells = whitened(self.features, field, space, np.random.default_rng(seed))
@@ -76,7 +75,10 @@ class _Trials:
         # Likelihoods can be compared only along the same directions.
         mixture = StudentMixture.of(self._inner, beliefs, cells.projections[0], len(space.color))
         colors, k = space_display(space, mixture.means).show(means), len(means)
-        surfaces, palette = Surfaces(options.smooth or 1.0, mixture), label_colors(k, self._seed)
+        surfaces, palette = (
+            TextureSmoothing(options.smooth or 1.0, mixture),
+            label_colors(k, self._seed),
+        )
         model = Model(space, mixture.means, np.arange(k), colors, palette, False, surfaces)
         borders = _border_share(cells.around, run.centers[run.kept], projection)
         score = _likelihood(mixture, self._inner, beliefs)
@@ -84,7 +86,7 @@ class _Trials:
 
 
 def start_on_cells(
-    windows: Sample, field: Field, space: FeatureSpace, options: ImageOptions
+    windows: Sample, field: Lattice, space: FeatureSpace, options: ImageOptions
 ) -> Start:
     _check(options)
     trials = _Trials(windows, field, space, seed_of(options.rng))
@@ -140,7 +142,7 @@ def _likelihood(mixture: StudentMixture, features: Array, beliefs: Array) -> flo
     return float(-cost - n_clusters * by_chance)
 
 
-def _values_at(places: Array, windows: Sample, field: Field, space: FeatureSpace) -> Floats:
+def _values_at(places: Array, windows: Sample, field: Lattice, space: FeatureSpace) -> Floats:
     """The image's own channels at some included places of the field."""
     ranks = np.searchsorted(np.flatnonzero(field.weights), places)
     rows = windows.values.reshape(-1, windows.values.shape[-1])

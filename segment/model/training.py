@@ -50,9 +50,9 @@ def fit_pool(pool: Pool) -> Fitted:
 
     if options.marks is None:
         return fit_windows(pool.sample(), pool.n_pixels, space, options)
-    if pool.examples is None:
+    if pool.seeds is None:
         raise InputError("no image that could be read has marks")
-    return fit_marks(pool.sample(), pool.examples, pool.n_pixels, space, options)
+    return fit_marks(pool.sample(), pool.seeds, pool.n_pixels, space, options)
 
 
 def _has_votes(options: ImageOptions) -> bool:
@@ -65,11 +65,11 @@ def _fit_with_votes(
     from segment.image.sampling import window_for, windows_of
     from segment.model.em import fit_windows
     from segment.model.seeded import fit_marks
-    from segment.mrf.examples import Examples
+    from segment.mrf.seeds import Seeds
 
     rng, coordinates = np.random.default_rng(seed_of(options.rng)), space.position.coordinates
     windows = windows_of(prepared, coordinates, window_for(pixels.grid, options), rng)
     if options.marks is None:
         return fit_windows(windows, sound.count, space, options, prepared)
-    examples = Examples.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)
-    return fit_marks(windows, examples, sound.count, space, options, prepared.grid)
+    seeds = Seeds.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)
+    return fit_marks(windows, seeds, sound.count, space, options, prepared.grid)

@@ -8,7 +8,7 @@ from segment.arrays import Array
 from segment.image.grid import Grid
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, load, multiply_add, store
-from segment.mrf.meanfield import Field
+from segment.mrf.lattice import Lattice
 
 
 class _Blend(NamedTuple):
@@ -18,7 +18,7 @@ class _Blend(NamedTuple):
     shares: Array
 
 
-def enlarged(layers: Array, coarse: Grid, fine: Grid, field: Field) -> Array:
+def enlarged(layers: Array, coarse: Grid, fine: Grid, field: Lattice) -> Array:
     """(n, *coarse.shape) as (n, length) on the `field` of `fine`, which `coarse` has to cover."""
     firsts = (int(a - b) for a, b in zip(fine.origin[:-2], coarse.origin, strict=False))
     planes = [slice(at, at + length) for at, length in zip(firsts, fine.shape, strict=False)]

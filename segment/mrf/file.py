@@ -6,22 +6,21 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
-from segment.mrf.gaussian import Mixture
-from segment.mrf.multiscale import Surfaces
+from segment.mrf.mixtures import GaussianMixture, StudentMixture
+from segment.mrf.multiscale import TextureSmoothing
 from segment.mrf.smoothing import Smoothing
-from segment.mrf.student import StudentMixture
 from segment.options import MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS
 
 
 def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, list[Any]]]:
     """The file's "smooth", and further columns of its clusters."""
     mixture, shared = smoothing.mixture, {"strength": float(smoothing.strength)}
-    if isinstance(mixture, Mixture):
+    if isinstance(mixture, GaussianMixture):
         return shared | {"variance": mixture.variance}, {}
     assert isinstance(mixture, StudentMixture)
     columns = {"variance": mixture.variances.tolist(), "covariance": mixture.covariances.tolist()}
-    if smoothing.owners is not None:
-        columns["votes_as"] = (smoothing.owners + 1).tolist()
+    if smoothing.cluster_labels is not None:
+        columns["votes_as"] = (smoothing.cluster_labels + 1).tolist()
     return shared | {"projection": mixture.projection.tolist()}, columns
 
 
@@ -30,19 +29,21 @@ def read_smoothing(
 ) -> Smoothing:
     """A ValueError says what is wrong."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
-    owners, texture = _owners(clusters), space.preparation.texture
+    cluster_labels, texture = _owners(clusters), space.preparation.texture
     _require(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS)
-    # Only marks on colours have owners, and only those can do without votes.
-    _require(strength > 0 if owners is None else not texture)
-    if not texture and owners is None:
-        return Smoothing(strength, Mixture(centers, float(_numbers(shared["variance"], (), 1e-30))))
+    # Only marks on colours have cluster_labels, and only those can do without votes.
+    _require(strength > 0 if cluster_labels is None else not texture)
+    if not texture and cluster_labels is None:
+        return Smoothing(
+            strength, GaussianMixture(centers, float(_numbers(shared["variance"], (), 1e-30)))
+        )
     size = len(shared["projection"])
     projection = _numbers(shared["projection"], (size, n_features))
     covariances = _numbers([row["covariance"] for row in clusters], (n_clusters, size, size))
     variances = _numbers([row["variance"] for row in clusters], (n_clusters,), 0)
     np.linalg.cholesky(covariances)  # Its error is a ValueError too.
     mixture = StudentMixture(centers, projection, covariances, variances, len(space.color))
-    return (Surfaces if texture else Smoothing)(strength, mixture, owners)
+    return (TextureSmoothing if texture else Smoothing)(strength, mixture, cluster_labels)
 
 
 def _owners(clusters: list[dict[str, Any]]) -> Array | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.mrf.student import RIDGE
+from segment.mrf.mixtures import RIDGE
 
 
 class Splitting(NamedTuple):

@@ -10,15 +10,14 @@ from segment.features.texture import CellImage
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.mrf.enlarging import enlarged
-from segment.mrf.gaussian import squared_distances
-from segment.mrf.meanfield import Field
-from segment.mrf.potts import Votes
+from segment.mrf.lattice import Lattice
+from segment.mrf.meanfield import PottsWeights
+from segment.mrf.mixtures import StudentMixture, squared_distances
 from segment.mrf.smoothing import Reader, Smoothing, field_of, reach_along, tiles_for
-from segment.mrf.student import StudentMixture
 from segment.threads import for_each
 
 # Chosen on mosaics of fabrics, and by eye on photos
-_AMONG_CELLS = Votes(
+_AMONG_CELLS = PottsWeights(
     cap=4.0,
     confidence=0.0,
     wide_confidence=3.0,
@@ -27,7 +26,7 @@ _AMONG_CELLS = Votes(
     far_belief=10.0,
     n_rounds=6,
 )
-_AMONG_DETAILS = Votes(
+_AMONG_DETAILS = PottsWeights(
     own_evidence=0.3,
     near_evidence=1.0,
     own_belief=-1.0,
@@ -41,14 +40,14 @@ _LEAST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Surfaces(Smoothing):
+class TextureSmoothing(Smoothing):
     mixture: StudentMixture
 
-    def votes(self, is_deep: bool) -> Votes:
+    def votes(self, is_deep: bool) -> PottsWeights:
         votes = _AMONG_CELLS.at_strength(self.strength)
         return votes._replace(is_deep=True, near_belief=6.0) if is_deep else votes
 
-    def reach(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
+    def halo(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
         across, within = self.votes(grid.is_deep).reach
         texture = space.preparation.texture
         assert texture
@@ -105,7 +104,7 @@ class Surfaces(Smoothing):
         return np.minimum(costs, _MOST_COLOR_SAY, out=costs)
 
 
-def _softened(field: Field, beliefs: Array) -> Array:
+def _softened(field: Lattice, beliefs: Array) -> Array:
     """Blurred within planes, which leaves the details room to move a border."""
     return np.moveaxis(field.gathered(field.blurred(beliefs, (1,), across=False)), 0, -1)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
-from segment.mrf.meanfield import Field
-from segment.mrf.student import RIDGE
+from segment.mrf.lattice import Lattice
+from segment.mrf.mixtures import RIDGE
 
 _MOST_DIRECTIONS = 32
 _BLUR_STEPS = 1, 2, 4
@@ -43,7 +43,7 @@ class Whitened(NamedTuple):
 
 
 def whitened(
-    features: Array, field: Field, space: FeatureSpace, rng: np.random.Generator
+    features: Array, field: Lattice, space: FeatureSpace, rng: np.random.Generator
 ) -> Whitened:
     places = np.sort(_some_places(field, _N_SAMPLES, rng))
     sums = field.blurred(np.vstack([features, field.weights]), _BLUR_STEPS)
@@ -71,7 +71,7 @@ def whitened(
 
 
 def projection_for_marks(
-    features: Array, field: Field, space: FeatureSpace, rng: np.random.Generator
+    features: Array, field: Lattice, space: FeatureSpace, rng: np.random.Generator
 ) -> Floats:
     """The directions with most signal for their noise. For pixels, that noise becomes `RIDGE`."""
     n_own = len(features) - len(space.position)
@@ -83,7 +83,7 @@ def projection_for_marks(
     return _with_position(own, space, math.sqrt(RIDGE) / _LEAST_POSITION_SPREAD)
 
 
-def noise_of(features: Array, field: Field, rng: np.random.Generator) -> Floats:
+def noise_of(features: Array, field: Lattice, rng: np.random.Generator) -> Floats:
     """The covariance that the differences between neighbours show."""
     places, noise = _some_places(field, _N_PIXEL_SAMPLES, rng), np.zeros((len(features),) * 2)
     for step in field.steps_of(1):
@@ -94,12 +94,12 @@ def noise_of(features: Array, field: Field, rng: np.random.Generator) -> Floats:
     return noise
 
 
-def _some_places(field: Field, most: int, rng: np.random.Generator) -> Array:
+def _some_places(field: Lattice, most: int, rng: np.random.Generator) -> Array:
     places = np.flatnonzero(field.weights)
     return rng.choice(places, min(len(places), most), replace=False)
 
 
-def _by_noise(features: Array, field: Field, rng: np.random.Generator) -> Floats:
+def _by_noise(features: Array, field: Lattice, rng: np.random.Generator) -> Floats:
     """The minimum noise fraction transform, for which neighbours differ by noise alone."""
     if not len(features):
         return np.empty((0, 0))

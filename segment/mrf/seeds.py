@@ -16,7 +16,7 @@ from segment.measure.components import Patches
 _MOST_PER_CLASS = 2000  # From one image
 
 
-class Examples(NamedTuple):
+class Seeds(NamedTuple):
     ids: Array  # (n,)
     values: Array  # (n, C), of prepared pixels
     positions: Floats  # (n, coordinates), as shares of the longest side
