@@ -14,7 +14,7 @@ from skimage.color import rgb2lab
 
 from segment import SegmentError, segment_image, superpixels
 from segment.colors.palettes import label_colors
-from segment.measure.components import largest_patch, with_holes_filled
+from segment.measure.components import holes_filled, largest_component
 from segment.measure.small_components import merge_small
 
 shapes = st.tuples(st.integers(1, 30), st.integers(1, 30))
@@ -108,10 +108,10 @@ def test_excluded_pixels_are_never_selected():
 @given(shape=shapes, seed=seeds)
 def test_largest_and_fill_holes_agree_with_scipy(shape, seed):
     mask = np.random.default_rng(seed).random(shape) < 0.6
-    assert np.array_equal(with_holes_filled(mask), ndimage.binary_fill_holes(mask))
+    assert np.array_equal(holes_filled(mask), ndimage.binary_fill_holes(mask))
     patches, _ = ndimage.label(mask)
     largest = np.bincount(patches.ravel(), mask.ravel()).argmax()
-    assert np.array_equal(largest_patch(mask), mask & (patches == largest))
+    assert np.array_equal(largest_component(mask), mask & (patches == largest))
 
 
 @given(shape=shapes, seed=seeds, min_size=st.integers(2, 40))

@@ -20,7 +20,7 @@ from segment import (
     superpixels,
 )
 from segment.image import sampling
-from segment.measure.components import largest_patch, with_holes_filled
+from segment.measure.components import holes_filled, largest_component
 from segment.measure.small_components import merge_small
 
 seeds = st.integers(0, 2**32)
@@ -190,10 +190,10 @@ def test_pictures_of_a_volume_are_those_of_its_slices():
 @given(shape=shapes, seed=seeds)
 def test_largest_and_fill_holes_agree_with_scipy(shape, seed):
     mask = np.random.default_rng(seed).random(shape) < (0.35 if seed % 2 else 0.85)
-    assert np.array_equal(with_holes_filled(mask), ndimage.binary_fill_holes(mask))
+    assert np.array_equal(holes_filled(mask), ndimage.binary_fill_holes(mask))
     patches, _ = ndimage.label(mask)
     largest = np.bincount(patches.ravel(), mask.ravel()).argmax()
-    assert np.array_equal(largest_patch(mask), mask & (patches == largest))
+    assert np.array_equal(largest_component(mask), mask & (patches == largest))
 
 
 @given(shape=shapes, seed=seeds, min_size=st.integers(2, 40))

@@ -4,6 +4,7 @@ import numpy as np
 
 from segment.arrays import Floats
 from segment.cluster.coreset import Coreset
+from segment.filters.pca import principal_components
 
 CRITERION = "ICL"
 _NOISE_FLOOR = 1e-6  # Of the total variance, so that noise-free clusters get a finite score.
@@ -44,8 +45,8 @@ def _main_directions(points: Floats, shares: Floats) -> tuple[float, Floats]:
     scaled = points * np.sqrt(shares)[:, None]
     # The products of rows have the same eigenvalues as those of columns, so take the fewer.
     is_wide = points.shape[1] > len(points)
-    variances, vectors = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-    floor = _NOISE_FLOOR * variances[-1]
-    kept = np.flatnonzero(variances > floor)[-max(1, len(points) // 10) :]
+    variances, vectors = principal_components(scaled @ scaled.T if is_wide else scaled.T @ scaled)
+    floor = _NOISE_FLOOR * variances[0]
+    kept = np.flatnonzero(variances > floor)[: max(1, len(points) // 10)]
     vectors = vectors[:, kept]
     return floor, scaled.T @ (vectors / np.sqrt(variances[kept])) if is_wide else vectors

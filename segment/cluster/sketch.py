@@ -10,6 +10,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen
 from segment.cluster import morton
+from segment.filters.pca import principal_axes
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
 
@@ -56,7 +57,7 @@ def _principal_axes(rows: Array, included: Mask | None) -> _Axes:
 
     middle = drawn.mean(axis=0)
     drawn -= middle
-    directions = np.linalg.eigh(drawn.T @ drawn)[1][:, ::-1][:, :3]
+    directions = principal_axes(drawn, 3)
     directions = np.rint(directions * _STEPS)
     first_signs = np.sign(directions[(directions != 0).argmax(axis=0), range(directions.shape[1])])
     slopes[:, : len(first_signs)] = directions * first_signs

@@ -11,9 +11,9 @@ import numpy as np
 
 from segment.arrays import Array, Mask, frozen
 from segment.cutout.scene import Scene
+from segment.filters.blur import binomial_blur
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
-from segment.regions.miniature import blur
 
 _TILE = 4  # Cells along each side of a square that shares its estimate of the two colours
 _NOISE = 2.0  # In levels
@@ -35,8 +35,8 @@ class _Edge(NamedTuple):
 
 def matted(photo: Array, scene: Scene, is_kept: Mask, threads: int) -> Array:
     """RGBA of the photo's size, which is 0 in every channel where nothing is kept."""
-    narrow = blur(is_kept[None].astype(np.float32), 1, 1)
-    wide = blur(narrow, 2, 4)
+    narrow = binomial_blur(is_kept[None].astype(np.float32), 1, 1)
+    wide = binomial_blur(narrow, 2, 4)
     tiles = _two_colors(scene.cells, is_kept, wide[0], scene.included)
     sharpness = 2.0 if scene.step == 1 else 3.0
     edge = _Edge(np.dstack([*narrow, *wide]), tiles, *scene.crop[:2], scene.step, sharpness)
@@ -52,7 +52,7 @@ def _two_colors(cells: Array, is_kept: Mask, wide: Array, included: Mask | None)
     sums = np.zeros((2, 4 + len(_PAIRS), *shape), np.float32)
     seen = np.ones_like(is_kept) if included is None else included
     _sum_moments(frozen(cells), frozen(is_kept), frozen(seen), wide, sums)
-    sums = blur(sums.reshape(-1, *shape), 1, 1).reshape(sums.shape)
+    sums = binomial_blur(sums.reshape(-1, *shape), 1, 1).reshape(sums.shape)
     moments = sums[:, 1:] / (sums[:, :1] + 1e-12)
     means, line = moments[:, :3], moments[0, :3] - moments[1, :3]
     scatter = sum(

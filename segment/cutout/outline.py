@@ -8,8 +8,8 @@ from segment.cutout.graph import network_of, with_neighbors
 from segment.cutout.hints import DROP, KEEP
 from segment.cutout.mincut import min_cut
 from segment.cutout.scene import Scene
-from segment.measure.components import Patches
-from segment.regions.miniature import blur
+from segment.filters.blur import binomial_blur
+from segment.measure.components import ConnectedComponents
 
 _REACHES = 1, 2, 4, 7  # Of the blur whose ramp is the band
 _SETTLED = 0.05  # A cell's blurred vote is within this of 0 or 1 outside the band.
@@ -25,7 +25,7 @@ def outlined(scene: Scene, votes: Floats, sides: Array) -> Mask:
     shares = votes.astype(np.float32)[scene.owners]
     np.putmask(shares, sides > 0, sides == KEEP)
     is_kept = shares > 0.5
-    ramp = blur(is_kept[None].astype(np.float32), *_REACHES)[0]
+    ramp = binomial_blur(is_kept[None].astype(np.float32), *_REACHES)[0]
     is_open = (np.abs(ramp - is_kept) > _SETTLED) & (sides == 0)
     if is_open.any():
         # Hinted and settled cells next to the band join it, with their side fixed.
@@ -78,7 +78,7 @@ def _costs(lab: Array, ends: Array, gaps: Floats) -> Floats:
 
 
 def _without_specks(is_kept: Mask, is_marked: Mask) -> Mask:
-    patches = Patches(is_kept)
+    patches = ConnectedComponents(is_kept)
     sizes = patches.sizes * patches.labels
     is_wanted = sizes > _LEAST_PART * sizes.max()
     is_wanted[_patches_at(patches, np.flatnonzero(is_marked))] = True
@@ -87,7 +87,7 @@ def _without_specks(is_kept: Mask, is_marked: Mask) -> Mask:
 
 def _without_highlights(scene: Scene, is_kept: Mask, is_dropped: Mask) -> Mask:
     """Fill the small holes, except those that hold a drop or show the background's colours."""
-    patches = Patches(is_kept)
+    patches = ConnectedComponents(is_kept)
     is_hole = (patches.labels == 0) & (patches.sizes < _SMALL_HOLE * np.count_nonzero(is_kept))
     cells = np.flatnonzero(patches.paint(is_hole))
     if not cells.size:
@@ -105,6 +105,6 @@ def _without_highlights(scene: Scene, is_kept: Mask, is_dropped: Mask) -> Mask:
     return is_kept | patches.paint(is_hole & (odds > _SEEN_THROUGH))
 
 
-def _patches_at(patches: Patches, cells: Array) -> Array:
+def _patches_at(patches: ConnectedComponents, cells: Array) -> Array:
     runs = np.searchsorted(patches.runs.starts, cells, side="right") - 1
-    return np.asarray(patches.runs.patches[runs])
+    return np.asarray(patches.runs.components[runs])

@@ -5,6 +5,7 @@ import numpy as np
 from segment.arrays import Array
 from segment.features.illumination import DIMMEST, CellPlane, Tone
 from segment.filters.morphology import dilated, halved
+from segment.filters.pca import principal_axes
 
 _SAMPLED = 1 << 12
 _HUE_GAIN = 3.0  # Things differ from their ground far less in hue than in shade.
@@ -25,7 +26,7 @@ def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
     rows = means[:, :, :: 1 + means[0].size // _SAMPLED]
     steps = (rows[..., 2:] - rows[..., :-2]).reshape(len(means), -1)
     steps = steps[:, ~np.isnan(steps[0])].astype(np.float64)
-    second, first = np.linalg.eigh(steps @ steps.T)[1].T[-2:].astype(np.float32)
+    first, second = principal_axes(steps.T, 2).T.astype(np.float32)
     first = first if first.sum() >= 0 else -first
     second = second if second[np.abs(second).argmax()] >= 0 else -second
     return first, _mixed(means, first), halved(_mixed(means, _HUE_GAIN * second))

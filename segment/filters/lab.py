@@ -1,12 +1,21 @@
-"""sRGB to CIELAB (D65), with the constants that scikit-image uses."""
+"""Conversion between sRGB and CIELAB (D65), with the constants that scikit-image uses."""
 
 import numpy as np
 
 from segment.arrays import Array, Floats, aligned
-from segment.cluster.packing import pack, unpack
 from segment.image.ranges import ValueRange
 from segment.jit.compiler import inline, kernel
-from segment.jit.lanes import Lanes, as_lanes, load, maximum, minimum, square_root, store, where
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    load,
+    maximum,
+    minimum,
+    square_root,
+    store,
+    where,
+)
 from segment.jit.parts import claim, run_parts
 
 LAB_SPAN = 100.0
@@ -14,22 +23,28 @@ _BLOCKS_PER_PART = 512
 
 
 def lab_blocks(values: Array, levels: ValueRange, threads: int) -> Array:
-    """Blocks of RGB or grey, whose `levels` run from black to white, as float32 Lab."""
+    """Return the (n, 3, 64) float32 Lab of (n, 3, 64) RGB or (n, 1, 64) grey `values`.
+
+    `levels` is the range of values from black to white.
+    """
     lab = aligned((len(values), 3, values.shape[2]), np.float32)
     n_parts = -(-len(values) // _BLOCKS_PER_PART)
     run_parts(_convert, n_parts, threads, values, levels.low, levels.span, lab)
     return lab
 
 
-def to_lab(colors: Array, levels: ValueRange, threads: int = 1) -> Array:
-    """RGB or grey of any shape, with channels last, as float32 Lab."""
+def to_lab(colors: Array, levels: ValueRange) -> Array:
+    """Return the (..., 3) float32 Lab of (..., 3) RGB or (..., 1) grey `colors`."""
     rows = colors.reshape(-1, colors.shape[-1])
-    lab = lab_blocks(pack(rows, range(rows.shape[1]), threads), levels, threads)
-    return np.moveaxis(unpack(lab, len(rows)).reshape(3, *colors.shape[:-1]), 0, -1)
+    blocks = np.zeros((-(-len(rows) // WIDTH), WIDTH, rows.shape[1]), rows.dtype)
+    blocks.reshape(-1, rows.shape[1])[: len(rows)] = rows
+    lab = lab_blocks(blocks.swapaxes(1, 2).copy(), levels, 1)
+    planes = lab.swapaxes(0, 1).reshape(3, -1)[:, : len(rows)]
+    return np.moveaxis(planes.reshape(3, *colors.shape[:-1]), 0, -1)
 
 
 def to_rgb(lab: Floats, levels: ValueRange) -> Floats:
-    """Rows of Lab as the nearest rows of RGB."""
+    """Return the (n, 3) RGB of (n, 3) `lab`, clipped to the gamut and scaled to `levels`."""
     from skimage.color import lab2rgb
 
     lab = lab.copy()
@@ -54,12 +69,13 @@ def _convert(queue: Array, values: Array, low: float, span: float, lab: Array) -
             store(lab, (block, 2), 200 * (y - z))
 
 
-# Neither power has a vector instruction. Square roots give a near one, and Halley's method, which
-# triples the correct digits at each step, does the rest.
+# Powers have no vector instruction. Square roots give a first guess at each root, and two steps of
+# Halley's method, each of which triples the correct digits, refine it.
 
 
 @inline
 def _linear(raw: Lanes, low: float, span: float) -> Lanes:
+    """Return the linear intensity, from 0 to 1, of gamma-encoded sRGB values."""
     encoded = minimum(maximum((as_lanes(raw, np.float64) - low) * (1 / span), 0), 1)
     base = (encoded + 0.055) * (1 / 1.055)
     square = base * base
@@ -73,6 +89,7 @@ def _linear(raw: Lanes, low: float, span: float) -> Lanes:
 
 @inline
 def _compress(light: Lanes) -> Lanes:
+    """Return CIELAB's f(t): the cube root, with a linear part near black."""
     quarter = square_root(square_root(as_lanes(maximum(light, 0.008), np.float32)))
     root = as_lanes(quarter * (0.6 + 0.42 * quarter), np.float64)  # Towards the cube root
     for _ in range(2):

@@ -15,13 +15,13 @@ from segment.jit.lanes import WIDTH, bits, count_lanes, first_lane, first_lanes,
 
 class Runs(NamedTuple):
     starts: Array  # In the flat image, and then its end
-    patches: Array  # The patch of each run
+    components: Array  # The patch of each run
     # A row for each stretch of the image that lies against another: the first run of the near one,
     # the first run of the far one, the run past its last, and how many pixels apart the two lie.
     contacts: Array
 
 
-class Patches:
+class ConnectedComponents:
     """The patches of a label image, numbered from 0 in reading order. Label 0 has patches too."""
 
     def __init__(self, labels: Array) -> None:
@@ -46,22 +46,22 @@ class Patches:
         return image
 
 
-def numbered_patches(labels: Array, last: int = 0) -> tuple[Array, int]:
+def label_components(labels: Array, last: int = 0) -> tuple[Array, int]:
     """An image with ids after `last` for the patches of all labels but 0, and its last id."""
-    patches = Patches(labels)
+    patches = ConnectedComponents(labels)
     is_kept = patches.labels != 0
     ids, last = last + np.cumsum(is_kept), last + int(is_kept.sum())
     return patches.paint((ids * is_kept).astype(np.min_scalar_type(last))), last
 
 
-def largest_patch(mask: Mask) -> Mask:
-    patches = Patches(mask)
+def largest_component(mask: Mask) -> Mask:
+    patches = ConnectedComponents(mask)
     sizes = patches.sizes * patches.labels
     return patches.paint((np.arange(len(sizes)) == sizes.argmax()) & (sizes > 0))
 
 
-def with_holes_filled(mask: Mask) -> Mask:
-    patches = Patches(np.pad(mask, 1))  # So that all that touches the frame is patch 0
+def holes_filled(mask: Mask) -> Mask:
+    patches = ConnectedComponents(np.pad(mask, 1))  # So that all that touches the frame is patch 0
     return patches.paint(np.arange(len(patches.sizes)) > 0)[(slice(1, -1),) * mask.ndim].copy()
 
 
@@ -127,8 +127,8 @@ def _list_runs(rows: Array, is_start: Array, starts: Array, labels: Array) -> No
 @kernel
 def _paint(runs: Runs, values: Array, image: Array) -> None:
     """Whole vectors run on past a run's end, where the runs after it paint over them."""
-    for run in range(len(runs.patches)):
-        value = values[np.uint32(runs.patches[run])]
+    for run in range(len(runs.components)):
+        value = values[np.uint32(runs.components[run])]
         start, stop = runs.starts[run], runs.starts[np.uint64(run + 1)]
         while start < min(stop, len(image) - WIDTH):
             store(image, start, value)
@@ -140,7 +140,7 @@ def _paint(runs: Runs, values: Array, image: Array) -> None:
 @kernel
 def _connect(runs: Runs, labels: Array) -> int:
     """Join the runs that touch and share a label, and turn their parents into patch numbers."""
-    parents, contacts = runs.patches, runs.contacts
+    parents, contacts = runs.components, runs.contacts
     for contact in range(len(contacts)):
         near, far, stride = contacts[contact, 0], contacts[contact, 1], contacts[contact, 3]
         while far < contacts[contact, 2]:
@@ -159,6 +159,6 @@ def _connect(runs: Runs, labels: Array) -> int:
 @kernel
 def _measure(runs: Runs, run_labels: Array, labels: Array, sizes: Array) -> None:
     for run in range(len(run_labels)):
-        patch = np.uint32(runs.patches[run])
+        patch = np.uint32(runs.components[run])
         labels[patch] = run_labels[run]
         sizes[patch] += runs.starts[run + 1] - runs.starts[run]

@@ -7,7 +7,7 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.errors import InputError
 from segment.jit.compiler import kernel
-from segment.measure.components import Patches
+from segment.measure.components import ConnectedComponents
 
 _SPECK_PIXELS = 8
 _MOST_SPECKS = 100_000
@@ -38,7 +38,7 @@ class Outlines(NamedTuple):
 
     points: Array  # (n, 2): x and y of corners of pixels. A ring's last point repeats its first.
     ring_starts: Array  # Into `points`, and then their end
-    patch_starts: Array  # Into the rings, and then their end
+    component_starts: Array  # Into the rings, and then their end
     labels: Array  # Of each patch
     planes: Array  # Of each patch, counted in array order
 
@@ -53,7 +53,7 @@ def trace(labels: Array, most_sides: int, every_step: bool = False) -> Outlines:
     framed = np.pad(labels.reshape(-1, height, width), [(0, 0), (1, 1), (1, 1)])
     framed = framed.reshape(-1, width + 2)
     n_sides = _border_length(framed, most_sides)
-    patches = Patches(framed)
+    patches = ConnectedComponents(framed)
     refuse_specks(patches.sizes[patches.labels > 0])
     numbers = np.arange(len(patches.labels), dtype=np.int32) * (patches.labels > 0)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen
 from segment.jit.compiler import inline, kernel
-from segment.measure.components import Patches, Runs, next_touching, root_of
+from segment.measure.components import ConnectedComponents, Runs, next_touching, root_of
 
 _HUGE = 1e308  # An infinite cost would stand for no choice, and the rounds would never end.
 
@@ -24,7 +24,7 @@ class _Forest(NamedTuple):
 
 def merge_small(labels: Array, min_size: int, values: Array, means: Floats) -> Array:
     """`labels` with no patch under `min_size`. `means` has a row for each label from 1."""
-    patches = Patches(labels)
+    patches = ConnectedComponents(labels)
     min_size = min(min_size, labels.size + 1)
     owners = _owners(patches, patches.sizes < min_size, min_size, values, means)
     return patches.paint(patches.labels[owners].astype(labels.dtype))
@@ -32,7 +32,7 @@ def merge_small(labels: Array, min_size: int, values: Array, means: Floats) -> A
 
 def keep_largest(labels: Array, count: int, values: Array, means: Floats) -> tuple[Array, int]:
     """The `count` largest patches, grown over the rest: ids from 1, and their number."""
-    patches = Patches(labels)
+    patches = ConnectedComponents(labels)
     is_included, is_loose = patches.labels > 0, np.ones(len(patches.sizes), bool)
     ranks = np.arange(len(is_loose)) - patches.sizes * is_included * len(is_loose)  # No two tie.
     is_loose[np.argpartition(ranks, min(count, len(ranks)) - 1)[:count]] = False
@@ -43,7 +43,9 @@ def keep_largest(labels: Array, count: int, values: Array, means: Floats) -> tup
     return patches.paint(ids.astype(np.min_scalar_type(max(n_found, 256)))), n_found
 
 
-def _owners(patches: Patches, is_loose: Mask, enough: int, values: Array, means: Floats) -> Array:
+def _owners(
+    patches: ConnectedComponents, is_loose: Mask, enough: int, values: Array, means: Floats
+) -> Array:
     """The patch that each ends up in. Loose ones that join stay loose until they are `enough`."""
     is_loose = is_loose & (patches.labels != 0)
     slots = np.cumsum(is_loose, dtype=np.int32) * is_loose
@@ -54,7 +56,7 @@ def _owners(patches: Patches, is_loose: Mask, enough: int, values: Array, means:
     rows.flags.writeable = False
     _sum_loose(patches.runs, rows, forest)
     # A run has one neighbour after it, and starts at most two pairs along each other axis.
-    borders = np.empty(((2 * len(patches.shape) - 1) * len(patches.runs.patches), 2), np.int32)
+    borders = np.empty(((2 * len(patches.shape) - 1) * len(patches.runs.components), 2), np.int32)
     n_borders = _list_borders(patches.runs, patches.shape[-1], forest, borders)
     choices, costs = np.empty(len(sums), np.int32), np.full(len(sums), np.inf)
     _absorb(borders[:n_borders], enough, frozen(means), forest, choices, costs)
@@ -63,8 +65,8 @@ def _owners(patches: Patches, is_loose: Mask, enough: int, values: Array, means:
 
 @kernel
 def _sum_loose(runs: Runs, values: Array, forest: _Forest) -> None:
-    for run in range(len(runs.patches)):
-        slot = np.uint32(forest.slots[np.uint32(runs.patches[run])])
+    for run in range(len(runs.components)):
+        slot = np.uint32(forest.slots[np.uint32(runs.components[run])])
         if slot:
             for pixel in range(runs.starts[run], runs.starts[run + 1]):
                 for channel in range(values.shape[1]):

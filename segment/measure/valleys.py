@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from segment.arrays import Array, Mask, strips
-from segment.measure.components import with_holes_filled
+from segment.measure.components import holes_filled
 from segment.measure.properties import mean_by_label
 
 # Lengths, as shares of the typical radius of a thing
@@ -39,7 +39,7 @@ def find_valleys(
     texture = np.quantile(depths[distances >= min(_MIDDLE * radius, distances.max())], 0.75)
     cores = mask & (depths < max(_LEAST_DEPTH, _TEXTURE_MARGIN * texture))
     # A valley that does not reach the outline is a mark on one thing, such as a nucleolus.
-    return mask & ~with_holes_filled(cores)
+    return mask & ~holes_filled(cores)
 
 
 def _contrast_with_ground(values: Array, mask: Mask, included: Mask | None) -> Array | None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.jit.compiler import inline, kernel
-from segment.measure.components import numbered_patches, root_of
+from segment.measure.components import label_components, root_of
 from segment.measure.valleys import find_valleys
 
 
@@ -50,7 +50,7 @@ def split_touching(
     valleys = find_valleys(mask, values, included, heights, lengths)
     parts = _watershed(heights, mask, lengths)
     if valleys.any():
-        parts, count = numbered_patches(parts)
+        parts, count = label_components(parts)
         valleys[valleys] = ~_is_long(parts[mask], count, heights[mask], lengths)[parts[valleys]]
     if valleys.any():
         heights *= _OUTLINE_SHARE

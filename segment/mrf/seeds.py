@@ -11,7 +11,7 @@ from segment.image.loading import ImageLike
 from segment.image.marks import SAME_PAINT, in_id_order, paint_gaps, read_marks
 from segment.image.pixels import Pixels
 from segment.image.sampling import shares_at, widened
-from segment.measure.components import Patches
+from segment.measure.components import ConnectedComponents
 
 _MOST_PER_CLASS = 2000  # From one image
 
@@ -86,7 +86,7 @@ class Seeds(NamedTuple):
 def _strokes(places: Array, grid: Grid) -> Array:
     is_marked = np.zeros(grid.shape, np.uint8)
     is_marked.flat[places] = 1
-    patches = Patches(is_marked.reshape(grid.planes))
+    patches = ConnectedComponents(is_marked.reshape(grid.planes))
     return patches.paint(np.arange(len(patches.sizes))).ravel()[places]
 
 

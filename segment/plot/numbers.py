@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from segment.arrays import Array, frozen
 from segment.colors.notation import LUMA
 from segment.jit.compiler import inline, kernel
-from segment.measure.components import Patches
+from segment.measure.components import ConnectedComponents
 from segment.plot.outlines import apparent_diagonal
 
 _SMALLEST = 9  # Font sizes are in pixels.
@@ -59,7 +59,7 @@ def write_ids(image: Array, sketch: Array, step: int, colors: Array) -> None:
 
 def _spots(sketch: Array, step: int) -> _Spots:
     """The innermost point of each id's roomiest patches."""
-    patches = Patches(sketch)
+    patches = ConnectedComponents(sketch)
     padded = np.pad(patches.paint(np.arange(len(patches.labels), dtype=np.int32) + 1), 1)
     deepest = np.zeros((len(patches.labels) + 1, 3), np.int64)
     _find_deepest(padded, np.full_like(padded, _FAR), deepest)

@@ -6,11 +6,12 @@ import numpy as np
 
 from segment.arrays import Array, Mask, frozen
 from segment.cluster.rows import fit_rows, nearest_rows
+from segment.filters.blur import binomial_blur
 from segment.filters.lab import LAB_SPAN
 from segment.jit.compiler import kernel
 from segment.notices import quietly
 from segment.options import ClusterOptions
-from segment.regions.miniature import Miniature, blur
+from segment.regions.miniature import Miniature
 
 _N_COLORS, _N_TEXTURES = 48, 32
 _HUE_STEPS = 7  # Along each of two axes
@@ -31,7 +32,7 @@ class Cues(NamedTuple):
 
 def find_cues(small: Miniature, threads: int) -> Cues:
     lab = _without_glare(small.lab)
-    fine = blur(lab, 1)
+    fine = binomial_blur(lab, 1)
     texture = _texture(lab[:1], fine[:1])
     words = [
         _quantized(fine, _N_COLORS, small.included, threads),
@@ -42,11 +43,11 @@ def find_cues(small: Miniature, threads: int) -> Cues:
     busyness = np.log(slope + 0.5)
     edges = [
         _slope(fine[:1]),
-        slope / (blur(slope[None], 1, 2, 4, 8)[0] + 1),
+        slope / (binomial_blur(slope[None], 1, 2, 4, 8)[0] + 1),
         _slope(fine[1:]),
         _slope(lab[:1]),
         busyness,
-        _slope(blur(texture, 2, 4)),
+        _slope(binomial_blur(texture, 2, 4)),
     ]
     return Cues(lab, np.stack(words), np.stack(edges), busyness)
 
@@ -65,9 +66,9 @@ def _texture(lightness: Array, fine: Array) -> Array:
     """How strongly lightness changes in four directions, and in spots of two sizes."""
     padded = np.pad(fine[0], 1, "edge")
     x, y = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
-    spots = 3 * (lightness - fine)[0], 1.5 * (fine - blur(fine, 1, 2))[0]
+    spots = 3 * (lightness - fine)[0], 1.5 * (fine - binomial_blur(fine, 1, 2))[0]
     responses = np.stack([x, y, 0.7 * (x + y), 0.7 * (x - y), *spots])
-    texture = blur(np.abs(responses, out=responses), 1)
+    texture = binomial_blur(np.abs(responses, out=responses), 1)
     return np.asarray(np.sqrt(texture, out=texture))
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask, frozen, kernel_mask
+from segment.filters.blur import binomial_blur
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
 from segment.regions.projection import OF_BYTES, Projection
@@ -34,18 +35,9 @@ def shrink(
         photo, included = _averaged(photo, included, step, threads)
     lab = projection.planes(photo, included, threads)
     if included is not None:
-        weighted = blur(np.vstack([lab, included[None]], dtype=np.float32), 1, 1, 2, 4, 8)
+        weighted = binomial_blur(np.vstack([lab, included[None]], dtype=np.float32), 1, 1, 2, 4, 8)
         lab = np.where(included, lab, weighted[:-1] / np.maximum(weighted[-1], 1e-12))
     return Miniature(step, photo, lab, included, projection)
-
-
-def blur(planes: Array, *reaches: int) -> Array:
-    """Smooth (n, h, w) float32 with one 1-2-1 filter for each reach; their squares add to 2σ²."""
-    result, between = np.empty_like(planes), np.empty(planes.shape[1:], np.float32)
-    for reach in reaches:
-        _blur(frozen(planes), reach, between, result)
-        planes = result
-    return result
 
 
 def _averaged(
@@ -107,32 +99,3 @@ def _add_row(rows: Array, y: int, included: Mask, n_channels: int, sums: Array) 
         if included[y * width + x]:
             for place in range(x * n_channels, (x + 1) * n_channels):
                 sums[np.uint64(place)] += rows[y, np.uint64(place)]
-
-
-@kernel
-def _blur(planes: Array, reach: int, between: Array, result: Array) -> None:
-    n_planes, height, width = planes.shape
-    edge = min(reach, width)
-    for plane in range(n_planes):
-        for y in range(height):
-            above, below = max(y - reach, 0), min(y + reach, height - 1)
-            for x in range(width):
-                middle = planes[plane, y, x]
-                between[y, x] = planes[plane, above, x] + middle + middle + planes[plane, below, x]
-        for y in range(height):
-            for x in range(width - 2 * reach):
-                middle, right = np.uint64(x + reach), np.uint64(x + 2 * reach)
-                result[plane, y, middle] = _one_two_one(
-                    between[y, x], between[y, middle], between[y, right]
-                )
-            for offset in range(edge):
-                for x in offset, width - 1 - offset:
-                    before, after = max(x - reach, 0), min(x + reach, width - 1)
-                    result[plane, y, x] = _one_two_one(
-                        between[y, before], between[y, x], between[y, after]
-                    )
-
-
-@inline
-def _one_two_one(left: np.float32, middle: np.float32, right: np.float32) -> np.float32:
-    return (left + middle + middle + right) * np.float32(1 / 16)

@@ -6,6 +6,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen
 from segment.filters.lab import LAB_SPAN
+from segment.filters.pca import principal_axes
 from segment.image.pixels import Pixels
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
@@ -123,7 +124,7 @@ def _components(shares: Floats, neighbors: Floats) -> Floats:
     noise = np.maximum(np.abs(shares - neighbors).mean(axis=0), shares.std(axis=0) / 1000)
     noise[noise < 1e-12] = 1  # The band is constant, as far as these rows show.
     whitened = (shares - shares.mean(axis=0)) / noise
-    directions = np.linalg.eigh(whitened.T @ whitened)[1][:, ::-1][:, :_MOST_PLANES]
+    directions = principal_axes(whitened, _MOST_PLANES)
     directions = directions * np.where(directions.sum(axis=0) < 0, -1, 1)
     span = np.ptp(whitened @ directions[:, 0])
     gain = min(LAB_SPAN / span, _NOISIEST) if span > 1e-6 else LAB_SPAN

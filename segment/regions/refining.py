@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask, frozen
+from segment.filters.blur import binomial_blur
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
     WIDTH,
@@ -20,7 +21,7 @@ from segment.jit.lanes import (
     where,
 )
 from segment.regions.enlarging import enlarge
-from segment.regions.miniature import Miniature, blur
+from segment.regions.miniature import Miniature
 
 
 def relabeled(labels: Array, ids: Array) -> Array:
@@ -74,7 +75,7 @@ def refine_borders(
 
 def _denoised(lab: Array) -> Array:
     """A blur that changes no cell by much more than it changes most, so corners stay sharp."""
-    change = blur(lab, 1) - lab
+    change = binomial_blur(lab, 1) - lab
     limit = 3 * np.median(np.abs(change[:, ::5, ::5]), axis=(1, 2), keepdims=True)
     return np.asarray(lab + change.clip(-limit, limit))
 

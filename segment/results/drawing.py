@@ -50,7 +50,7 @@ class Drawing(NamedTuple):
 
         features = map(
             Feature,
-            polygon_texts(outlines.points, outlines.ring_starts, outlines.patch_starts, tags),
+            polygon_texts(outlines.points, outlines.ring_starts, outlines.component_starts, tags),
             map(properties, outlines.labels.tolist()),
             (planes[number] for number in outlines.planes.tolist()),
         )
@@ -61,7 +61,7 @@ class Drawing(NamedTuple):
         grid, ids = self.pixels.grid, range(1, len(self.names) + 1)
         labels = self.labels[grid.middle]
         outlines = trace(labels, _MOST_SVG_SIDES, every_step=True)
-        first_rings = outlines.patch_starts[np.searchsorted(outlines.labels, [*ids, ids.stop])]
+        first_rings = outlines.component_starts[np.searchsorted(outlines.labels, [*ids, ids.stop])]
         paths = path_data(*smooth_outlines(labels, outlines), first_rings)
         colors = to_hex(self.colors)
         # The id with the longest outline is the likeliest to lie at any seam.

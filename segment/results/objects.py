@@ -13,7 +13,7 @@ from segment.colors.palettes import label_colors
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.io.pictures import png
-from segment.measure.components import numbered_patches
+from segment.measure.components import label_components
 from segment.measure.properties import Shapes, Sums, measure_shapes, sum_by_label
 from segment.measure.watershed import split_touching
 from segment.notices import counted
@@ -126,7 +126,7 @@ def _numbered(mask: Mask, pixels: Pixels, split: bool) -> tuple[Array, int]:
             values = _by_time(pixels.values, grid)[time]
             included = None if pixels.included is None else _by_time(pixels.included, grid)[time]
             parts = split_touching(parts, values, included, _space_steps(grid))
-        labels, count = numbered_patches(parts, count)
+        labels, count = label_components(parts, count)
         moments.append(labels)
     return np.stack(moments) if "t" in grid.axes else moments[0], count
 

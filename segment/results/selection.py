@@ -16,7 +16,7 @@ from segment.errors import InputError, OptionError
 from segment.filters.lab import to_lab
 from segment.image.grid import Grid
 from segment.image.ranges import BYTES
-from segment.measure.components import largest_patch, with_holes_filled
+from segment.measure.components import holes_filled, largest_component
 from segment.model.classes import listed_ids
 from segment.notices import notify
 from segment.results.legend import Legend
@@ -44,9 +44,9 @@ def select_pixels(
         is_chosen[_ids_of(item, labels, grid, result.legend)] = not invert
     mask: Mask = is_chosen[labels]
     if largest:
-        mask = grid.at_each_time(largest_patch, mask)
+        mask = grid.at_each_time(largest_component, mask)
     if fill_holes:
-        mask = grid.at_each_time(with_holes_filled, mask) & (labels > 0)
+        mask = grid.at_each_time(holes_filled, mask) & (labels > 0)
     return Selection(np.flatnonzero(is_chosen).tolist(), mask)
 
 
