@@ -14,8 +14,8 @@ from segment.arrays import Array, Floats, seed_of
 from segment.cluster.rows import fit_rows, nearest_rows
 from segment.errors import InputError, OptionError
 from segment.fields import gather, require_choice, require_whole
+from segment.image.chunks import open_image
 from segment.image.loading import ImageLike
-from segment.image.opening import open_image
 from segment.model.clustering import Clustering
 from segment.model.model import apply_model, reading_for
 from segment.notices import listener, listening

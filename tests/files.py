@@ -8,11 +8,11 @@ import imagecodecs
 import tifffile
 
 from segment.io.images import read_image
-from segment.io.raster import Reading
+from segment.io.raster import DecodeOptions
 
 
 def raster(path, max_pixels=10**8, **reading):
-    return read_image(Path(path), Reading(max_pixels, **reading))
+    return read_image(Path(path), DecodeOptions(max_pixels, **reading))
 
 
 def tiff(path, values, **options):

@@ -12,8 +12,8 @@ from pictures import read
 from skimage.color import rgb2lab
 
 import segment
+from segment.cluster.morton import morton_order
 from segment.cluster.rows import fit_rows
-from segment.cluster.sketch import order_by_likeness
 from segment.filters.lab import to_lab
 from segment.image.ranges import ValueRange
 from segment.options import ClusterOptions
@@ -268,8 +268,8 @@ def test_a_sketch_brings_like_rows_together():
     rng = np.random.default_rng(0)
     kinds = rng.integers(5, size=2000)
     rows = 1e9 + rng.normal(size=(5, 40))[kinds] + rng.normal(0, 1e-4, (2000, 40))
-    assert np.count_nonzero(np.diff(kinds[order_by_likeness(rows, 2)])) == 4
-    assert order_by_likeness(np.ones((9, 2)), 1).tolist() == list(range(9))
+    assert np.count_nonzero(np.diff(kinds[morton_order(rows, 2)])) == 4
+    assert morton_order(np.ones((9, 2)), 1).tolist() == list(range(9))
 
 
 @pytest.mark.parametrize("n_bands", [2, 4, 40])

@@ -24,7 +24,7 @@ from skimage.measure import label
 
 import segment
 from segment.image.loading import load_pixels
-from segment.io.numerals import spell_points
+from segment.io.vector import format_points
 from segment.measure.contours import trace
 from segment.measure.curves import smooth_outlines
 from segment.options import PixelOptions
@@ -83,7 +83,7 @@ def curves_of(labels):
 @given(st.lists(st.tuples(*[st.integers(-(10**15), 10**15)] * 2), max_size=9), st.integers(0, 15))
 def test_numbers_read_back(points, decimals):
     array, n = np.array(points, np.int64).reshape(-1, 2), len(points)
-    texts = spell_points(array, decimals, ["["], np.zeros(n, np.uint8), np.arange(n + 1))
+    texts = format_points(array, decimals, ["["], np.zeros(n, np.uint8), np.arange(n + 1))
     expected = [[number / 10**decimals for number in point] for point in points]
     assert [json.loads(f"{text}]") for text in texts] == expected
 

@@ -7,9 +7,8 @@ import pytest
 
 from segment import SegmentWarning, kmeans
 from segment.cluster.coreset import Coreset
-from segment.cluster.criterion import Judge
-from segment.cluster.plusplus import kmeans_plus_plus
-from segment.cluster.strategies import Starter
+from segment.cluster.fit import ICL
+from segment.cluster.starts import Initializer, kmeans_plus_plus
 from segment.notices import Listener, listening
 from segment.options import STRATEGIES
 
@@ -60,11 +59,11 @@ def test_k_means_plus_plus_equals_the_plain_algorithm(k, n_trials):
 def test_a_long_start_reports_progress_before_the_next_is_drawn(init, monkeypatch):
     events = []
 
-    def start(*arguments, draw=Starter.start):
+    def start(*arguments, draw=Initializer.start):
         events.append("start")
         return draw(*arguments)
 
-    monkeypatch.setattr(Starter, "start", start)
+    monkeypatch.setattr(Initializer, "start", start)
     with listening(Listener(progress=lambda task, *_: events.append(task))):
         kmeans(ROWS, 600, init=init, n_init=2, max_iter=0)
     assert events == ["start", "centres", "centres", "k=600"] * 2
@@ -74,7 +73,7 @@ def test_columns_that_add_nothing_leave_the_score_and_the_work(monkeypatch):
     rng = np.random.default_rng(0)
     points, weights = rng.normal(size=(60, 20)), rng.uniform(1, 2, 60)
     into_wide = np.linalg.qr(rng.normal(size=(900, 20)))[0].T
-    expected = Judge(Coreset(points, weights)).score(points[:3])
+    expected = ICL(Coreset(points, weights)).score(points[:3])
     sizes = []
 
     def eigh(matrix, decompose=np.linalg.eigh):
@@ -83,7 +82,7 @@ def test_columns_that_add_nothing_leave_the_score_and_the_work(monkeypatch):
 
     monkeypatch.setattr(np.linalg, "eigh", eigh)
     wide = points @ into_wide
-    assert Judge(Coreset(wide, weights)).score(wide[:3]) == pytest.approx(expected)
+    assert ICL(Coreset(wide, weights)).score(wide[:3]) == pytest.approx(expected)
     assert sizes == [60]
 
 

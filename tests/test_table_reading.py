@@ -12,7 +12,7 @@ import pytest
 from segment import SegmentError
 from segment.notices import Listener, listening
 from segment.options import TableOptions
-from segment.table import workbook
+from segment.table import sheet
 from segment.table.columns import read_table
 
 NAMES = ["length", "mass", "kind"]
@@ -141,7 +141,7 @@ def test_a_table_anywhere_in_a_sheet_and_among_strays(read, place):
 
 
 def test_the_library_never_sees_the_rows_above_a_far_cell():
-    data, _ = workbook._close_gaps(saved(book_of(ROWS, Z1048576="x")))
+    data, _ = sheet._close_gaps(saved(book_of(ROWS, Z1048576="x")))
     assert openpyxl.load_workbook(io.BytesIO(data)).active["Z7"].value == "x"
 
 

@@ -20,7 +20,7 @@ from segment import (
     segment_regions,
 )
 from segment.image import sampling
-from segment.image.extent import Extent
+from segment.image.ranges import Extrema
 
 THIRDS = stripes(0, 1, 2, width=30, height=60)
 
@@ -177,7 +177,7 @@ def test_the_survey_agrees_with_sorting_every_neighbourhood(seed, width, channel
     around = np.stack([padded[y : y + 7, x : x + width] for y, x in shifts])
     low = np.fmax(image, np.sort(around, axis=0)[1])[included].min()
     high = np.fmin(image, -np.sort(-around, axis=0)[1])[included].max()
-    assert Extent.of(image, included, int(included.sum()), 2).shared == (low, high)
+    assert Extrema.of(image, included, int(included.sum()), 2).shared == (low, high)
 
 
 @pytest.mark.parametrize("value", [-3.4e38, 3.4e38, 0, 7])

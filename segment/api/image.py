@@ -7,9 +7,8 @@ from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
 from segment.fields import gather
-from segment.image.chunks import Chunks
+from segment.image.chunks import Chunks, Image, open_image
 from segment.image.loading import ImageLike
-from segment.image.opening import Image, open_image
 from segment.keywords import suggesting
 from segment.model.clustering import Clustering
 from segment.model.labelling import label_image

@@ -7,8 +7,8 @@ import numpy as np
 from segment.arrays import Array, Seed
 from segment.errors import InputError
 from segment.fields import gather
+from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
-from segment.image.opening import Image, open_image
 from segment.image.pixels import Pixels
 from segment.keywords import suggesting
 from segment.notices import counted, notify
@@ -234,6 +234,6 @@ def _superpixels(pixels: Pixels, options: RegionOptions) -> tuple[Array, Miniatu
 def _projected(pixels: Pixels) -> tuple[Array, Projection]:
     """The values with hot pixels cut down to the rest, and their way to Lab."""
     values = pixels.values
-    if bounds := pixels.survey.hot_beyond:
+    if bounds := pixels.range_statistics.hot_beyond:
         values = values.clip(*bounds).astype(values.dtype)
     return values, Projection.of(pixels.without_hot())

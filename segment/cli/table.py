@@ -18,7 +18,7 @@ from segment.options import ClusterOptions, TableOptions
 
 if TYPE_CHECKING:
     from segment.plot.rows import RowPlot
-    from segment.table.study import Study
+    from segment.table.study import TableClustering
 
 _MOST_OUTCOMES = 5
 _NEAR_BASELINE = 0.05
@@ -55,11 +55,11 @@ def table(
     from segment.cli.inputs import file_input, result_folders
     from segment.io.folder import ResultFolder
     from segment.table.columns import read_table
-    from segment.table.study import Study
+    from segment.table.study import TableClustering
 
     options, reading = gather(ClusterOptions, values), gather(TableOptions, values)
     try:
-        study = Study(read_table(file, reading), options)
+        study = TableClustering(read_table(file, reading), options)
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
 
@@ -93,7 +93,7 @@ def table(
     return 0
 
 
-def _plot(study: Study, title: str, is_standardized: bool) -> RowPlot:
+def _plot(study: TableClustering, title: str, is_standardized: bool) -> RowPlot:
     from segment.plot.rows import RowPlot
 
     fit, data = study.fit, study.table
@@ -101,7 +101,7 @@ def _plot(study: Study, title: str, is_standardized: bool) -> RowPlot:
     return RowPlot(title, names, data.values / fit.scale, fit.labels, fit.path, data.classes)
 
 
-def _columns(study: Study) -> list[str]:
+def _columns(study: TableClustering) -> list[str]:
     data = study.table
     size = f"{counted(len(data.values), 'row')} and {counted(len(data.names), 'column')}"
     lines = [f"Used {size}: {', '.join(data.names)}"]
@@ -115,7 +115,7 @@ def _columns(study: Study) -> list[str]:
     return lines
 
 
-def _centers(study: Study) -> str:
+def _centers(study: TableClustering) -> str:
     fit = study.fit
     rows = [["cluster", "size", *map(printable, study.table.names)]] + [
         [str(number), f"{size:,}", *(f"{value:.6g}" for value in center)]
@@ -130,7 +130,7 @@ def _centers(study: Study) -> str:
     return f"{centers}\n\nInertia {_inertia(fit.inertia)}; {ending} after {iterations}"
 
 
-def _classes(study: Study) -> str:
+def _classes(study: TableClustering) -> str:
     if not (match := study.match):
         return ""
     header = ["class", *(f"cluster {label + 1}" for label in match.clusters), "error"]
@@ -145,12 +145,12 @@ def _classes(study: Study) -> str:
     return f"{aligned([header, *rows], left=1)}\n\n{verdict}"
 
 
-def _strategies(study: Study) -> str:
+def _strategies(study: TableClustering) -> str:
     rows = [[name, _inertia(inertia)] for name, inertia in study.fit.rivals.items()]
     return aligned([["start", "inertia"], *rows], left=1) if rows else ""
 
 
-def _outcomes(study: Study) -> str:
+def _outcomes(study: TableClustering) -> str:
     outcomes = study.outcomes
     n_starts = sum(outcome.n_starts for outcome in outcomes)
     if len(outcomes) == 1:

@@ -7,7 +7,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
 from segment.cluster import morton
-from segment.cluster.sketch import as_byte, sketch
+from segment.cluster.morton import as_byte, sketch
 from segment.image.grid import Grid
 from segment.image.ranges import ValueRange
 from segment.jit.compiler import inline, kernel, unrolled

@@ -1,13 +1,252 @@
 """Lloyd's algorithm: assign each sample to its nearest centre, move the centres, repeat."""
 
 from collections.abc import Iterator
+from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Floats
-from segment.cluster.assignment import Assignment, worst_fitted
+from segment.arrays import Array, Floats, aligned, frozen
+from segment.cluster.blocks import (
+    GROUP,
+    Blocks,
+    blocks_between,
+    distance_lanes,
+    feature_lanes,
+    weight_lanes,
+)
+from segment.cluster.nearest import MIXED, State, assign
+from segment.cluster.pruning import new_margins, shrink_margins
+from segment.cluster.samples import MAX_PARTS, Samples
+from segment.cluster.scoring import new_scratch
 from segment.jit.compiler import kernel
+from segment.jit.lanes import (
+    WIDTH,
+    as_lanes,
+    bits,
+    first_lane,
+    gather,
+    largest,
+    load,
+    minimum,
+    multiply_add,
+    store,
+    total,
+    where,
+)
+from segment.jit.parts import claim, run_parts
+from segment.notices import report_progress
+
+PICKS_PER_REPORT = 256
+_FEW_PICKS = 16  # For so few, measuring again is cheap, and saves 8 bytes a sample.
+_SAME_POINT = 1e-12  # A mean of equal values differs from them by less than this share.
+_NO_LABELS = np.empty((0, WIDTH), np.uint16)
+
+
+def summed_residuals(samples: Samples, centers: Floats, labels: Array) -> float:
+    """The inertia, added up sample by sample."""
+    return float(_Survey(samples, centers, labels).run(centers[:0])[:, 2].sum())
+
+
+def farthest_samples(
+    samples: Samples, centers: Floats, count: int, labels: Array = _NO_LABELS
+) -> Floats:
+    """Up to `count` samples, each the farthest from its centre and from those picked before it.
+
+    A sample's centre is the one in `labels`, or else the nearest. Fewer samples come back once
+    every sample fits exactly.
+    """
+    survey = _Survey(samples, centers, labels, remembers=count > _FEW_PICKS)
+    known = 0 if len(labels) else len(centers)
+    points = np.concatenate([centers[:known], np.empty((count, samples.n_features))])
+    for n_points in range(known, known + count):
+        found = survey.run(points[:n_points])
+        distance, index, _ = found[found[:, 0].argmax()]
+        points[n_points] = point = samples.points(np.array([int(index)]))[0]
+        if distance <= _SAME_POINT**2 * (point @ point):
+            return points[known:n_points]
+        if (n_picked := n_points + 1 - known) % PICKS_PER_REPORT == 0:
+            report_progress("centres", n_picked, count)
+    return points[known:]
+
+
+class _Known(NamedTuple):
+    """What the last visit to each block found."""
+
+    ceilings: Floats  # (blocks,), the largest residual
+    n_points: Array  # (blocks,), how many of the points `residuals` account for
+    residuals: Floats  # (blocks, 64), or no blocks to measure them afresh at each visit
+
+
+class _Survey:
+    """Repeated searches for the farthest sample, as the points to be far from grow in number."""
+
+    def __init__(
+        self, samples: Samples, centers: Floats, labels: Array, *, remembers: bool = False
+    ) -> None:
+        self._samples = samples
+        self._own = frozen(centers.T), labels
+        self._known = _Known(
+            np.full(samples.n_blocks, np.inf),
+            np.zeros(samples.n_blocks, np.int64),
+            np.empty((samples.n_blocks if remembers else 0, WIDTH)),
+        )
+
+    def run(self, points: Floats) -> Floats:
+        """For each part: the largest residual, its sample, and the sum over the blocks visited."""
+        samples = self._samples
+        found = np.empty((len(samples.parts) - 1, 3))
+        arguments = samples.blocks, samples.parts, *self._own, frozen(points), self._known, found
+        run_parts(_survey, len(found), samples.threads, *arguments)
+        return found
+
+
+@kernel
+def _survey(
+    queue: Array,
+    blocks: Blocks,
+    parts: Array,
+    center_features: Floats,
+    labels: Array,
+    points: Floats,
+    known: _Known,
+    found: Floats,
+) -> None:
+    for part in claim(queue):
+        worst, worst_index, summed = -1.0, 0, 0.0
+        for block in blocks_between(blocks, parts[part], parts[part + 1]):
+            if known.ceilings[block] <= worst:  # More points can only have lowered its residuals.
+                continue
+            residuals = as_lanes(np.inf, np.float64)
+            if known.n_points[block]:
+                residuals = load(known.residuals, block)
+            elif labels.shape[0]:
+                residuals = as_lanes(0, np.float64)
+                own = where(blocks.used[block], load(labels, block), 0)
+                for feature in range(center_features.shape[0]):
+                    gaps = feature_lanes(blocks, block, feature) - gather(
+                        center_features, feature, own
+                    )
+                    residuals = multiply_add(gaps, gaps, residuals)
+            for point in range(known.n_points[block], points.shape[0]):
+                residuals = minimum(residuals, distance_lanes(blocks, block, points, point))
+            if known.residuals.shape[0]:
+                store(known.residuals, block, residuals)
+                known.n_points[block] = points.shape[0]
+            summed += total(residuals * weight_lanes(blocks, block))
+            residuals = where(blocks.used[block], residuals, -1)
+            known.ceilings[block] = ceiling = largest(residuals)
+            if ceiling > worst:
+                worst, worst_index = ceiling, block * WIDTH + first_lane(bits(residuals == ceiling))
+        found[part, 0], found[part, 1], found[part, 2] = worst, worst_index, summed
+
+
+_MAX_SUMS = 1 << 21
+_MAX_CANCELLATION = 1 << 16
+_SECONDS_PER_THREAD = 1e-4  # Waking a thread for less work than this costs more than it saves.
+
+
+class Assignment:
+    """Labels, and each cluster's weight and mean. Only the samples that move are summed again."""
+
+    def __init__(self, samples: Samples, n_clusters: int, *, summing: bool = True) -> None:
+        self.samples = samples
+        shape = n_clusters + 1, samples.n_features + 2
+        n_parts = (len(samples.parts) - 1) * (1 + n_clusters // 32)
+        self._parts = samples.cut(
+            min(n_parts, MAX_PARTS, max(4, _MAX_SUMS // (shape[0] * shape[1])))
+        )
+        n_parts = len(self._parts) - 1
+        self._most_threads = min(samples.max_threads, n_parts)
+        self._threads = max(min(samples.threads, n_parts), self._most_threads // 2)
+        self._scratch = [new_scratch(samples.blocks, n_clusters) for _ in range(self._threads)]
+        self._state = State(
+            aligned((samples.n_blocks, WIDTH), np.uint16),
+            np.empty(samples.n_groups * GROUP, np.int32),
+            np.empty((n_parts if summing else 0, *shape)),
+            new_margins(samples.n_blocks if summing else 0, n_clusters, samples.n_features),
+        )
+        self._totals = np.empty(shape)
+        self._centers: Floats | None = None
+        self._clear()
+
+    @property
+    def labels(self) -> Array:
+        """(blocks, 64) indices of centres."""
+        return self._state.labels
+
+    def update(self, centers: Floats) -> None:
+        if len(self._state.margins) and self._centers is not None:
+            shrink_margins(self._state.margins, self._centers, centers)
+        self._centers = centers
+        samples = self.samples
+        arguments = samples.blocks, samples.boxes, self._parts, frozen(centers), self._state
+        started = perf_counter()
+        run_parts(assign, len(self._parts) - 1, self._threads, *arguments, private=self._scratch)
+        if self._most_threads > 1:
+            self._adjust_threads(perf_counter() - started, len(centers))
+
+    def averages(self, centers: Floats) -> tuple[Floats, Floats]:
+        """Each cluster's weight and mean after `update(centers)`. An empty one keeps its centre."""
+        blocks, weights, means = self.samples.blocks, np.empty(len(centers)), centers.copy()
+        units = blocks.offset, blocks.divisor, self.samples.lightest
+        is_precise = _average(self._state.sums, *units, self._totals, weights, means)
+        if is_precise or blocks.values.dtype.kind != "f":  # Sums of integers are exact.
+            return weights, means
+        self._clear()
+        self.update(centers)
+        return self.averages(centers)
+
+    def _adjust_threads(self, seconds: float, n_clusters: int) -> None:
+        """How much is pruned cannot be known beforehand, so the last update's time decides."""
+        work = seconds * self._threads - _SECONDS_PER_THREAD * (self._threads - 1)
+        self._threads = max(1, min(self._most_threads, int(work / _SECONDS_PER_THREAD)))
+        while len(self._scratch) < self._threads:
+            self._scratch.append(new_scratch(self.samples.blocks, n_clusters))
+
+    def _clear(self) -> None:
+        self._state.labels.fill(self._state.sums.shape[1] - 1)
+        self._state.owners.fill(MIXED)
+        self._state.sums.fill(0)
+
+
+def nearest_labels(samples: Samples, centers: Floats) -> Array:
+    """The index of each sample's nearest centre, as (blocks, 64)."""
+    assignment = Assignment(samples, len(centers), summing=False)
+    assignment.update(centers)
+    return assignment.labels
+
+
+@kernel
+def _average(
+    sums: Floats,
+    offset: Floats,
+    divisor: Floats,
+    lightest: float,
+    totals: Floats,
+    weights: Floats,
+    means: Floats,
+) -> bool:
+    """False if a cluster gave up so much more than it now holds that rounding would show."""
+    n_clusters, n_features = means.shape
+    for part in range(len(sums)):
+        for cluster in range(n_clusters):
+            for column in range(n_features + 2):
+                totals[cluster, column] = sums[part, cluster, column] + (
+                    totals[cluster, column] if part else 0
+                )
+    is_precise = True
+    for cluster in range(n_clusters):
+        weight, held = totals[cluster, n_features], 0.0
+        weights[cluster] = weight if weight > lightest / 2 else 0
+        for feature in range(n_features):
+            held += abs(totals[cluster, feature])
+            if weights[cluster]:
+                means[cluster, feature] = (
+                    totals[cluster, feature] / weight - offset[feature]
+                ) / divisor[feature]
+        is_precise &= not totals[cluster, n_features + 1] > _MAX_CANCELLATION * held
+    return is_precise
 
 
 class Step(NamedTuple):
@@ -41,7 +280,7 @@ def lloyd(
         moved = means
         if needs_relocating:
             empty = np.flatnonzero(weights == 0)
-            places = worst_fitted(samples, means, len(empty), assignment.labels)
+            places = farthest_samples(samples, means, len(empty), assignment.labels)
             moved = means.copy()
             moved[empty[: len(places)]] = places
             exhausted = len(places) == 0

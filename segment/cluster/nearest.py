@@ -18,10 +18,9 @@ from segment.cluster.blocks import (
     weight_lanes,
     whole_total,
 )
-from segment.cluster.boxes import Boxes
-from segment.cluster.pruning import MANY_FEATURES, drop_trailing, prune, renew_margins
-from segment.cluster.ranking import label_block
-from segment.cluster.scoring import Scratch, read_row, set_terms
+from segment.cluster.pruning import drop_trailing, prune, renew_margins
+from segment.cluster.samples import Boxes
+from segment.cluster.scoring import MANY_FEATURES, Scratch, label_block, read_row, set_terms
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
     WIDTH,

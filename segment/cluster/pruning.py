@@ -3,8 +3,16 @@
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.boxes import Boxes
-from segment.cluster.scoring import HEADROOM, ROUNDOFF, UNDERFLOW, Scratch, Shortlists, score_error
+from segment.cluster.samples import Boxes
+from segment.cluster.scoring import (
+    HEADROOM,
+    MANY_FEATURES,
+    ROUNDOFF,
+    UNDERFLOW,
+    Scratch,
+    Shortlists,
+    score_error,
+)
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
     Lanes,
@@ -22,8 +30,6 @@ from segment.jit.lanes import (
     store,
     where,
 )
-
-MANY_FEATURES = 32
 
 
 def new_margins(n_blocks: int, n_centers: int, n_features: int) -> Floats:

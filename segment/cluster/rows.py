@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from segment.arrays import Array, Floats, kernel_dtype
-from segment.cluster.assignment import nearest_labels
+from segment.cluster.blocks import pack, row_blocks
 from segment.cluster.fit import Run, fit
-from segment.cluster.packing import pack, row_blocks
+from segment.cluster.lloyd import nearest_labels
+from segment.cluster.morton import morton_order
 from segment.cluster.samples import Samples
-from segment.cluster.sketch import order_by_likeness
-from segment.cluster.strategies import Order
+from segment.cluster.starts import Order
 from segment.errors import InputError
 from segment.options import ClusterOptions, thread_count
 
@@ -65,7 +65,7 @@ def fit_rows(
     rows = as_rows(X)
     threads, order = thread_count(options.threads), None
     if len(rows) >= _MANY_ROWS and _count_of(options) >= _MANY_CLUSTERS:
-        order = order_by_likeness(rows, threads)
+        order = morton_order(rows, threads)
     samples = _samples_of(rows, threads, weights, order)
     if options.standardize:
         samples = samples.rescaled(samples.deviations())

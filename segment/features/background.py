@@ -50,7 +50,7 @@ class Lighting:
 
     @classmethod
     def of(cls, pixels: Pixels, threads: int, value_range: ValueRange | None = None) -> Self:
-        """Judge an image. `value_range` is the one that it will be flattened in, if not its own."""
+        """ICL an image. `value_range` is the one that it will be flattened in, if not its own."""
         value_range, planes = value_range or pixels.range, _judged_planes(pixels)
 
         def cut(side: int) -> list[CellPlane]:

@@ -9,8 +9,8 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.errors import InputError
 from segment.filters.lab import LAB_SPAN, lab_blocks, to_lab, to_rgb
+from segment.image.chunks import Image
 from segment.image.grid import Grid
-from segment.image.opening import Image
 from segment.image.ranges import ValueRange
 from segment.notices import counted
 
@@ -62,4 +62,4 @@ class Color:
             return replace(self, range=ValueRange.between(image.storage, *image.stated_range))
         if image.storage == self.range.storage or not self.range.is_nominal:
             return self
-        return replace(self, range=image.survey.range_under(self.range))
+        return replace(self, range=image.range_statistics.range_under(self.range))

@@ -8,8 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask
-from segment.cluster.blocks import Blocks, points_of
-from segment.cluster.packing import pack, row_blocks, unpack
+from segment.cluster.blocks import Blocks, pack, points_of, row_blocks, unpack
 from segment.cluster.samples import Samples
 from segment.cluster.tiling import Tiling
 from segment.errors import InputError
@@ -17,8 +16,8 @@ from segment.features.color import Color
 from segment.features.picking import picked_features
 from segment.features.position import Position
 from segment.features.preparing import Preparation
+from segment.image.chunks import Image
 from segment.image.grid import Grid
-from segment.image.opening import Image
 from segment.image.pixels import Pixels
 from segment.image.ranges import BYTES, WHITES, ValueRange
 from segment.options import DEFAULT_POSITION_WEIGHT, ImageOptions

@@ -1,21 +1,30 @@
-"""An image in a Dask array, which is only ever in memory a chunk at a time."""
+"""The one way in for whatever a caller passes as an image."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.errors import InputError, SegmentError
 from segment.image.grid import Grid, View, calibrated
-from segment.image.loading import Meaning, array_geometry, has_alpha, raster_of, read_mask
-from segment.image.masks import set_pixels
+from segment.image.loading import (
+    ImageLike,
+    ReadOptions,
+    array_geometry,
+    has_alpha,
+    is_path,
+    load_pixels,
+    raster_of,
+    read_mask,
+    set_pixels,
+)
 from segment.image.pixels import Pixels, Value
-from segment.image.ranges import Survey, ValueRange, storage_of
+from segment.image.ranges import RangeStatistics, ValueRange, storage_of
 from segment.io.raster import channels_last
 from segment.options import PixelOptions
 
@@ -30,7 +39,7 @@ class _Reader(NamedTuple):
     grid: Grid
     starts: list[list[int]]  # Of the chunks along each axis, and then its end
     has_alpha: bool
-    meaning: Meaning
+    read_options: ReadOptions
     halo: tuple[int, ...]
     is_grey_as_color: bool = False
 
@@ -42,11 +51,11 @@ class _Reader(NamedTuple):
 
     def pixels(self, block: Array, mask: Mask | None, view: View) -> Pixels:
         raster = raster_of(block, self.has_alpha)
-        pixels = self.meaning.pixels(raster, self.grid.sliced(view), mask, 1)
+        pixels = self.read_options.pixels(raster, self.grid.sliced(view), mask, 1)
         return pixels.in_color() if self.is_grey_as_color else pixels
 
     def filled_bands(self, block: Array) -> Mask:
-        return self.meaning.filled_bands(raster_of(block, self.has_alpha).values)
+        return self.read_options.filled_bands(raster_of(block, self.has_alpha).values)
 
 
 class Chunks:
@@ -65,15 +74,17 @@ class Chunks:
         self._mask = None if options.mask is None else self._chunked_mask(options).rechunk(chunks)
         with_alpha = has_alpha(array, options)
         parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)
-        meaning, self._chunks = Meaning.of(options, *parts), chunks
-        self._reader = _Reader(self.grid, _starts(chunks), with_alpha, meaning, (0,) * len(chunks))
+        read_options, self._chunks = ReadOptions.of(options, *parts), chunks
+        self._reader = _Reader(
+            self.grid, _starts(chunks), with_alpha, read_options, (0,) * len(chunks)
+        )
 
     def __len__(self) -> int:
         return int(self._array.npartitions)
 
     @property
     def bands(self) -> tuple[int, ...] | None:
-        return None if self._reader.is_grey_as_color else self._reader.meaning.bands
+        return None if self._reader.is_grey_as_color else self._reader.read_options.bands
 
     @property
     def n_channels(self) -> int:
@@ -82,14 +93,16 @@ class Chunks:
         return len(self.bands) if self.bands else self._array.shape[-1] - self._reader.has_alpha
 
     @cached_property
-    def survey(self) -> Survey:
+    def range_statistics(self) -> RangeStatistics:
         if self.storage == "uint8":
-            return Survey(self.storage, self.n_channels, None, self.stated_range, None, frozenset())
-        return reduce(Survey.joined, self.collect(_survey_of, 1))
+            return RangeStatistics(
+                self.storage, self.n_channels, None, self.stated_range, None, frozenset()
+            )
+        return reduce(RangeStatistics.joined, self.collect(_range_statistics_of, 1))
 
     @property
     def range(self) -> ValueRange:
-        return self.survey.range
+        return self.range_statistics.range
 
     def in_color(self) -> Self:
         """A grey image as red, green and blue."""
@@ -99,8 +112,8 @@ class Chunks:
         import dask
 
         tasks = map(dask.delayed(self._reader.filled_bands), self._array.to_delayed().flat)
-        meaning = self._reader.meaning.with_bands(np.any(dask.compute(*tasks), axis=0))
-        return self._read_by(self._reader._replace(meaning=meaning))
+        read_options = self._reader.read_options.with_bands(np.any(dask.compute(*tasks), axis=0))
+        return self._read_by(self._reader._replace(read_options=read_options))
 
     def with_halo(self, reach: Callable[[Grid], Sequence[int]]) -> Self:
         """Chunks that also hold all the pixels within `reach` of them along each axis."""
@@ -171,7 +184,7 @@ class Chunks:
     def _read_by(self, reader: _Reader) -> Self:
         other = copy(self)
         other._reader = reader
-        vars(other).pop("survey", None)
+        vars(other).pop("range_statistics", None)
         return other
 
     def _chunked_mask(self, options: PixelOptions) -> Any:
@@ -199,5 +212,20 @@ def _starts(chunks: Sequence[Sequence[int]]) -> list[list[int]]:
     return [np.cumsum((0, *sizes)).tolist() for sizes in chunks]
 
 
-def _survey_of(pixels: Pixels, threads: int) -> Survey:
-    return pixels.survey
+def _range_statistics_of(pixels: Pixels, threads: int) -> RangeStatistics:
+    return pixels.range_statistics
+
+
+Image: TypeAlias = Pixels | Chunks
+
+
+def open_image(image: ImageLike, options: PixelOptions, threads: int) -> Image:
+    """Read `image` unless it is a Dask array. An error has the file's name in it."""
+    if is_dask_array(image):
+        return Chunks(image, options)
+    try:
+        return load_pixels(image, options, threads)
+    except InputError as error:
+        if is_path(image):
+            raise InputError(f"{image}: {error}") from error
+        raise

@@ -1,7 +1,7 @@
 """Turning any image that fits in memory, with its mask, into `Pixels`."""
 
 import os
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, cast
 
@@ -11,16 +11,15 @@ from PIL import Image
 
 from segment.arrays import Array, Mask, in_every_channel, is_masked_array, kernel_dtype
 from segment.errors import InputError
-from segment.image.extent import Bounds
 from segment.image.grid import Grid, calibrated
-from segment.image.masks import mask_of
 from segment.image.pixels import Pixels
-from segment.image.ranges import storage_of
-from segment.io.images import from_pillow, read_image
+from segment.image.ranges import Bounds, storage_of
+from segment.io.images import read_image
+from segment.io.photos import from_pillow
 from segment.io.raster import (
+    DecodeOptions,
     Geometry,
     Raster,
-    Reading,
     channels_last,
     looks_like_alpha,
     split_alpha,
@@ -29,10 +28,71 @@ from segment.notices import counted, notify
 from segment.options import ChannelAxis, PixelOptions
 from segment.threads import in_parallel
 
+_LEAST_FLAT_SHARE = 0.85
+_BLACK = 1 / 8  # Of the brightest level
+
+
+def mask_of(raster: Raster) -> Mask:
+    values = without_blanks(raster.values)
+    levels, is_colored = reduce(np.maximum, np.moveaxis(values, -1, 0)), not is_grey(values)
+
+    if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
+        mask: Mask = raster.alpha > raster.alpha.max() / 2
+        painted = levels[mask]
+        # Black and white on a transparent layer is a mask in itself. Any other paint just marks.
+        if not is_colored and painted.min() == 0 < painted.max():
+            mask &= set_pixels(levels, raster.is_lossy)
+    elif is_colored and levels.min() > _BLACK * levels.max():
+        raise InputError(
+            "it is in colours and has no black, so it does not say which part to use; "
+            "save it as white on black"
+        )
+    else:
+        mask = set_pixels(levels, raster.is_lossy)
+    return mask if raster.missing is None else mask & ~raster.missing
+
+
+def without_blanks(values: Array) -> Array:
+    """With 0 for what is masked or NaN."""
+    values = values.filled(0) if is_masked_array(values) else values
+    return np.nan_to_num(values) if values.dtype.kind == "f" else values
+
+
+def is_grey(values: Array) -> bool:
+    first, *others = np.moveaxis(values, -1, 0)
+    return all(np.array_equal(first, other) for other in others)
+
+
+def set_pixels(levels: Any, is_lossy: bool = False) -> Any:
+    """Of NumPy or Dask `levels`: all but 0 in a label image, and the upper half in a soft mask."""
+    if levels.dtype == bool:
+        return levels
+    if levels.dtype.kind == "f":
+        levels = np.where(np.isfinite(levels), levels, 0)
+    lowest, highest = float(levels.min()), float(levels.max())
+    middle = (lowest + highest) / 2
+    if lowest < highest and (is_lossy or _is_soft(levels, middle, highest)):
+        return levels >= middle
+    return levels != 0
+
+
+def _is_soft(levels: Any, middle: float, highest: float) -> bool:
+    """Labels are whole, and lie in flat patches. A soft mask's faint values are ramps or haze."""
+    if levels.dtype.kind == "f" and bool((levels != levels.round()).any()):
+        return True
+    if not (127 < highest <= 255 or 32767 < highest <= 65535) or min(levels.shape[-2:]) < 3:
+        return False
+    inner = levels[..., 1:-1, 1:-1]
+    is_faint = (inner != 0) & (inner < middle)
+    across = (inner == levels[..., 1:-1, :-2]) | (inner == levels[..., 1:-1, 2:])
+    down = (inner == levels[..., :-2, 1:-1]) | (inner == levels[..., 2:, 1:-1])
+    return bool((is_faint & across & down).sum() < _LEAST_FLAT_SHARE * is_faint.sum())
+
+
 _FAINTEST_ALPHA = 1 / 32  # Of the strongest; up to this, a pixel cannot be seen.
 
 
-class Meaning(NamedTuple):
+class ReadOptions(NamedTuple):
     bands: tuple[int, ...] | None  # From 1
     nodata: tuple[float, ...]
     is_picture: bool  # So that nodata in some of a pixel's bands is just a colour
@@ -143,19 +203,19 @@ def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
 
 def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
     """Read `image`, and refuse it if no pixel is left."""
-    reading = Reading(options.max_pixels, options.alpha, options.channel_axis, threads)
-    reading = reading._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
-    raster = read_raster(image, reading, options)
+    decoding = DecodeOptions(options.max_pixels, options.alpha, options.channel_axis, threads)
+    decoding = decoding._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
+    raster = read_raster(image, decoding, options)
     if _is_callers(raster.values, image):
         raster = raster._replace(values=_copied(raster.values, threads))
     geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
     raster = raster._replace(geometry=geometry)
     mask = None if options.mask is None else read_mask(options, grid, threads)
-    meaning = Meaning.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
-    pixels = meaning.pixels(raster, grid, mask, threads)
+    read_options = ReadOptions.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
+    pixels = read_options.pixels(raster, grid, mask, threads)
     if pixels.count == 0:
-        meaning = meaning.with_bands(meaning.filled_bands(raster.values))
-        pixels = meaning.pixels(raster, grid, mask, threads)
+        read_options = read_options.with_bands(read_options.filled_bands(raster.values))
+        pixels = read_options.pixels(raster, grid, mask, threads)
     if pixels.count == 0:
         raise InputError(NOTHING_LEFT)
     return pixels
@@ -170,8 +230,8 @@ def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
         fitting = [grid.shape[-n_axes:] for n_axes in range(2, len(grid.shape) + 1)]
         has_channels = shape not in fitting and shape[:-1] in fitting
         axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
-        reading = Reading(options.max_pixels, None, axis, threads, as_stored=True)
-        mask = mask_of(read_raster(source, reading, PixelOptions()))
+        decoding = DecodeOptions(options.max_pixels, None, axis, threads, as_stored=True)
+        mask = mask_of(read_raster(source, decoding, PixelOptions()))
     except ValueError as error:
         raise InputError(f"the mask cannot be used: {error}") from error
     if mask.shape != grid.shape[-mask.ndim :]:
@@ -199,17 +259,17 @@ def array_geometry(values: Any) -> Geometry:
     return Geometry("tzyx"[1 - values.ndim :])
 
 
-def read_raster(image: ImageLike, reading: Reading, options: PixelOptions) -> Raster:
+def read_raster(image: ImageLike, decoding: DecodeOptions, options: PixelOptions) -> Raster:
     if is_path(image):
-        raster = read_image(Path(image), reading)
+        raster = read_image(Path(image), decoding)
     elif isinstance(image, Image.Image):
-        raster = from_pillow(image, reading)
+        raster = from_pillow(image, decoding)
     else:
         try:
             array = image if is_masked_array(image) else np.asarray(image)
         except ValueError as error:
             raise InputError(f"an image's rows must be equally long: {error}") from None
-        values = channels_last(array, reading.channel_axis)
+        values = channels_last(array, decoding.channel_axis)
         return raster_of(values, has_alpha(values, options))
     values = channels_last(raster.values, -1)
     if options.alpha and raster.alpha is None and has_alpha(values, options):

@@ -8,9 +8,8 @@ from PIL import Image
 from segment.arrays import Array, Mask
 from segment.errors import InputError
 from segment.image.grid import Grid
-from segment.image.loading import ImageLike, is_path, read_raster
-from segment.image.masks import is_grey, without_blanks
-from segment.io.raster import Raster, Reading, full_scale
+from segment.image.loading import ImageLike, is_grey, is_path, read_raster, without_blanks
+from segment.io.raster import DecodeOptions, Raster, full_scale
 from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
 
 SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
@@ -53,8 +52,8 @@ def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
     is_file = is_path(source) or isinstance(source, Image.Image)
     has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
     axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
-    reading = Reading(max_pixels, None, axis, as_stored=True)
-    return read_raster(source, reading, PixelOptions(alpha=True))
+    decoding = DecodeOptions(max_pixels, None, axis, as_stored=True)
+    return read_raster(source, decoding, PixelOptions(alpha=True))
 
 
 def _marks_of(raster: Raster) -> Marks:

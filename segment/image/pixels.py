@@ -8,9 +8,8 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from segment.arrays import Array, Mask, in_every_channel, strips
-from segment.image.extent import Bounds, Extent
 from segment.image.grid import Grid, View
-from segment.image.ranges import WHITES, Survey, ValueRange
+from segment.image.ranges import WHITES, Bounds, Extrema, RangeStatistics, ValueRange
 from segment.io.raster import Geometry
 
 Value = TypeVar("Value")
@@ -47,17 +46,21 @@ class Pixels:
         return self.grid.size if self.included is None else int(np.count_nonzero(self.included))
 
     @cached_property
-    def survey(self) -> Survey:
+    def range_statistics(self) -> RangeStatistics:
         if self.storage == "uint8":
-            return Survey(self.storage, self.n_channels, None, self.stated_range, None, frozenset())
-        extent = Extent.of(self.values, self.included, self.count, self.threads)
+            return RangeStatistics(
+                self.storage, self.n_channels, None, self.stated_range, None, frozenset()
+            )
+        extent = Extrema.of(self.values, self.included, self.count, self.threads)
         whites = WHITES[self.storage] if self.n_channels == 3 else ()
         exact = frozenset(white for white in whites if self.as_bytes(white) is not None)
-        return Survey(self.storage, self.n_channels, self.white, self.stated_range, extent, exact)
+        return RangeStatistics(
+            self.storage, self.n_channels, self.white, self.stated_range, extent, exact
+        )
 
     @property
     def range(self) -> ValueRange:
-        return self.survey.range
+        return self.range_statistics.range
 
     def as_bytes(self, white: float) -> Array | None:
         """The 8-bit picture that these values are a copy of, scaled to `white`, if they are one."""
@@ -67,7 +70,7 @@ class Pixels:
 
     def without_hot(self) -> Self:
         """The same image with its hot pixels excluded."""
-        if not (bounds := self.survey.hot_beyond):
+        if not (bounds := self.range_statistics.hot_beyond):
             return self
         (low, high), rows = np.array(bounds), self.rows
         included = np.ones(self.grid.shape, bool) if self.included is None else self.included.copy()

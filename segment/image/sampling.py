@@ -81,7 +81,7 @@ def draw_sample(
             is_inside &= moved == index[axis]
     if pixels.included is not None:
         is_inside &= pixels.included[*index]
-    positions = shares_at(pixels.grid, index, coordinates, is_inside.shape)
+    positions = relative_positions(pixels.grid, index, coordinates, is_inside.shape)
     return Sample(keys, pixels.values[*index], positions, is_inside)
 
 
@@ -95,7 +95,9 @@ def windows_of(
     shape = -1, grid.depth if grid.is_deep else 1, *grid.shape[-2:]
     included = np.ones(grid.shape, bool) if pixels.included is None else pixels.included
     included = included.reshape(shape)
-    positions = shares_at(grid, np.indices(grid.shape, sparse=True), coordinates, grid.shape)
+    positions = relative_positions(
+        grid, np.indices(grid.shape, sparse=True), coordinates, grid.shape
+    )
     return Sample(
         np.zeros(len(included)),
         pixels.values.reshape(*included.shape, pixels.n_channels),
@@ -110,7 +112,7 @@ def widened(values: Array, n_channels: int) -> Array:
     return values if values.shape[-1] == n_channels else values.repeat(repeats, axis=-1)
 
 
-def shares_at(
+def relative_positions(
     grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]
 ) -> Floats:
     shares = np.empty((*shape, len(coordinates)))

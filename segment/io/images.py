@@ -1,7 +1,9 @@
-"""The one reader of image files and Pillow images."""
+"""A folder's images as the slices of one volume."""
 
 import logging
 import os
+import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +12,10 @@ from PIL import UnidentifiedImageError
 from segment.errors import InputError, SegmentError
 from segment.io.maps import map_geometry
 from segment.io.photos import read_photo
-from segment.io.pillow import from_pillow
-from segment.io.raster import RAW_PHOTO, TRUNCATED, Raster, Reading
+from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, check_size, full_scale
 from segment.io.suffixes import is_image_name
-
-__all__ = ["from_pillow", "read_image"]
+from segment.io.units import with_steps
+from segment.notices import counted
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
@@ -26,7 +27,7 @@ _JPEG2000_MAGIC = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
 _RAW_MAGIC = b"II*\0\x10\0\0\0CR", b"\0\0\0\x18ftypcrx", b"IIRO", b"IIRS", b"IIU\0", b"FUJIFILM"
 
 
-def read_image(path: Path, reading: Reading) -> Raster:
+def read_image(path: Path, reading: DecodeOptions) -> Raster:
     """Read a file, or a folder of slices. Of an animation, that is the first frame."""
     try:
         if path.is_dir():
@@ -45,7 +46,7 @@ def read_image(path: Path, reading: Reading) -> Raster:
         raise InputError(cause or f"the image is damaged ({detail}); export it again") from error
 
 
-def _read_file(path: Path, reading: Reading) -> Raster:
+def _read_file(path: Path, reading: DecodeOptions) -> Raster:
     head = _head(path)
     if not head:
         raise InputError("the file is empty")
@@ -71,12 +72,11 @@ def _read_file(path: Path, reading: Reading) -> Raster:
     return raster._replace(geometry=map_geometry((), path, raster.values.shape))
 
 
-def _read_folder(folder: Path, reading: Reading) -> Raster:
-    from segment.io.slices import read_slices
+def _read_folder(folder: Path, reading: DecodeOptions) -> Raster:
 
     files = [path for path in folder.iterdir() if path.name[0] != "." and not path.is_dir()]
     if images := [path for path in files if is_image_name(path.name)]:
-        return read_slices(images, reading, read_image)
+        return _read_slices(images, reading, read_image)
     is_dicom = any(path.is_file() and _is_dicom(_head(path)) for path in files)
     raise InputError(_DICOM if is_dicom else "the folder has no images")
 
@@ -90,16 +90,72 @@ def _head(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def _with_mask_file(raster: Raster, path: Path, reading: Reading) -> Raster:
+def _with_mask_file(raster: Raster, path: Path, reading: DecodeOptions) -> Raster:
     """GDAL keeps the mask of a.tif in a.tif.msk."""
     mask_path = path.with_name(f"{path.name}.msk")
     if not os.path.lexists(mask_path):
         return raster
     try:
-        mask = read_image(mask_path, Reading(reading.max_pixels, as_stored=True)).values
+        mask = read_image(mask_path, DecodeOptions(reading.max_pixels, as_stored=True)).values
         if mask.shape[:-1] != raster.values.shape[:-1]:
             raise InputError("it is not of the image's size")
     except InputError as error:
         raise InputError(f"its mask {mask_path.name} cannot be used: {error}") from error
     missing = np.asarray(~mask.any(axis=-1))
     return raster._replace(missing=missing if raster.missing is None else missing | raster.missing)
+
+
+def _read_slices(
+    paths: list[Path], reading: DecodeOptions, read: Callable[[Path, DecodeOptions], Raster]
+) -> Raster:
+    """Stack the files in natural order. The first one says where they lie."""
+
+    def read_slice(path: Path) -> Raster:
+        try:
+            raster = read(path, reading)
+        except InputError as error:
+            raise InputError(f"{path.name}: {error}") from error
+        if raster.geometry.axes != "yx":
+            raise InputError(f"{path.name} is a stack itself, and not one slice")
+        return raster
+
+    paths = sorted(paths, key=_natural_order)
+    first = read_slice(paths[0])
+    if len(paths) == 1:
+        return first
+    shape = len(paths), *first.values.shape[:2]
+    check_size(shape, reading.max_pixels, first.values.shape[2])
+    values = np.empty((*shape, first.values.shape[2]), first.values.dtype)
+    alpha, missing, is_lossy = None, None, False
+    for z, path in enumerate(paths):
+        part = read_slice(path) if z else first
+        if _described(part) != _described(first):
+            raise InputError(
+                f"slices must be alike, but {path.name} is {_described(part)} "
+                f"and {paths[0].name} is {_described(first)}"
+            )
+        values[z], is_lossy = part.values, is_lossy or part.is_lossy
+        if part.alpha is not None:
+            if alpha is None:
+                alpha = np.full(shape, full_scale(part.alpha.dtype), part.alpha.dtype)
+            alpha[z] = part.alpha
+        if part.missing is not None:
+            missing = np.zeros(shape, bool) if missing is None else missing
+            missing[z] = part.missing
+
+    flat = first.geometry
+    steps = {axis: (size, flat.unit) for axis, size in zip("yx", flat.spacing or (), strict=False)}
+    geometry = flat._replace(axes="zyx", spacing=None, unit=None, nifti=None)
+    geometry = with_steps(geometry, steps, reading)
+    return Raster(values, alpha, missing, first.nodata, first.white, geometry, is_lossy)
+
+
+def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    parts = re.split(r"(\d+)", path.name.casefold())
+    return [int(part) if number % 2 else part for number, part in enumerate(parts)], path.name
+
+
+def _described(raster: Raster) -> str:
+    height, width, channels = raster.values.shape
+    nodata = "" if raster.nodata is None else f" with nodata {raster.nodata}"
+    return f"{width}×{height} in {counted(channels, 'channel')} of {raster.values.dtype}{nodata}"

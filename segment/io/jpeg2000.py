@@ -13,9 +13,9 @@ from segment.io.maps import geotags_of, map_geometry
 from segment.io.profiles import as_seen
 from segment.io.raster import (
     TRUNCATED,
+    DecodeOptions,
     GeoTags,
     Raster,
-    Reading,
     check_size,
     looks_like_alpha,
     split_alpha,
@@ -26,7 +26,7 @@ _GEOTIFF_BOX = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
 _LEAST_TILE_BYTES = 14
 
 
-def read_jpeg2000(path: Path, reading: Reading) -> Raster:
+def read_jpeg2000(path: Path, reading: DecodeOptions) -> Raster:
     data = path.read_bytes()
     box = 0 if data.startswith(_CODESTREAM) else max(data.find(b"jp2c" + _CODESTREAM), 0)
     start = data.find(_CODESTREAM, box)

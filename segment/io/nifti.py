@@ -10,7 +10,7 @@ from nibabel import Nifti1Header, Nifti2Header
 
 from segment.arrays import Array
 from segment.errors import InputError
-from segment.io.raster import TRUNCATED, Geometry, Raster, Reading, check_size
+from segment.io.raster import TRUNCATED, DecodeOptions, Geometry, Raster, check_size
 from segment.io.units import Measure, with_steps
 
 _HEADERS: dict[int, Any] = {348: Nifti1Header, 540: Nifti2Header}  # By their length
@@ -21,7 +21,7 @@ _GEOMETRY_FIELDS = (
 _LENGTHS, _TIMES = {1: "m", 2: "mm", 3: "µm"}, {8: "s", 16: "ms", 24: "µs"}
 
 
-def read_nifti(path: Path, is_compressed: bool, reading: Reading) -> Raster:
+def read_nifti(path: Path, is_compressed: bool, reading: DecodeOptions) -> Raster:
     with gzip.open(path) if is_compressed else path.open("rb") as file:
         header = _header(file.read(max(_HEADERS)))
         nx, ny, nz, nt, *more = sides = (*header.get_data_shape(), 1, 1, 1)

@@ -20,7 +20,7 @@ _MOST_UNNAMED_CHANNELS = 16
 _BANDS_PER_PIXEL = 8  # An image with more bands counts as that many more pixels.
 
 
-class Reading(NamedTuple):
+class DecodeOptions(NamedTuple):
     """What the user says about a file."""
 
     max_pixels: int

@@ -13,17 +13,16 @@ from segment.arrays import Array, Mask
 from segment.io.maps import NODATA_CODE, geotags_of, map_geometry
 from segment.io.profiles import as_seen
 from segment.io.raster import (
+    DecodeOptions,
     Geometry,
     Raster,
-    Reading,
     check_size,
     full_scale,
     looks_like_alpha,
     split_alpha,
     upright,
 )
-from segment.io.tiff_axes import roles_of, steps_of
-from segment.io.tiff_pages import decode, main_series
+from segment.io.tiff_pages import decode, main_series, roles_of, steps_of
 from segment.io.units import with_steps
 from segment.notices import notify
 
@@ -44,7 +43,7 @@ _LOSSY_COMPRESSIONS = 6, 7, 33007, 34892  # Kinds of JPEG
 _WEBP_COMPRESSIONS = 34927, 50001
 
 
-def read_tiff(path: Path, reading: Reading) -> Raster:
+def read_tiff(path: Path, reading: DecodeOptions) -> Raster:
     with tifffile.TiffFile(path) as file:
         series = main_series(file, reading.max_pixels)
         page, roles = series.keyframe, roles_of(series, reading.channel_axis)
@@ -76,7 +75,9 @@ def read_tiff(path: Path, reading: Reading) -> Raster:
     )
 
 
-def _geometry(file: Any, page: Any, axes: str, orientation: object, reading: Reading) -> Geometry:
+def _geometry(
+    file: Any, page: Any, axes: str, orientation: object, reading: DecodeOptions
+) -> Geometry:
     steps, geometry = steps_of(file, page), Geometry()
     if orientation == 1:
         shape = page.imagelength, page.imagewidth

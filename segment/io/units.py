@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from segment.io.raster import Geometry, Reading
+from segment.io.raster import DecodeOptions, Geometry
 from segment.notices import notify
 
 Measure = tuple[float, str | None]
@@ -32,7 +32,9 @@ _SPELLINGS = {
 _PLAIN = {word: plain for plain, words in _SPELLINGS.items() for word in words.split()}
 
 
-def with_steps(geometry: Geometry, steps: Mapping[str, Measure], reading: Reading) -> Geometry:
+def with_steps(
+    geometry: Geometry, steps: Mapping[str, Measure], reading: DecodeOptions
+) -> Geometry:
     """Add the spacing and interval from a file's step along each axis. A step of 0 is unknown."""
     known = {
         axis: (size, _plain(unit))

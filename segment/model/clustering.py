@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.assignment import nearest_labels, summed_residuals
 from segment.cluster.fit import Run
+from segment.cluster.lloyd import nearest_labels, summed_residuals
 from segment.features.space import FeatureSpace
+from segment.image.chunks import Image
 from segment.image.grid import View
-from segment.image.opening import Image
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.model.classes import Merge

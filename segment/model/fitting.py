@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, consecutive_ids
-from segment.cluster.assignment import nearest_labels
 from segment.cluster.fit import Run, fit
+from segment.cluster.lloyd import nearest_labels
 from segment.colors.notation import LUMA, parse_colors
 from segment.colors.palettes import label_colors
 from segment.errors import InputError, OptionError

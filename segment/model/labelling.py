@@ -11,8 +11,8 @@ import numpy as np
 
 from segment.arrays import Array, consecutive_ids
 from segment.cluster.histogram import colors_of, count_colors, is_countable, paint_colors
+from segment.image.chunks import Image
 from segment.image.grid import Grid, View
-from segment.image.opening import Image
 from segment.image.pixels import Pixels
 from segment.jit.lanes import WIDTH
 from segment.model.layouts import Tiles

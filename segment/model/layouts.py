@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from segment.arrays import Array, Floats, consecutive_ids
-from segment.cluster.assignment import nearest_labels
 from segment.cluster.grouping import CUBE, SQUARE_SIDES, by_color, by_position
 from segment.cluster.histogram import colors_of, count_colors, is_countable, paint_colors
+from segment.cluster.lloyd import nearest_labels
 from segment.cluster.samples import Samples
-from segment.cluster.strategies import Order
+from segment.cluster.starts import Order
 from segment.cluster.tiling import Tiling
 from segment.features.space import FeatureSpace
 from segment.image.grid import Grid

@@ -13,8 +13,8 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
 from segment.fields import gather
+from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
-from segment.image.opening import Image, open_image
 from segment.keywords import suggesting
 from segment.model.classes import Classes, Groups, Merge
 from segment.model.clustering import Clustering

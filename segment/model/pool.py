@@ -10,7 +10,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask, in_every_channel, seed_of
 from segment.cluster.histogram import N_CODES, Histogram, colors_of, count_colors, is_countable
-from segment.cluster.strategies import NEED_ORDER
+from segment.cluster.starts import NEED_ORDER
 from segment.errors import InputError, OptionError
 from segment.features.picking import picked_features
 from segment.features.preparing import Preparation
@@ -18,7 +18,7 @@ from segment.features.space import FeatureSpace
 from segment.image.grid import Grid
 from segment.image.loading import NOTHING_LEFT, ImageLike
 from segment.image.pixels import Pixels
-from segment.image.ranges import Survey, ValueRange
+from segment.image.ranges import RangeStatistics, ValueRange
 from segment.image.sampling import Sample, capacity, draw_sample, widened, window_for
 from segment.model.layouts import WeightedPixels
 from segment.mrf.seeds import Seeds
@@ -51,7 +51,7 @@ class Request(NamedTuple):
 class Contribution(NamedTuple):
     """What one image adds to a pool. It is small enough to send between machines."""
 
-    survey: Survey
+    range_statistics: RangeStatistics
     bands: tuple[int, ...] | None
     coordinates: str
     dtype: np.dtype[Any]
@@ -82,7 +82,7 @@ def contribution_of(
         rng = np.random.default_rng((request.seed, number))
         seeds = Seeds.read(marks, options.max_pixels, core, pixels, coordinates, rng)
     return Contribution(
-        core.survey, core.bands, grid.coordinates, dtype, core.count, content, seeds
+        core.range_statistics, core.bands, grid.coordinates, dtype, core.count, content, seeds
     )
 
 
@@ -97,7 +97,7 @@ class Pool:
         self.seeds: Seeds | None = None
         self.cutoff = 1.0
         self.n_pixels = self._n_sampled_from = 0
-        self._first: Contribution | None = None  # With the survey of all
+        self._first: Contribution | None = None  # With the range statistics of all
         self._counts: dict[tuple[np.dtype[Any], int], Floats] = {}  # By type and channels
         self._samples: list[Sample] = []
 
@@ -107,12 +107,14 @@ class Pool:
         if part.seeds:
             self.seeds = self.seeds.joined(part.seeds) if self.seeds else part.seeds
         if self._first:
-            self._first = self._first._replace(survey=self._first.survey.joined(part.survey))
+            self._first = self._first._replace(
+                range_statistics=self._first.range_statistics.joined(part.range_statistics)
+            )
         else:
             self._first = part
         self.n_pixels += part.n_pixels
         if isinstance(part.content, Histogram):
-            kind = part.dtype, part.survey.n_channels
+            kind = part.dtype, part.range_statistics.n_channels
             if kind not in self._counts:  # Only the pages that colours touch take memory.
                 self._counts[kind] = np.zeros(N_CODES)
             self._counts[kind][part.content.codes] += part.content.counts
@@ -132,10 +134,19 @@ class Pool:
     def space(self) -> FeatureSpace:
         if not (self._first and self.n_pixels):
             raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
-        survey, bands, coordinates = self._first.survey, self._first.bands, self._first.coordinates
+        statistics, bands, coordinates = (
+            self._first.range_statistics,
+            self._first.bands,
+            self._first.coordinates,
+        )
         options, _, preparation, value_range = self.request
         return FeatureSpace.choose(
-            options, survey.n_channels, value_range or survey.range, bands, coordinates, preparation
+            options,
+            statistics.n_channels,
+            value_range or statistics.range,
+            bands,
+            coordinates,
+            preparation,
         )
 
     def sample(self) -> Sample:
@@ -162,7 +173,7 @@ class Pool:
     def _is_sound(self, values: Array) -> Mask:
         """Which pixels are not hot. Prepared ones have lost their hot pixels already."""
         assert self._first
-        if self.request.value_range or not (bounds := self._first.survey.hot_beyond):
+        if self.request.value_range or not (bounds := self._first.range_statistics.hot_beyond):
             return np.ones(values.shape[:-1], bool)
         low, high = np.array(bounds)
         return in_every_channel((low <= values) & (values <= high))
@@ -179,7 +190,7 @@ class Pool:
 
 def _check_alike(part: Contribution, first: Contribution) -> None:
     """Grey goes with colour, as r = g = b."""
-    own, other = part.survey, first.survey
+    own, other = part.range_statistics, first.range_statistics
     counts = {own.n_channels, other.n_channels}
     if own.storage != other.storage or not (len(counts) == 1 or counts == {1, 3}):
         this, that = (f"{counted(s.n_channels, 'channel')} of {s.storage}" for s in (own, other))

@@ -9,8 +9,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen, kernel_mask
 from segment.cluster.blocks import NO_WEIGHTS, Blocks
-from segment.cluster.ranking import label_block
-from segment.cluster.scoring import Scratch, new_scratch, set_terms
+from segment.cluster.scoring import Scratch, label_block, new_scratch, set_terms
 from segment.features.space import FeatureSpace
 from segment.image.pixels import Pixels
 from segment.jit.compiler import inline, kernel

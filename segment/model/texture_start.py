@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
-from segment.cluster.assignment import nearest_labels
+from segment.cluster.blocks import pack, row_blocks
 from segment.cluster.fit import Run, fit
-from segment.cluster.packing import pack, row_blocks
+from segment.cluster.lloyd import nearest_labels
 from segment.cluster.samples import Samples
-from segment.cluster.strategies import Order
+from segment.cluster.starts import Order
 from segment.colors.palettes import label_colors
 from segment.errors import OptionError
 from segment.features.space import FeatureSpace

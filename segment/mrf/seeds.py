@@ -10,7 +10,7 @@ from segment.image.grid import Grid
 from segment.image.loading import ImageLike
 from segment.image.marks import SAME_PAINT, in_id_order, paint_gaps, read_marks
 from segment.image.pixels import Pixels
-from segment.image.sampling import shares_at, widened
+from segment.image.sampling import relative_positions, widened
 from segment.measure.components import ConnectedComponents
 
 _MOST_PER_CLASS = 2000  # From one image
@@ -54,7 +54,9 @@ class Seeds(NamedTuple):
         kept = _thinned(ids, _MOST_PER_CLASS, rng)
         strokes = _strokes(places, grid) if cell > 1 else np.zeros_like(ids)
         ids, places, strokes = ids[kept], places[kept], strokes[kept]
-        positions = shares_at(grid, np.unravel_index(places, grid.shape), coordinates, ids.shape)
+        positions = relative_positions(
+            grid, np.unravel_index(places, grid.shape), coordinates, ids.shape
+        )
         return cls(ids, prepared.rows[places], positions, places, strokes, shown, marks.colors)
 
     def joined(self, other: Self) -> Self:

@@ -48,7 +48,9 @@ class Projection(NamedTuple):
         n_channels, scale = pixels.n_channels, 1 / pixels.range.span
         origin = np.full(n_channels, pixels.range.low)
         matrix = _RGB_TO_PLANES if n_channels == 3 else np.array([[LAB_SPAN]])
-        if n_channels in (1, 3) and (pixels.storage == "uint8" or pixels.survey.byte_whites):
+        if n_channels in (1, 3) and (
+            pixels.storage == "uint8" or pixels.range_statistics.byte_whites
+        ):
             return cls(origin, scale, matrix)
         shares, neighbors = ((rows - origin) * scale for rows in _neighboring_rows(pixels))
         if n_channels not in (1, 3):

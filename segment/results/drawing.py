@@ -12,8 +12,15 @@ from segment.arrays import Array
 from segment.colors.notation import to_hex
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
-from segment.io.geojson import Feature, geojson_text, polygon_texts, properties_text
-from segment.io.svg import Group, path_data, svg_text
+from segment.io.vector import (
+    Feature,
+    Group,
+    geojson_text,
+    path_data,
+    polygon_texts,
+    properties_text,
+    svg_text,
+)
 from segment.measure.contours import trace
 from segment.measure.curves import smooth_outlines
 from segment.measure.properties import mean_by_label

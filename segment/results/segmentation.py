@@ -12,7 +12,7 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.errors import OptionError
 from segment.fields import gather, require_choice
-from segment.image.opening import Image
+from segment.image.chunks import Image
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.io.folder import ResultFolder

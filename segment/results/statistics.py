@@ -10,8 +10,8 @@ import numpy as np
 
 from segment.arrays import Array, Mask, strips
 from segment.colors.notation import to_hex
+from segment.image.chunks import Image
 from segment.image.grid import Grid
-from segment.image.opening import Image
 from segment.image.pixels import Pixels
 from segment.measure.properties import Sums, sum_by_label
 from segment.results.legend import Legend

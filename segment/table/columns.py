@@ -16,7 +16,7 @@ from segment.notices import notify
 from segment.options import TableOptions
 from segment.table.layout import is_date_header, is_id_header
 from segment.table.numbers import common_unit, is_missing, is_number, read_number, without_unit
-from segment.table.sheet import Sheet, Source
+from segment.table.sheet import Sheet, TableFile
 
 _RECORD_NUMBERS = 50
 _JUDGED_CELLS = 2000
@@ -37,7 +37,7 @@ def read_table(path: Path, options: TableOptions) -> Table:
     references = " ".join([*options.columns, *options.ignore, options.classes or ""])
     if options.header is None and re.search(r"[^\d\s,-]", references):
         options = replace(options, header=True)  # Names imply a header.
-    source = Source(path, options)
+    source = TableFile(path, options)
     headers = source.layout.names or [""] * source.layout.width
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
     wanted = set(_find("columns", options.columns, names))

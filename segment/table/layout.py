@@ -33,7 +33,7 @@ _BRACKETED = re.compile(r"[(\[].*[)\]]")
 _COMMA_OUTSIDE_NUMBER = re.compile(r"\D,|,\D")
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     names: list[str] | None
     first_row: int  # Of the data, counted from 0 among all rows
     width: int
@@ -89,7 +89,7 @@ def holds_numbers(rows: Rows) -> bool:
 
 def find_layout(
     rows: Rows, lines: Sequence[int], has_header: bool | None, separator: str = ""
-) -> Layout:
+) -> TableLayout:
     head = _Head(rows, lines)
     first, width = head.first_clean_row, head.width
     # A title fills few of the columns.
@@ -103,7 +103,7 @@ def find_layout(
     worded = [row for row in above if head.has_only_words(row)]
 
     if has_header is False:
-        return Layout(None, min([first, *(row for row in above if row not in worded)]), width)
+        return TableLayout(None, min([first, *(row for row in above if row not in worded)]), width)
     if worded:
         header = worded[-1]
         is_under_names = header - 1 in worded and head.is_full(header - 1)
@@ -111,11 +111,11 @@ def find_layout(
         if is_under_names and (separator != " " or _are_units(rows[header])):
             header -= 1
         has_units = header + 1 < first and _are_units(rows[header + 1])
-        return Layout(_names(rows[header], width), header + 1 + has_units, width)
+        return TableLayout(_names(rows[header], width), header + 1 + has_units, width)
     top = above[0] if above else first
     if has_header or head.is_numbered_header(top):
-        return Layout(_names(rows[top], width), top + 1, width)
-    return Layout(None, top, width)
+        return TableLayout(_names(rows[top], width), top + 1, width)
+    return TableLayout(None, top, width)
 
 
 class _Head:

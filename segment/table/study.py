@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Outcome:
+class Partition:
     """One partition of the rows, however its clusters were numbered."""
 
     inertia: float
@@ -26,7 +26,7 @@ class Outcome:
     n_starts: int = 0
 
 
-class Study:
+class TableClustering:
     def __init__(self, table: Table, options: ClusterOptions) -> None:
         self.table = table
         if table.classes is not None:
@@ -35,13 +35,13 @@ class Study:
             self.class_codes = np.array([codes.get(name, -1) for name in table.classes])
         # A cluster is recognised by the sum of its rows' random tags, which is exact in float64.
         self._tags = np.random.default_rng(0).integers(1 << 26, size=len(table.values))
-        self._outcomes: dict[bytes, Outcome] = {}
+        self._outcomes: dict[bytes, Partition] = {}
         self.fit = fit_rows(table.values, options, observe=self._note)
         self.sizes = np.bincount(self.fit.labels, minlength=len(self.fit.centers))
         self.match = self._match(self.fit.labels)
 
     @property
-    def outcomes(self) -> list[Outcome]:
+    def outcomes(self) -> list[Partition]:
         """The commonest first."""
         return sorted(self._outcomes.values(), key=lambda seen: (-seen.n_starts, seen.inertia))
 
@@ -87,7 +87,7 @@ class Study:
         key = np.sort(sums[sums > 0]).tobytes()
         if key not in self._outcomes:
             match = self._match(fit.labels)
-            self._outcomes[key] = Outcome(fit.inertia, match.accuracy if match else None)
+            self._outcomes[key] = Partition(fit.inertia, match.accuracy if match else None)
         outcome = self._outcomes[key]
         outcome.n_starts += 1
         outcome.inertia = min(outcome.inertia, fit.inertia)

@@ -1,13 +1,16 @@
-"""Greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
+"""The strategies that pick starting centres."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Floats
-from segment.cluster.assignment import PICKS_PER_REPORT
-from segment.cluster.coreset import Coreset
+from segment.cluster.coreset import Coreset, draw_coreset
+from segment.cluster.lloyd import PICKS_PER_REPORT, farthest_samples, nearest_labels
+from segment.cluster.samples import Samples
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
     WIDTH,
@@ -31,12 +34,12 @@ _MOST_GREEDY_CENTERS = 4096  # Past this, trying several candidates costs more t
 _FEW_CENTERS = 16  # Up to this, too many blocks are in reach of a centre for boxes to pay.
 
 
-class _Boxes(NamedTuple):
+class _BlockBounds(NamedTuple):
     """The bounds of each block, 64 blocks to a row. Without rows, every block is in reach."""
 
     lows: Floats  # (rows, features, 64)
     highs: Floats
-    reaches: Floats  # (rows × 64,), the largest of each block's distances
+    farthest: Floats  # (rows × 64,), the largest of each block's distances
 
 
 def kmeans_plus_plus(coreset: Coreset, count: int, rng: np.random.Generator) -> Floats:
@@ -53,7 +56,7 @@ def kmeans_plus_plus(coreset: Coreset, count: int, rng: np.random.Generator) -> 
     ends = np.zeros((2, len(block_costs) if count > _FEW_CENTERS else 0, n_features))
     if count > _FEW_CENTERS:
         ends[:, :n_blocks] = blocks.min(axis=2), blocks.max(axis=2)
-    boxes = _Boxes(_in_lanes(ends[0]), _in_lanes(ends[1]), np.full(len(block_costs), np.inf))
+    boxes = _BlockBounds(_in_lanes(ends[0]), _in_lanes(ends[1]), np.full(len(block_costs), np.inf))
     # Equal distances make the first draw go by weight alone.
     state = weights, np.ones(len(weights)), block_costs
     for first in range(0, count, PICKS_PER_REPORT):
@@ -74,7 +77,7 @@ def _in_lanes(rows: Floats) -> Floats:
 def _choose(
     points: Floats,
     blocks: Floats,
-    boxes: _Boxes,
+    boxes: _BlockBounds,
     weights: Floats,
     distances: Floats,
     block_costs: Floats,
@@ -97,7 +100,7 @@ def _choose(
             candidate = _draw(draws[center, trial] * cost, block_costs, weights, distances)
             costs = as_lanes(0, np.float64)
             for row in range(n_rows if n_trials > 1 else 0):
-                near = _in_reach(boxes, row, len(blocks), points, candidate)
+                near = _nearby_blocks(boxes, row, len(blocks), points, candidate)
                 costs += where(near, 0, load(block_costs, row * WIDTH))
                 while near:
                     block = row * WIDTH + first_lane(near)
@@ -108,7 +111,7 @@ def _choose(
             if trial == 0 or total(costs) < lowest:
                 lowest, chosen[center] = total(costs), candidate
         for row in range(n_rows):
-            near = _in_reach(boxes, row, len(blocks), points, chosen[center])
+            near = _nearby_blocks(boxes, row, len(blocks), points, chosen[center])
             while near:
                 block = row * WIDTH + first_lane(near)
                 near &= near - 1
@@ -118,12 +121,12 @@ def _choose(
                 store(distances, block * WIDTH, nearer)
                 block_costs[block] = total(nearer * load(weights, block * WIDTH))
                 if len(boxes.lows):
-                    boxes.reaches[block] = largest(nearer)
+                    boxes.farthest[block] = largest(nearer)
     return stop
 
 
 @inline
-def _in_reach(boxes: _Boxes, row: int, n_blocks: int, points: Floats, point: int) -> int:
+def _nearby_blocks(boxes: _BlockBounds, row: int, n_blocks: int, points: Floats, point: int) -> int:
     """The mask of the blocks in a row that may have a point nearer to this than to its centre."""
     near = first_lanes(min(WIDTH, n_blocks - row * WIDTH))
     if len(boxes.lows):
@@ -133,7 +136,7 @@ def _in_reach(boxes: _Boxes, row: int, n_blocks: int, points: Floats, point: int
             lows, highs = load(boxes.lows, (row, feature)), load(boxes.highs, (row, feature))
             gaps = minimum(maximum(place, lows), highs) - place
             distances = multiply_add(gaps, gaps, distances)
-        near &= bits(distances < load(boxes.reaches, row * WIDTH))
+        near &= bits(distances < load(boxes.farthest, row * WIDTH))
     return near
 
 
@@ -164,3 +167,74 @@ def _draw(target: float, block_costs: Floats, weights: Floats, distances: Floats
                 break
             target -= cost
     return found
+
+
+REPEATABLE = frozenset({"first", "mean-std", "strided"})
+NEED_ORDER = frozenset({"first", "strided", "stratified"})
+
+
+class Order(NamedTuple):
+    """The samples in the order that their owner counts them, which is not the order of blocks."""
+
+    length: int
+    points: Callable[[Array], Floats]
+
+
+class Initializer:
+    """Draws starts for one set of samples. A start has under k centres only if no more exist."""
+
+    def __init__(
+        self, samples: Samples, order: Order | None, k: int, rng: np.random.Generator
+    ) -> None:
+        self._samples, self._order, self._k, self._rng = samples, order, k, rng
+
+    @cached_property
+    def coreset(self) -> Coreset:
+        size = max(4096 + 16 * min(self._k, 4096), 4 * self._k)
+        return draw_coreset(self._samples, size, self._rng)
+
+    def start(self, strategy: str) -> Floats:
+        k = self._k
+        if strategy in NEED_ORDER:
+            return self._by_order(strategy, k)
+        if strategy == "mean-std":
+            return self._mean_std(k)
+        if strategy == "max-min":
+            return np.vstack(
+                [first := self._random(1), farthest_samples(self._samples, first, k - 1)]
+            )
+        if strategy == "random":
+            return self._topped_up(self._random(k), k)
+        return self._topped_up(kmeans_plus_plus(self.coreset, k, self._rng), k)
+
+    def _by_order(self, strategy: str, k: int) -> Floats:
+        assert self._order is not None
+        k = min(k, self._order.length)
+        runs = np.arange(k + 1) * self._order.length // k
+        if strategy == "stratified":
+            return self._order.points(self._rng.integers(runs[:-1], runs[1:]))
+        return self._order.points(np.arange(k) if strategy == "first" else runs[:-1])
+
+    def _mean_std(self, k: int) -> Floats:
+        weight, mean, variance = self._samples.moments
+        deviation = np.sqrt(variance * (weight / (weight - 1) if weight > 1 else 1))
+        steps = np.linspace(-1, 1, k) if k > 1 else np.zeros(1)
+        return mean + steps[:, None] * deviation
+
+    def _random(self, k: int) -> Floats:
+        points, weights = self.coreset
+        shuffled = points[np.argsort(self._rng.exponential(size=len(weights)) / weights)]
+        for head in shuffled[: 2 * k], shuffled:
+            firsts = np.sort(np.unique(head, axis=0, return_index=True)[1])
+            if len(firsts) >= k:
+                break
+        return shuffled[firsts[:k]]
+
+    def _topped_up(self, centers: Floats, k: int) -> Floats:
+        """Add the values that are too rare to be in the coreset, if it had too few."""
+        if len(centers) == k or len(self.coreset.weights) == self._samples.count:
+            return centers
+        labels = nearest_labels(self._samples, centers)
+        return np.vstack(
+            [centers, farthest_samples(self._samples, centers, k - len(centers), labels)]
+        )

@@ -1,0 +1,214 @@
+"""Millions of points as text, which Python's own formatting is too slow for."""
+
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats, Mask, frozen
+from segment.io.crs import crs_name
+from segment.io.maps import world_numbers
+from segment.io.raster import GeoTags
+from segment.jit.compiler import inline, kernel
+from segment.notices import notify
+
+_SEPARATORS = "],[", "]],[[", ""  # Before the next point, the next ring, and a polygon's first
+_PIXEL_DIGITS = 8  # A corner is placed to so many decimals of a pixel,
+_MOST_DIGITS = 15  # unless a float does not hold them.
+_COMPACT = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Feature(NamedTuple):
+    coordinates: str
+    properties: str
+    plane: Mapping[str, int]  # Its z and t, if it is from a stack
+
+
+def polygon_texts(
+    points: Array, ring_starts: Array, polygon_starts: Array, tags: GeoTags
+) -> list[str]:
+    """The coordinates of each polygon, without the outer brackets. `points` are in pixels."""
+    decimals, lengths = 0, np.diff(ring_starts)
+    if world := _placement(tags):
+        a, d, b, e, _, _ = world
+        if a * e < b * d:  # The map is a mirror image, and an outer ring has to run anticlockwise.
+            mirrors = np.repeat(ring_starts[:-1] + ring_starts[1:] - 1, lengths)
+            points = points[mirrors - np.arange(len(points))]
+        points, decimals = _on_map(points, world)
+    separators = np.zeros(len(points), np.uint8)
+    firsts = ring_starts[polygon_starts]
+    separators[ring_starts[:-1]], separators[firsts[:-1]] = 1, 2
+    return format_points(points, decimals, _SEPARATORS, separators, firsts)
+
+
+def properties_text(number: int, name: str, color: Sequence[int], kind: str) -> str:
+    """Without the braces. QuPath reads `objectType` and `classification`."""
+    classification = {"name": name, "color": color}
+    properties = {"id": number, "name": name, "objectType": kind, "classification": classification}
+    return _COMPACT(properties)[1:-1]
+
+
+def geojson_text(features: Iterable[Feature], tags: GeoTags) -> str:
+    head: dict[str, Any] = {"type": "FeatureCollection"}
+    if _placement(tags) and (name := crs_name(tags)):
+        head["crs"] = {"type": "name", "properties": {"name": name}}
+    elif _placement(tags):
+        notify("the outlines have map coordinates, but no named CRS; assign the image's to them")
+    elif tags:
+        notify("the image's tags do not place it on a plain grid, so the outlines are in pixels")
+    lines = ",\n".join(_feature(number, feature) for number, feature in enumerate(features, 1))
+    return f'{_COMPACT(head)[:-1]},"features":[\n{lines}\n]}}\n'
+
+
+def _feature(number: int, feature: Feature) -> str:
+    """With no number of its own, GDAL would take the property `id` for one, and find it twice."""
+    plane = place = ""
+    if feature.plane:
+        plane = f',"plane":{_COMPACT({"c": -1, "z": 0, "t": 0, **feature.plane})}'  # For QuPath
+        place = f",{_COMPACT(feature.plane)[1:-1]}"
+    return (
+        f'{{"type":"Feature","id":{number},"properties":{{{feature.properties}{place}}},'
+        f'"geometry":{{"type":"Polygon","coordinates":[[[{feature.coordinates}]]]{plane}}}}}'
+    )
+
+
+def _placement(tags: GeoTags) -> tuple[float, ...] | None:
+    """The world file's numbers, unless they are damaged."""
+    if not (world := world_numbers(tags)):
+        return None
+    a, d, b, e, _, _ = world
+    return world if all(abs(number) < 1e12 for number in world) and a * e != b * d else None
+
+
+def _on_map(points: Array, world: Sequence[float]) -> tuple[Array, int]:
+    """Map coordinates as whole numbers of their last decimal place, and which place that is."""
+    a, d, b, e, x, y = world
+    column, row = points.T - 0.5
+    placed = np.stack([x + a * column + b * row, y + d * column + e * row], axis=1)
+    wanted = _PIXEL_DIGITS - math.floor(math.log10(min(math.hypot(a, d), math.hypot(b, e))))
+    room = _MOST_DIGITS - math.ceil(math.log10(np.abs(placed).max(initial=1)))
+    decimals = max(0, min(wanted, room))
+    return np.rint(placed * 10.0**decimals).astype(np.int64), decimals
+
+
+_SVG_DECIMALS = 2
+_COMMANDS = "zM", "c", " ", " ", "l"  # For a ring's start, a cubic's three points, and a line's end
+_LINE = 4
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+class Group(NamedTuple):
+    id: int
+    name: str
+    color: str
+    path: str
+
+
+def path_data(segments: Floats, is_line: Mask, ring_starts: Array, cuts: Array) -> list[str]:
+    """A path for the rings from each of `cuts` to the next."""
+    # Rounded before the differences are taken, so that neighbours land on the very same points.
+    points = np.rint(segments * 10**_SVG_DECIMALS).astype(np.int64)
+    points[:, 1:] -= points[:, :1]
+    commands = np.tile(np.arange(4, dtype=np.uint8), (len(points), 1))
+    commands[is_line, 3] = _LINE
+    is_drawn = np.zeros(commands.shape, bool)
+    is_drawn[ring_starts[:-1], 0], is_drawn[~is_line, 1:3], is_drawn[:, 3] = True, True, True
+    firsts = np.append(0, np.cumsum(is_drawn.sum(axis=1)))[ring_starts[cuts]]
+    paths = format_points(points[is_drawn], _SVG_DECIMALS, _COMMANDS, commands[is_drawn], firsts)
+    return [path and f"{path[1:]}z" for path in paths]
+
+
+def svg_text(
+    groups: Iterable[Group], shape: Sequence[int], size: Sequence[str], backing: str | None
+) -> str:
+    """`shape` is the height and width in pixels, and `size` is the same on the page.
+
+    `backing` is the colour of a sheet under the groups. However exactly two shapes meet, some
+    renderers round their edges apart, and the page would show between them.
+    """
+    head = (
+        '<svg xmlns="http://www.w3.org/2000/svg" '
+        'xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape" '
+        f'width="{size[1]}" height="{size[0]}" viewBox="0 0 {shape[1]} {shape[0]}" '
+        # Where two shapes each blend half of a pixel, what is under them shows as a seam.
+        'preserveAspectRatio="none" shape-rendering="crispEdges">'
+    )
+    if backing:
+        head += f'\n<rect id="backing" width="{shape[1]}" height="{shape[0]}" fill="{backing}"/>'
+    return "\n".join([head, *map(_group, groups), "</svg>\n"])
+
+
+def _group(group: Group) -> str:
+    """Editors take a layer's name from its id, its Inkscape label or its title."""
+    name = escape(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", group.name))
+    stem = re.sub("[^A-Za-z0-9]+", "-", group.name).strip("-")
+    key = f"{stem if stem[:1].isalpha() else 'id'}-{group.id}"
+    path = f'<path d="{group.path}"/>' if group.path else ""
+    return (
+        f'<g id="{key}" inkscape:label="{name}" fill="{group.color}">'
+        f"<title>{name}</title>{path}</g>"
+    )
+
+
+_ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
+
+
+def format_points(
+    points: Array, decimals: int, prefixes: Sequence[str], choices: Array, cuts: Array
+) -> list[str]:
+    """The text of the points from each of `cuts` to the next. Each is its prefix and then "x,y".
+
+    `points` are whole numbers of the last decimal place, and `choices` index the `prefixes`.
+    """
+    table = np.array([prefix.encode() for prefix in prefixes], bytes)
+    letters = table.view(np.uint8).reshape(len(prefixes), -1)
+    n_digits = max(len(str(np.abs(points).max(initial=0))), decimals + 1)
+    text = np.empty(len(points) * (table.itemsize + 2 * n_digits + 5), np.uint8)
+    ends = np.zeros(len(points) + 1, np.int64)
+    _spell(frozen(points.astype(np.int64, copy=False)), decimals, letters, choices, text, ends)
+    whole, places = str(text[: ends[-1]].data, "ascii"), ends[cuts].tolist()
+    return [whole[start:end] for start, end in pairwise(places)]
+
+
+@inline
+def _spell_number(number: int, decimals: int, text: Array, start: int) -> int:
+    """Write it with no needless zeros, and give where it ends."""
+    if number < 0:
+        text[start] = _MINUS
+        start += 1
+    rest = abs(number)
+    while decimals > 0 and rest % 10 == 0:
+        rest, decimals = rest // 10, decimals - 1
+    n_digits, power = 1, 10
+    while power <= rest or n_digits <= decimals:
+        n_digits, power = n_digits + 1, power * 10
+    end = start + n_digits + (decimals > 0)
+    for place in range(end - 1, start - 1, -1):
+        if decimals > 0 and place == end - 1 - decimals:
+            text[place] = _POINT
+        else:
+            text[place] = _ZERO + rest % 10
+            rest //= 10
+    return end
+
+
+@kernel
+def _spell(
+    points: Array, decimals: int, letters: Array, choices: Array, text: Array, ends: Array
+) -> None:
+    end = 0
+    for point in range(len(points)):
+        for place in range(letters.shape[1]):
+            letter = letters[choices[point], place]
+            if letter:
+                text[end] = letter
+                end += 1
+        end = _spell_number(points[point, 0], decimals, text, end)
+        text[end] = _COMMA
+        end = _spell_number(points[point, 1], decimals, text, end + 1)
+        ends[point + 1] = end
