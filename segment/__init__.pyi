@@ -9,9 +9,9 @@ from .errors import InputError as InputError
 from .errors import OptionError as OptionError
 from .errors import SegmentError as SegmentError
 from .errors import SegmentWarning as SegmentWarning
-from .model.clustering import Clustering as Clustering
-from .model.model import Model as Model
-from .model.model import load_model as load_model
+from .results.clustering import Clustering as Clustering
+from .results.clustering import Model as Model
+from .results.clustering import load_model as load_model
 from .results.cutout import Cutout as Cutout
 from .results.objects import Objects as Objects
 from .results.regions import Regions as Regions

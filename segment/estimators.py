@@ -16,11 +16,10 @@ from segment.errors import InputError, OptionError
 from segment.fields import gather, require_choice, require_whole
 from segment.image.chunks import open_image
 from segment.image.loading import ImageLike
-from segment.model.clustering import Clustering
-from segment.model.model import apply_model, reading_for
 from segment.notices import listener, listening
 from segment.options import ChannelAxis, ClusterOptions, ImageOptions, PixelOptions, thread_count
 from segment.plot import render
+from segment.results.clustering import Clustering, Model, apply_model, reading_for
 
 try:
     from sklearn import base
@@ -303,7 +302,8 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         require_choice("output", self.output, ("labels", "mean"))
         values = self.get_params() | {"rng": _seed(self.random_state), "marks": marks}
         options = gather(ImageOptions, values if marks is None else values | {"n_clusters": None})
-        self.model_, _, self._means, _ = fit_many(X, options)
+        model, _, self._means, _ = fit_many(X, options)
+        self.model_ = Model(**vars(model))
         self.cluster_centers_ = self.model_.centers
         return self
 

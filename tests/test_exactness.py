@@ -167,7 +167,8 @@ def test_colours_are_counted_past_the_size_of_a_byte(threads):
     colors = np.arange(len(counts))[:, None] * [29, 31, 30]
     image = rng.permutation(colors.repeat(counts, axis=0)).astype(np.uint8)[None]
     result = segment.segment_image(image, len(counts), threads=threads)
-    assert result.history.sizes.tolist() == counts.tolist()
+    trace = result.history.trace
+    assert trace.run.weights[trace.ids.argsort()][: len(counts)].tolist() == counts.tolist()
 
 
 def test_an_image_of_many_bands_follows_plain_lloyd():

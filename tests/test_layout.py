@@ -52,7 +52,6 @@ def test_no_imports_form_a_circle():
     TopologicalSorter(IMPORTS).prepare()
 
 
-@pytest.mark.xfail(strict=True, reason="fitting still imports results")
 def test_imports_run_down_the_layers():
     assert {module.split(".")[1] for module in TREES} <= LEVEL.keys()
     upward = []

@@ -34,7 +34,7 @@ def test_a_merge_is_a_lookup(five, photo, letters):
     assert np.array_equal(merged.model.apply(photo).labels, merged.labels)
     assert np.array_equal(five.model.merge(groups).apply(photo).labels, merged.labels)
     assert np.array_equal(next(merged.frames()), lookup[next(five.frames())])
-    assert np.array_equal(merged.figure_content().features.ids, lookup[five.history.ids])
+    assert np.array_equal(merged.figure_content().features.ids, lookup[five.history.trace.ids])
     stats = merged.stats()
     for number, red in zip(stats["id"], stats["red"], strict=True):
         assert red == pytest.approx(photo[merged.labels == number, 0].mean())

@@ -9,7 +9,7 @@ from segment.image.chunks import Chunks
 from segment.image.loading import NOTHING_LEFT
 from segment.image.pixels import Pixels
 from segment.image.sampling import capacity
-from segment.model.fitting import Fitted
+from segment.model.model import Fitted
 from segment.model.pool import Pool, contribution_of
 from segment.model.training import fit_pixels, fit_pool
 from segment.notices import report_progress

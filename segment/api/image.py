@@ -10,10 +10,10 @@ from segment.fields import gather
 from segment.image.chunks import Chunks, Image, open_image
 from segment.image.loading import ImageLike
 from segment.keywords import suggesting
-from segment.model.clustering import Clustering
 from segment.model.labelling import label_image
 from segment.model.training import fit_pixels
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
+from segment.results.clustering import Clustering
 
 
 @suggesting
@@ -143,4 +143,4 @@ def cluster_image(image: Image, options: ImageOptions) -> Clustering:
     else:
         fitted, labels = fit_pixels(image, options)
     labels = label_image(fitted.model, image, threads) if labels is None else labels
-    return Clustering(image, labels, fitted.model, threads, options.min_size, fitted.history)
+    return Clustering(image, labels, fitted.model, threads, options.min_size, fitted.trace)

@@ -18,12 +18,12 @@ from segment.errors import InputError, OptionError, SegmentError
 from segment.fields import gather
 from segment.image.loading import ImageLike, is_path, load_pixels
 from segment.keywords import suggesting
-from segment.model.fitting import Fitted
-from segment.model.model import Model
+from segment.model.model import Fitted
 from segment.model.pool import Contribution, Pool, Request, contribution_of
 from segment.model.training import fit_pool
 from segment.notices import notify, quietly, report_progress
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
+from segment.results.clustering import Model
 from segment.tasks import run_in_order
 
 
@@ -139,7 +139,7 @@ def fit_images(
     >>> fit_images([light, dark], 2).apply(light).labels.tolist()
     [[2, 2], [2, 2]]
     """
-    return fit_many(images, gather(ImageOptions, locals()), executor).model
+    return Model(**vars(fit_many(images, gather(ImageOptions, locals()), executor).model))
 
 
 def fit_many(

@@ -55,8 +55,7 @@ def fit(
     from segment.cli.workers import workers_for
     from segment.io.suffixes import is_image_name
     from segment.model.classes import Merge
-    from segment.model.file import check_replaceable
-    from segment.model.model import merged_model
+    from segment.model.file import check_replaceable, write_model
     from segment.results.legend import Legend
     from segment.results.statistics import legend_rows
 
@@ -88,8 +87,8 @@ def fit(
         )
     if groups:
         merge = Merge.of(model.classes, groups)
-        model, sizes = merged_model(model, merge, sizes), merge.summed(sizes)
-    model.save(output)
+        model, sizes = model.merged(merge, sizes), merge.summed(sizes)
+    write_model(output, model)
     console.close()
     legend = Legend.of(model.classes, model.colors, sizes.round().astype(int))
     console.result(cluster_table(legend_rows(legend)))

@@ -16,7 +16,7 @@ from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_c
 
 if TYPE_CHECKING:
     from segment.cutout.hints import CutOptions
-    from segment.model.model import Model
+    from segment.results.clustering import Model
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Recipe:
 
         options, threads = self.options, thread_count(self.options.threads)
         if self.model:
-            from segment.model.model import apply_model, reading_for
+            from segment.results.clustering import apply_model, reading_for
 
             pixels = load_pixels(path, reading_for(self.model, options), threads)
             return apply_model(self.model, pixels, options.min_size, threads)

@@ -36,7 +36,7 @@ class Invocation:
     def start(self, console: Console, recipe: Recipe, model: Path | None = None) -> int:
         """Do the work, and give the exit status."""
         if model:
-            from segment.model.model import load_model
+            from segment.results.clustering import load_model
 
             recipe = replace(recipe, model=load_model(model))
         inputs, problems = self.found

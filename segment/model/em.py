@@ -11,9 +11,9 @@ from segment.features.space import FeatureSpace
 from segment.image.pixels import Pixels
 from segment.image.sampling import Sample
 from segment.measure.properties import mean_by_label
-from segment.model.clustering import Refits, space_display
 from segment.model.em_start import field_under, start_on_pixels
-from segment.model.fitting import Fitted, dark_to_light
+from segment.model.fitting import dark_to_light
+from segment.model.model import Fitted, Trace, space_display
 from segment.mrf.lattice import Lattice
 from segment.mrf.mixtures import Refittable, squared_distances
 from segment.mrf.smoothing import Smoothing
@@ -71,8 +71,8 @@ def fit_windows(
         run, candidates=start.run.candidates, start=start.run.start, rivals=start.run.rivals
     )
     ids = consecutive_ids(len(order))
-    history = Refits(space, run, ids, model.label_colors, start.others, models)
-    return Fitted(models[-1], history, means, sizes)
+    trace = Trace(run, ids, model.label_colors, start.others, models)
+    return Fitted(models[-1], trace, means, sizes)
 
 
 def refine(

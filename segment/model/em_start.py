@@ -13,7 +13,7 @@ from segment.image.pixels import Pixels
 from segment.image.sampling import Sample
 from segment.model.fitting import fit_layout
 from segment.model.layouts import WeightedPixels
-from segment.model.model import Model
+from segment.model.model import FittedModel
 from segment.mrf.lattice import Lattice
 from segment.mrf.mixtures import GaussianMixture, Scatter, squared_distances
 from segment.mrf.smoothing import Smoothing
@@ -24,11 +24,11 @@ _MEDIAN_DEVIATION = 0.6745  # Of a Gaussian, in its standard deviations
 
 
 class Start(NamedTuple):
-    model: Model  # With a smoothing
+    model: FittedModel  # With a smoothing
     features: Array  # (d, n), on the field
     means: Floats  # Of each cluster, in the values of the images
     run: Run  # Of k-means
-    others: list[Model]  # As in `Iterations`
+    others: list[FittedModel]  # As in `Trace.candidates`
 
 
 def start_on_pixels(
@@ -44,7 +44,7 @@ def start_on_pixels(
     values, positions = _denoised(windows, field, space), windows.positions[windows.included]
     weights, threads = np.full(len(values), weight), thread_count(options.threads)
     layout = WeightedPixels(values, weights, space, threads, positions)
-    (model, history, means, _), _ = fit_layout(layout, space, options, pixels)
+    (model, trace, means, _), _ = fit_layout(layout, space, options, pixels)
     check_count(len(model.centers), "smooth")
 
     # The variance is what is left if every pixel belongs to its nearest centre.
@@ -53,7 +53,7 @@ def start_on_pixels(
     sizes = np.bincount(nearest, field.weights, len(model.centers))
     mixture = GaussianMixture.about(model.centers, sizes, Scatter.of(features, field.weights))
     model = replace(model, smoothing=Smoothing(options.smooth, mixture))
-    return Start(model, features, means, history.run, history.others)
+    return Start(model, features, means, trace.run, [*trace.candidates])
 
 
 def check_count(n_clusters: object, option: str) -> None:

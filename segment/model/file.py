@@ -20,13 +20,11 @@ from segment.fields import require_name
 from segment.image.ranges import ValueRange
 from segment.io.writing import text_writer, write_whole
 from segment.model.classes import Classes
+from segment.model.model import FittedModel
 from segment.options import MAX_CLUSTERS, ImageOptions
 
-if TYPE_CHECKING:
-    from segment.model.model import Model
 
-
-def class_rows(model: Model) -> list[dict[str, Any]]:
+def class_rows(model: FittedModel) -> list[dict[str, Any]]:
     ids, names = model.classes.used, model.classes.names
     colors = to_hex(model.colors[ids - 1]), to_hex(model.label_colors[ids - 1])
     return [
@@ -36,7 +34,7 @@ def class_rows(model: Model) -> list[dict[str, Any]]:
 
 
 def read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> dict[str, Any]:
-    """Some fields of `Model`. A ValueError says what is wrong."""
+    """Some fields of `FittedModel`. A ValueError says what is wrong."""
     ids = [cluster["class"] for cluster in clusters]
     are_ids = all(type(number) is int and 1 <= number <= MAX_CLUSTERS for number in ids)
     if not (are_ids and [row["id"] for row in rows] == sorted(set(ids))):
@@ -57,7 +55,6 @@ def read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> 
 if TYPE_CHECKING:
     from segment.features.background import Lighting
     from segment.features.texture import Texture
-    from segment.model.model import Model
     from segment.mrf.smoothing import Smoothing
 
 _FORMAT = "segment-model"
@@ -65,7 +62,7 @@ _VERSION = 2
 _MAX_BYTES = 1 << 28
 
 
-def to_json(model: Model) -> str:
+def to_json(model: FittedModel) -> str:
     color, position = model.space.color, model.space.position
     has_z = "z" in position.coordinates
     flags = [channel in color.channels for channel in range(color.n_channels)]
@@ -130,13 +127,12 @@ def check_replaceable(path: Path) -> None:
     raise SegmentError(f"{path} exists and is not a model, so it is kept; choose another name")
 
 
-def write_model(path: Path, model: Model) -> None:
+def write_model(path: Path, model: FittedModel) -> None:
     check_replaceable(path)
     write_whole(path, text_writer(to_json(model)))
 
 
-def read_model(path: Path) -> dict[str, Any]:
-    """The fields of `Model`."""
+def read_model(path: Path) -> FittedModel:
     try:
         _require(path.stat().st_size <= _MAX_BYTES, "it is too large")
         document = json.loads(path.read_bytes())
@@ -144,7 +140,7 @@ def read_model(path: Path) -> dict[str, Any]:
         if (version := document["version"]) > _VERSION:
             raise SegmentError(f"{path} is a version {version} model; upgrade segment to read it")
         _require(version in (1, _VERSION), "unknown version")
-        return _fields(document)
+        return FittedModel(**_fields(document))
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:

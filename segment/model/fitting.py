@@ -1,7 +1,6 @@
 """From a layout of pixels to a model: starting colours, standardizing, and the order of ids."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +13,9 @@ from segment.errors import InputError, OptionError
 from segment.features.space import SHARES, FeatureSpace
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display, as_rgb
-from segment.model.clustering import Iterations, space_display
 from segment.model.layouts import Layout, column_order
-from segment.model.model import Model
+from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.options import ImageOptions
-
-
-class Fitted(NamedTuple):
-    model: Model
-    history: Iterations
-    means: Floats  # Of each id, in the values of the images
-    sizes: Floats  # Of each id, in pixels
 
 
 def fit_layout(
@@ -33,7 +24,7 @@ def fit_layout(
     options: ImageOptions,
     pixels: Pixels | None = None,
 ) -> tuple[Fitted, Array]:
-    """The fit, and the samples' labels, which index its `history.ids`.
+    """The fit, and the samples' labels, which index its `trace.ids`.
 
     `pixels` are those of the layout, if it is one whole image; some starts count them.
     """
@@ -48,7 +39,7 @@ def fit_layout(
     is_fixed = colors is not None and options.max_iter == 0
     palette = label_colors(len(run.centers), options.rng)
 
-    def model_of(run: Run, means: Floats) -> tuple[Model, Array]:
+    def model_of(run: Run, means: Floats) -> tuple[FittedModel, Array]:
         """The model, and the run's cluster behind each of its ids."""
         clusters = run.kept
         if isinstance(options.init, str):
@@ -59,7 +50,9 @@ def fit_layout(
             shown = np.where(is_unmoved[:, None], colors, shown)
         starting_order = np.argsort(clusters)
         own_palette = palette[: len(clusters)]
-        model = Model(space, run.centers[clusters], starting_order, shown, own_palette, is_fixed)
+        model = FittedModel(
+            space, run.centers[clusters], starting_order, shown, own_palette, is_fixed
+        )
         return model, clusters
 
     tried = [other for _, other in run.candidates.values()] or run.rivals
@@ -68,8 +61,8 @@ def fit_layout(
     means = _means(run, labels, layout, space)
     model, clusters = model_of(run, means)
     ids = _ids_of_clusters(clusters, len(run.centers))
-    history = Iterations(space, run, ids, palette, others)
-    return Fitted(model, history, means[clusters], history.sizes), labels
+    trace = Trace(run, ids, palette, others)
+    return Fitted(model, trace, means[clusters], run.weights[clusters]), labels
 
 
 def dark_to_light(centers: Floats, means: Floats) -> Array:

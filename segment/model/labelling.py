@@ -1,30 +1,28 @@
 """From a model's centres to the ids of an image's pixels."""
 
-from __future__ import annotations
-
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from operator import add
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from segment.arrays import Array, consecutive_ids
+from segment.arrays import Array, Floats, consecutive_ids
 from segment.cluster.histogram import colors_of, count_colors, is_countable, paint_colors
+from segment.cluster.lloyd import nearest_labels, summed_residuals
+from segment.features.space import FeatureSpace
 from segment.image.chunks import Image
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.jit.lanes import WIDTH
-from segment.model.layouts import Tiles
+from segment.model.layouts import Tiles, lay_out
+from segment.model.model import FittedModel, Trace
 from segment.model.sweep import can_sweep, sweep
-
-if TYPE_CHECKING:
-    from segment.model.model import Model
 
 _SWATCH_WIDTH = 4 * WIDTH
 
 
-def label_image(model: Model, image: Image, threads: int) -> Array:
+def label_image(model: FittedModel, image: Image, threads: int) -> Array:
     """The labels of an image in memory, or the Dask array of those of a chunked one."""
     model, an_id = _adapted(model, image), np.array(0, model.classes.ids.dtype)
     image = image.with_halo(partial(reach_of, model))
@@ -32,14 +30,14 @@ def label_image(model: Model, image: Image, threads: int) -> Array:
     return labels
 
 
-def label_pixels(model: Model, pixels: Pixels, threads: int) -> Array:
+def label_pixels(model: FittedModel, pixels: Pixels, threads: int) -> Array:
     """The labels of pixels whose values are stored as the model expects."""
     if pixels.count == 0:
         return np.zeros(pixels.grid.shape, model.classes.ids.dtype)
     return label_prepared(model, model.space.prepared(pixels, threads), threads)
 
 
-def label_prepared(model: Model, pixels: Pixels, threads: int) -> Array:
+def label_prepared(model: FittedModel, pixels: Pixels, threads: int) -> Array:
     ids = model.classes.ids
     if model.smoothing and _is_by_color_alone(model, pixels):
         return _label_colors(model, pixels, threads)
@@ -51,7 +49,7 @@ def label_prepared(model: Model, pixels: Pixels, threads: int) -> Array:
     return tiles.label(model.centers[model.tie_order], ids[model.tie_order])
 
 
-def label_view(model: Model, pixels: Pixels, view: View, threads: int) -> Array:
+def label_view(model: FittedModel, pixels: Pixels, view: View, threads: int) -> Array:
     """`label_pixels(...)[view]`, from no more pixels than that depends on."""
     if not any(reach := reach_of(model, pixels.grid)):
         return label_pixels(model, pixels.sliced(view), threads)
@@ -59,7 +57,21 @@ def label_view(model: Model, pixels: Pixels, view: View, threads: int) -> Array:
     return label_pixels(model, pixels.sliced(outer), threads)[inner]
 
 
-def probabilities_of(model: Model, image: Image, threads: int) -> Array:
+def step_labeller(
+    space: FeatureSpace, trace: Trace, pixels: Pixels, view: View, threads: int
+) -> Callable[[int], Array]:
+    """Return a function from the number of a fit's step to that step's labels within `view`."""
+    if trace.iterates:
+        return lambda number: label_view(trace.iterates[number], pixels, view, threads)
+    pixels = space.prepared(pixels, threads)
+    part = pixels.sliced(view)
+    if not part.count:
+        return lambda _: np.zeros(part.grid.shape, trace.ids.dtype)
+    layout = (lay_out if part is pixels else Tiles)(part, space, threads)
+    return lambda number: layout.label(trace.run.path[number], trace.ids)
+
+
+def probabilities_of(model: FittedModel, image: Image, threads: int) -> Array:
     """Each pixel's belief in each id, under a model that has a `smoothing`."""
     model, beliefs = _adapted(model, image), np.empty(len(model.classes.used), np.float32)
     image = image.with_halo(partial(reach_of, model))
@@ -67,7 +79,14 @@ def probabilities_of(model: Model, image: Image, threads: int) -> Array:
     return probabilities
 
 
-def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
+def inertia_of(model: FittedModel, image: Image, threads: int) -> float:
+    """Return the summed squared distance from the image's pixels to their nearest centres."""
+    space = model.space.adapted_to(image)
+    image = image.with_halo(space.preparation.reach)
+    return float(sum(image.collect(partial(_inertia, space, model.centers), threads)))
+
+
+def reach_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
     """How far along each axis a pixel's label depends on other pixels."""
     reach = model.space.preparation.reach(grid)
     if model.smoothing is None:
@@ -75,7 +94,7 @@ def reach_of(model: Model, grid: Grid) -> tuple[int, ...]:
     return tuple(map(add, reach, model.smoothing.halo(grid, model.space)))
 
 
-def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
+def _probabilities(model: FittedModel, pixels: Pixels, threads: int) -> Array:
     assert model.smoothing
     used, voted = model.classes.used, _voted_ids(model)
     if not pixels.count:
@@ -87,13 +106,13 @@ def _probabilities(model: Model, pixels: Pixels, threads: int) -> Array:
     return np.stack([beliefs[..., voted == number].sum(axis=-1) for number in used], axis=-1)
 
 
-def _is_by_color_alone(model: Model, pixels: Pixels) -> bool:
+def _is_by_color_alone(model: FittedModel, pixels: Pixels) -> bool:
     assert model.smoothing
     has_context = model.smoothing.strength or model.space.position
     return not has_context and is_countable(pixels.values.dtype, pixels.n_channels)
 
 
-def _label_colors(model: Model, pixels: Pixels, threads: int) -> Array:
+def _label_colors(model: FittedModel, pixels: Pixels, threads: int) -> Array:
     """Each distinct colour is judged once, as a pixel of a small image."""
     assert model.smoothing
     codes, _ = count_colors(pixels.values, pixels.included, threads)
@@ -104,7 +123,7 @@ def _label_colors(model: Model, pixels: Pixels, threads: int) -> Array:
     return paint_colors(pixels.values, pixels.included, codes, labels, _voted_ids(model), threads)
 
 
-def _voted_ids(model: Model) -> Array:
+def _voted_ids(model: FittedModel) -> Array:
     """The id of each label that neighbours vote on."""
     assert model.smoothing
     ids, owners = model.classes.ids, model.smoothing.cluster_labels
@@ -119,6 +138,27 @@ def _as_ids(labels: Array, ids: Array) -> Array:
     return np.pad(ids, (1, 0))[labels]
 
 
-def _adapted(model: Model, image: Image) -> Model:
+def _adapted(model: FittedModel, image: Image) -> FittedModel:
     space = model.space.adapted_to(image)
     return model if space is model.space else replace(model, space=space)
+
+
+def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:
+    if not pixels.without_halo().count:
+        return 0.0
+    prepared = space.prepared(pixels, threads).without_halo()
+    if space.preparation.texture:
+        return _inertia_of_cells(space, centers, prepared) * pixels.without_halo().count
+    samples = lay_out(prepared, space, threads).samples
+    return summed_residuals(samples, centers, nearest_labels(samples, centers))
+
+
+def _inertia_of_cells(space: FeatureSpace, centers: Floats, cells: Pixels) -> float:
+    """The mean for one cell."""
+    from segment.cluster.rows import nearest_rows
+
+    if not cells.count:
+        return 0.0
+    rows = np.moveaxis(space.planes(cells), 0, -1)
+    rows = rows.reshape(-1, rows.shape[-1]) if cells.included is None else rows[cells.included]
+    return float(((rows - centers[nearest_rows(rows, centers, 1)]) ** 2).sum() / len(rows))

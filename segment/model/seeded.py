@@ -14,11 +14,9 @@ from segment.features.space import SHARES, FeatureSpace
 from segment.image.grid import Grid
 from segment.image.sampling import Sample
 from segment.model.classes import Classes
-from segment.model.clustering import Refits, space_display
 from segment.model.em import mean_values, refine, run_of
 from segment.model.em_start import features_on, field_under
-from segment.model.fitting import Fitted
-from segment.model.model import Model
+from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.mrf.mixtures import StudentMixture, costs_off_field
 from segment.mrf.modes import OF_CELLS, OF_PIXELS, modes_of
 from segment.mrf.multiscale import TextureSmoothing
@@ -101,15 +99,17 @@ def fit_marks(
     means, counts = _by_id(windows, labels, examples, space.color.n_channels)
     path = np.array([each.means for each in rounds.mixtures])
     colors, palette = space_display(space, path[-1]).show(means), _palette(examples, seed)
-    model = Model(space, path[-1], np.arange(path.shape[1]), colors, palette, False, None, classes)
+    model = FittedModel(
+        space, path[-1], np.arange(path.shape[1]), colors, palette, False, None, classes
+    )
     prior = _pull(examples, grid, len(projection) - len(space.position), options)
     smoothings = [replace(voting, mixture=each.clusters, prior=prior) for each in rounds.mixtures]
     models = [replace(model, centers=each.mixture.means, smoothing=each) for each in smoothings]
 
     sizes, converged = weight * counts, rounds.converged or not options.texture
     run = run_of(path, features, field, weight, sizes[classes.ids - 1], converged)
-    history = Refits(space, replace(run, start="marks"), classes.ids, palette, [], models)
-    return Fitted(models[-1], history, means, sizes)
+    trace = Trace(replace(run, start="marks"), classes.ids, palette, [], models)
+    return Fitted(models[-1], trace, means, sizes)
 
 
 def _start(examples: Seeds, projection: Floats, space: FeatureSpace) -> _Taught:

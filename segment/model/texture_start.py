@@ -15,9 +15,8 @@ from segment.colors.palettes import label_colors
 from segment.errors import OptionError
 from segment.features.space import FeatureSpace
 from segment.image.sampling import Sample
-from segment.model.clustering import space_display
 from segment.model.em_start import Start, check_count, features_on
-from segment.model.model import Model
+from segment.model.model import FittedModel, space_display
 from segment.mrf.lattice import Lattice
 from segment.mrf.mixtures import StudentMixture, costs_off_field
 from segment.mrf.multiscale import TextureSmoothing
@@ -33,10 +32,10 @@ _SPARE_DIRECTIONS = 4
 
 class _Candidate(NamedTuple):
     run: Run
-    model: Model
+    model: FittedModel
     means: Floats
     score: float
-    rivals: tuple[Model, ...] = ()  # Of each strategy, if all were tried
+    rivals: tuple[FittedModel, ...] = ()  # Of each strategy, if all were tried
 
 
 class _Trials:
@@ -79,7 +78,7 @@ class _Trials:
             TextureSmoothing(options.smooth or 1.0, mixture),
             label_colors(k, self._seed),
         )
-        model = Model(space, mixture.means, np.arange(k), colors, palette, False, surfaces)
+        model = FittedModel(space, mixture.means, np.arange(k), colors, palette, False, surfaces)
         borders = _border_share(cells.around, run.centers[run.kept], projection)
         score = _likelihood(mixture, self._inner, beliefs)
         return _Candidate(run, model, means, score - _BORDER_PRICE * borders - _CLUSTER_PRICE * k)

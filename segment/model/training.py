@@ -11,9 +11,10 @@ from segment.errors import InputError
 from segment.features.preparing import Preparation
 from segment.features.space import FeatureSpace
 from segment.image.pixels import Pixels
-from segment.model.fitting import Fitted, fit_layout
+from segment.model.fitting import fit_layout
 from segment.model.labelling import label_prepared
 from segment.model.layouts import lay_out
+from segment.model.model import Fitted
 from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
     if sound is not pixels:
         return fitted, None
     del layout.samples  # As large as the image, and no longer needed
-    ids = fitted.history.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
+    ids = fitted.trace.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
     return fitted, layout.paint(labels, ids)
 
 

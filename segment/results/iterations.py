@@ -1,17 +1,63 @@
-"""What a figure shows of k-means: some pixels in feature space, and the centres among them."""
+"""What the figure shows of k-means: its steps, its candidates, and the centres among pixels."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
-from segment.image.grid import Grid
+from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
+from segment.model.labelling import label_view, step_labeller
+from segment.model.model import FittedModel, Trace
 from segment.notices import counted
-from segment.plot.content import FeaturePlot
+from segment.plot import render
+from segment.plot.content import Curve, FeaturePlot
+from segment.results.history import Candidate, History
 from segment.results.statistics import channel_names
 
 _N_SAMPLES = 3000
 _MOST_LISTED = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Iterations(History):
+    """The steps of a fit. A frame is labelled from that step's centres when it is asked for."""
+
+    space: FeatureSpace
+    trace: Trace
+
+    @property
+    def curve(self) -> Curve:
+        return Curve("iteration", "inertia", self.trace.run.inertias)
+
+    def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
+        return step_labeller(self.space, self.trace, pixels, view, threads)
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        run = self.trace.run
+        pictures = [partial(_in_means, model) for model in self.trace.candidates]
+        if run.scores:
+            return [
+                Candidate(f"k = {k}    score {score:.3f}", picture, k == len(run.kept))
+                for (k, score), picture in zip(run.scores.items(), pictures, strict=True)
+            ]
+        return [
+            Candidate(
+                f"{rival.start}    inertia {rival.inertia:,.6g}",
+                picture,
+                rival.start == run.start,
+                rival.inertias,
+            )
+            for rival, picture in zip(run.rivals, pictures, strict=False)
+        ]
+
+
+def _in_means(model: FittedModel, pixels: Pixels, view: View) -> Array:
+    return render.fill(label_view(model, pixels, view, 1), render.with_background(model.colors))
 
 
 def feature_plot(

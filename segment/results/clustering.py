@@ -1,0 +1,256 @@
+"""The public faces of k-means on images: a `Model`, and the `Clustering` of one image by it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.fields import gather
+from segment.image.chunks import Image, open_image
+from segment.image.loading import ImageLike
+from segment.image.rgb import Display
+from segment.keywords import suggesting
+from segment.model.classes import Classes, Groups, Merge
+from segment.model.file import read_model, write_model
+from segment.model.labelling import inertia_of, label_image, probabilities_of
+from segment.model.model import FittedModel, Trace, space_display
+from segment.notices import counted
+from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
+from segment.plot.content import FeaturePlot
+from segment.results.iterations import Iterations, feature_plot
+from segment.results.segmentation import Segmentation
+
+
+class Clustering(Segmentation):
+    """The result of `segment_image` or `Model.apply`: a `Segmentation` that has centres.
+
+    Attributes
+    ----------
+    model : Model
+        Applies these clusters to other images.
+    n_iter, converged : int, bool
+        The number of centre updates, and whether the last one met `tol`. For an applied model they
+        are 0 and True.
+    scores : dict
+        The score of each k that "auto" tried.
+    """
+
+    def __init__(
+        self,
+        image: Image,
+        labels: Array,
+        model: FittedModel,
+        threads: int,
+        min_size: int = 0,
+        trace: Trace | None = None,
+    ) -> None:
+        model = Model(**vars(model))
+        history = Iterations(model.space, trace) if trace else None
+        colors = trace.label_colors if trace else model.label_colors
+        super().__init__(
+            image, labels, model.classes.highest, colors.copy, threads, history, min_size
+        )
+        self.classes = model.classes
+        self.model: Model = model
+        self._prior = model.smoothing and model.smoothing.prior
+        if model.smoothing and self._prior:  # The marks have no say in other images.
+            self.model = replace(model, smoothing=replace(model.smoothing, prior=None))
+        self._center_ids = trace.ids if trace else model.classes.ids
+        self._run = run = trace.run if trace else None
+        self.n_iter = run.n_iter if run else 0
+        self.converged = run.converged if run else True
+        self.scores = run.scores if run else {}
+
+    @property
+    def centers(self) -> Floats:
+        """(k, d), in feature units; row i has the id `classes.ids[i]`, by default i + 1."""
+        return self.model.centers
+
+    @cached_property
+    def inertia(self) -> float:
+        """The summed squared distance from pixels to their nearest centres, in feature units."""
+        return self._run.inertia if self._run else inertia_of(self.model, self.image, self.threads)
+
+    def probabilities(self) -> Array:
+        """How likely each id is at each pixel: float32, with a last axis of ids that sums to 1.
+
+        Clusters are taken as Gaussians, and with `smooth` the neighbours' votes count too. Excluded
+        pixels have 0 throughout. The last axis follows `ids`. It is a Dask array if the image
+        is one.
+        """
+        from segment.mrf.mixtures import GaussianMixture
+        from segment.mrf.smoothing import Smoothing
+
+        model = self.model
+        if model.smoothing is None:
+            variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
+            mixture = GaussianMixture(self.centers, max(variance, 1e-20))
+            model = replace(model, smoothing=Smoothing(0.0, mixture))
+        elif self._prior:
+            model = replace(model, smoothing=replace(model.smoothing, prior=self._prior))
+        return probabilities_of(model, self.image, self.threads)
+
+    def summary(self) -> dict[str, Any]:
+        return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
+
+    @cached_property
+    def display(self) -> Display:
+        return space_display(self.model.space.adapted_to(self.image), self.centers)
+
+    def _feature_plot(self) -> FeaturePlot:
+        path, start = (self._run.path, self._run.start) if self._run else (self.centers[None], None)
+        pixels = self.image.whole("a figure")
+        return feature_plot(self.model.space, path, self._center_ids, start, pixels, self.threads)
+
+    def _merged(self, merge: Merge) -> Self:
+        from segment.results.merging import Relabelled
+
+        merged = super()._merged(merge)
+        merged.model = self.model.merged(merge, self.legend.counts)
+        lookup = merged.history.lookup if isinstance(merged.history, Relabelled) else merge.lookup
+        merged._center_ids = lookup[self._center_ids]
+        return merged
+
+    def _mean_colors(self) -> Array:
+        if self.model.has_fixed_colors:
+            return self.model.colors
+        return np.where(self._sums.counts[:, None] > 0, super()._mean_colors(), self.model.colors)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(FittedModel):
+    """Fitted clusters. The same colour gets the same id in every image that they are applied to.
+
+    Attributes
+    ----------
+    centers : (k, d) float64
+        In feature units; row i is id i + 1, or after marks or a merge, id `classes.ids[i]`.
+    colors : (ids, 3) uint8
+        Each id's mean colour in the images that it was fitted on.
+    """
+
+    @property
+    def classes(self) -> Classes:
+        """The id of each centre, and the names that ids were given."""
+        return super().classes
+
+    def merge(self, groups: Groups) -> Model:
+        """The model with some ids joined and named, as `Segmentation.merge` does it.
+
+        Parameters
+        ----------
+        groups : dict
+            The id or ids for each name, such as {"crop": [2, 3], "soil": 1}.
+
+        Returns
+        -------
+        Model
+        """
+        return self.merged(Merge.of(self.classes, groups), np.ones(len(self.colors)))
+
+    @suggesting
+    def apply(
+        self,
+        image: ImageLike,
+        *,
+        min_size: int = 0,
+        mask: ImageLike | None = None,
+        channel_axis: ChannelAxis = "auto",
+        bands: str | Sequence[int] | None = None,
+        value_range: str | Sequence[float] | None = None,
+        nodata: float | None = None,
+        spacing: float | Sequence[float] | None = None,
+        unit: str | None = None,
+        alpha: bool | None = None,
+        max_pixels: int = DEFAULT_MAX_PIXELS,
+        threads: int | None = None,
+    ) -> Clustering:
+        """Give each pixel the id of its nearest centre, with any flattening and votes of the fit.
+
+        Parameters
+        ----------
+        image : array, Pillow image, path or Dask array
+            An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without
+            channels. The path may be a folder of slices. It is never modified.
+        min_size : int
+            Give each patch under this many pixels to its most similar neighbour.
+        mask : array, Pillow image or path, optional
+            Use only the pixels where this is set. The others get label 0.
+        channel_axis : int or None, optional
+            The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C
+            with up to 16 channels.
+        bands : sequence of int or str, optional
+            Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+        value_range : (low, high), optional
+            The values that count as 0 and 1. By default a picture's nominal range, what a
+            measurement holds, or a model's own.
+        nodata : float, optional
+            Exclude the pixels with this value.
+        spacing : float or sequence of float, optional
+            The size of a pixel, or its length along each axis in array order. By default the
+            file's.
+        unit : str, optional
+            The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
+        alpha : bool, optional
+            Whether the last of 2 or 4 channels is transparency.
+        max_pixels : int
+            Refuse a file of more pixels or voxels than this.
+        threads : int, optional
+            All cores by default. It never changes the result.
+
+        Returns
+        -------
+        Clustering
+        """
+        options, threads = gather(PixelOptions, locals()), thread_count(threads)
+        return apply_model(
+            self, open_image(image, reading_for(self, options), threads), options.min_size, threads
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON.
+
+        Parameters
+        ----------
+        path : path
+            An existing file is replaced only if it is a model too.
+        """
+        write_model(Path(path), self)
+
+    def __repr__(self) -> str:
+        ids, features = len(self.classes.used), self.centers.shape[1]
+        return f"<Model of {counted(ids, 'id')} on {counted(features, 'feature')}>"
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `Model.save` or `segment fit` wrote.
+
+    Parameters
+    ----------
+    path : path
+        The JSON file, from this release or any earlier one.
+
+    Returns
+    -------
+    Model
+    """
+    return Model(**vars(read_model(Path(path))))
+
+
+def reading_for(model: Model, options: PixelOptions) -> PixelOptions:
+    """An image is read with the model's bands, unless others are asked for."""
+    bands = model.space.color.bands
+    return replace(options, bands=bands) if bands and options.bands is None else options
+
+
+def apply_model(model: Model, image: Image, min_size: int, threads: int) -> Clustering:
+    if (image.n_channels, model.space.color.n_channels) == (1, 3):
+        image = image.in_color()
+    return Clustering(image, label_image(model, image, threads), model, threads, min_size)
