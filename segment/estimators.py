@@ -16,6 +16,7 @@ from segment.errors import InputError, OptionError
 from segment.fields import gather, require_choice, require_whole
 from segment.image.chunks import open_image
 from segment.image.loading import ImageLike
+from segment.keywords import fill_docstring
 from segment.notices import listener, listening
 from segment.options import ChannelAxis, ClusterOptions, ImageOptions, PixelOptions, thread_count
 from segment.plot import render
@@ -30,6 +31,7 @@ except ImportError as error:
     raise ImportError("segment.estimators needs: pip install 'scikit-learn>=1.6'") from error
 
 
+@fill_docstring
 class KMeans(
     base.ClassNamePrefixFeaturesOutMixin,
     base.TransformerMixin,
@@ -46,13 +48,9 @@ class KMeans(
         Any strategy that `segment.kmeans` takes, the starting centres, or a function of
         (X, n_clusters, random_state) that gives them.
     n_init : int or "auto"
-        Starts to try; the lowest inertia wins. "auto" is 3.
+        The number of starts to try, of which the lowest inertia is kept. "auto" is 3.
     max_iter : int
-        The most centre updates.
-    tol : float
-        Stop when the centres' summed squared movement is at most this share of the mean variance.
-    random_state : int, RandomState, Generator or None
-        The seed of every random choice.
+        The maximum number of centre updates.
     verbose, copy_x, algorithm : int, bool, str
         Accepted, and change nothing.
 
@@ -188,6 +186,7 @@ class KMeans(
         return tags
 
 
+@fill_docstring
 class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
     """Learns one set of clusters from a batch of images, and turns images into their labels.
 
@@ -203,32 +202,10 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         gives three equal channels, and 8-bit data the three colours that it is shown in.
     features : str or sequence of bool, optional
         Letters from "rgbxy", or a 0/1 mask over the channels and then x and y.
-    color_space : {"rgb", "lab"}
-        "lab" clusters in CIELAB, and makes the letters "labxy".
-    position_weight : float, optional
-        How much position counts, 0.25 by default. Without `features`, giving it adds position.
-    smooth : float
-        Let neighbours vote, to remove noise. 1 suits most images.
-    texture : bool
-        Tell surfaces apart by their pattern as well as their colour. It smooths too.
-    flatten : bool
-        Even out the lighting first.
-    standardize : bool
-        Divide each channel by its standard deviation.
     init : str or (k, d) array
         "k-means++", "random", "max-min", "mean-std", or the starting centres in feature units.
-    n_init : int
-        Starts to try; the lowest inertia wins.
     max_iter : int
-        The most centre updates.
-    tol : float
-        Stop when the centres' summed squared movement is at most this share of the mean variance.
-    min_size : int
-        Give each patch under this many pixels to its most similar neighbour.
-    channel_axis, bands, value_range, nodata, spacing : optional
-        What each image's numbers mean, as for `segment.segment_image`.
-    random_state : int, RandomState, Generator or None
-        The seed of every random choice.
+        The maximum number of centre updates.
 
     Examples
     --------

@@ -1,16 +1,94 @@
-"""Pointing from a keyword that a function lacks to the one that was meant."""
+"""The keywords of the public functions: their shared descriptions, and hints for wrong ones."""
 
+import inspect
+import re
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from segment.errors import KeywordError
 
 Parameters = ParamSpec("Parameters")
 Value = TypeVar("Value")
+Documented = TypeVar("Documented", bound=Callable[..., Any])
+
+# In numpydoc's format. A docstring describes only the parameters that are missing here, or that
+# mean something else in its function.
+_SHARED_DESCRIPTIONS = """\
+image : array, Pillow image, path or Dask array
+    An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without channels.
+    The path may be a folder of slices. The input is never modified.
+n_clusters : int or "auto", optional
+    The number of clusters: by default 8, or as many as there are starting centres. "auto"
+    chooses from 2 to 12.
+features : str or sequence of bool, optional
+    What to cluster on: letters from "rgbxyz", or a 0/1 mask over the channels and then x, y and
+    any z. By default all channels, without position.
+color_space : {"rgb", "lab"}
+    "lab" clusters in CIELAB, and the letters of `features` are then "labxy".
+position_weight : float, optional
+    The weight of position against colour, 0.25 by default. If `features` is left out, giving a
+    weight adds position to them.
+smooth : float
+    The strength of Markov random field (Potts) smoothing, which removes noise by favouring the
+    same label for neighbouring pixels. 0 is off, 1 suits most images, and 2 is smoother.
+texture : bool
+    Cluster on local texture as well as colour. The labels are smoothed too.
+flatten : bool
+    Correct uneven illumination before clustering. Statistics still use the original values.
+marks : array, Pillow image or path, optional
+    Strokes (scribbles) that show an example of each class, in place of `n_clusters`. In a label
+    image the values become the ids, and 0 is unmarked. In a transparent layer each colour is a
+    class.
+standardize : bool
+    Divide each channel or column by its standard deviation.
+init : str or (k, d) array
+    How to choose the starting centres: "k-means++", "random", "max-min", "mean-std", "first",
+    "strided" or "stratified". "all" tries each of those and keeps the best. An array gives the
+    centres themselves, in feature units.
+colors : str or sequence of colours, optional
+    The starting centres as colours, such as "#966e46,white". With `max_iter=0` they stay fixed.
+n_init : int
+    The number of starts to try. The one that ends with the lowest inertia is kept.
+max_iter : int
+    The maximum number of centre updates. With 0, samples are only assigned.
+tol : float
+    Stop when the centres' summed squared movement is at most this share of the mean variance.
+empty : {"relocate", "keep"}, optional
+    What happens to the centre of an empty cluster: by default it moves to the sample that is
+    farthest from its own centre, and with "keep" it stays where it is.
+min_size : int
+    Merge each connected component of fewer pixels than this into its most similar neighbour.
+mask : array, Pillow image or path, optional
+    Use only the pixels where this is set. The others get label 0.
+channel_axis : int or None, optional
+    The axis of the channels, or None for grey. If it is left out, an array must be H×W, or
+    H×W×C with up to 16 channels.
+bands : sequence of int or str, optional
+    Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
+value_range : (low, high), optional
+    The values that are scaled to 0 and 1. By default a photo uses the range of its type, such as
+    0 to 255, measured data uses the range of its values, and a model uses its own.
+nodata : float, optional
+    Exclude the pixels with this value.
+spacing : float or sequence of float, optional
+    The size of a pixel, or its length along each axis in array order. By default the file's.
+unit : str, optional
+    The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
+alpha : bool, optional
+    Whether the last of 2 or 4 channels is transparency.
+max_pixels : int
+    Refuse a file of more pixels or voxels than this.
+rng : int, numpy.random.Generator or None
+    The seed of every random choice.
+random_state : int, RandomState, Generator or None
+    The seed of every random choice.
+threads : int, optional
+    The number of threads, by default one for each core. It never changes the result.
+"""
 
 _COUNTS = "n_clusters", "n_regions", "n", "K"
-# What the command, scikit-learn and scikit-image call the same things
+# What the command, scikit-learn and scikit-image call our keywords
 _ALIASES = {
     **dict.fromkeys(("k", "n_segments", *_COUNTS), _COUNTS),
     **dict.fromkeys(("seed", "random_state"), ("rng",)),
@@ -19,11 +97,36 @@ _ALIASES = {
 }
 
 
-def suggesting(function: Callable[Parameters, Value]) -> Callable[Parameters, Value]:
-    code = function.__code__
-    known = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+def _entries(section: str) -> dict[str, str]:
+    """Return the entry of each name in a Parameters section. Several names may share one."""
+    found = re.finditer(r"^(\w.*?) : .*\n(?: +.*\n)+", section, re.MULTILINE)
+    return {name: entry[0] for entry in found for name in entry[1].split(", ")}
 
-    @wraps(function)
+
+_SHARED_ENTRIES = _entries(_SHARED_DESCRIPTIONS)
+
+
+def fill_docstring(target: Documented) -> Documented:
+    """Complete the Parameters section of a function or class from the shared descriptions.
+
+    The entries follow the order of the signature. If the docstring has no such section, one is
+    added before its first section.
+    """
+    text = f"{inspect.cleandoc(target.__doc__ or '')}\n"  # Python's -OO drops docstrings.
+    summary, *sections = re.split(r"\n(?=\w+\n-+\n)", text)
+    own = sections.pop(0) if sections and sections[0].startswith("Parameters") else ""
+    entries = _SHARED_ENTRIES | _entries(own)
+    listed = (entries.get(name, "") for name in inspect.signature(target).parameters)
+    parameters = "Parameters\n----------\n" + "".join(dict.fromkeys(listed))
+    target.__doc__ = "\n".join([summary, parameters, *sections])
+    return target
+
+
+def public_api(function: Callable[Parameters, Value]) -> Callable[Parameters, Value]:
+    """Return `function` with its docstring filled, and with a hint for any unknown keyword."""
+    known = inspect.signature(function).parameters
+
+    @wraps(fill_docstring(function))
     def checked(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Value:
         for name in keywords:
             if name not in known:

@@ -11,14 +11,14 @@ from segment.arrays import Array, Floats, Seed
 from segment.cluster.rows import as_rows, fit_rows
 from segment.errors import InputError, OptionError
 from segment.fields import require_choice
-from segment.keywords import suggesting
+from segment.keywords import public_api
 from segment.options import STRATEGIES, ClusterOptions
 
 _STARTS = {"plus": "k-means++", "sample": "random"}
 _KEYWORDS = {"init": "start", "n_init": "replicates", "n_clusters": "K"}
 
 
-@suggesting
+@public_api
 def kmeans(
     X: ArrayLike,
     K: int | None = None,
@@ -42,14 +42,6 @@ def kmeans(
         "plus", "sample", another strategy's name, K×P centres, or K×P×R for R replicates.
     replicates : int
         Starts to try; the lowest total distance wins.
-    max_iter : int
-        The most centre updates.
-    empty : {"relocate", "keep"}, optional
-        An empty cluster moves to the worst-fitted row by default, or stays where it is.
-    rng : int, numpy.random.Generator or None
-        The seed of every random choice.
-    threads : int, optional
-        All cores by default. It never changes the result.
 
     Returns
     -------

@@ -7,13 +7,13 @@ from segment.cutout.hints import CutOptions, hints_of
 from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
-from segment.keywords import suggesting
+from segment.keywords import public_api
 from segment.notices import notify
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, thread_count
 from segment.results.cutout import Cutout
 
 
-@suggesting
+@public_api
 def cut_out(
     image: ImageLike,
     box: Sequence[float] | None = None,
@@ -47,26 +47,6 @@ def cut_out(
         layer on which green keeps and red drops.
     mask : array, Pillow image or path, optional
         Use only the pixels where this is set. The others are dropped.
-    channel_axis : int or None, optional
-        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
-        up to 16 channels.
-    bands : sequence of int or str, optional
-        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
-    value_range : (low, high), optional
-        The values that count as 0 and 1. By default a picture's nominal range, or what a
-        measurement holds.
-    nodata : float, optional
-        Exclude the pixels with this value.
-    spacing : float or sequence of float, optional
-        The size of a pixel, or its length along each axis in array order. By default the file's.
-    unit : str, optional
-        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
-    alpha : bool, optional
-        Whether the last of 2 or 4 channels is transparency.
-    max_pixels : int
-        Refuse a file of more pixels than this.
-    threads : int, optional
-        All cores by default. It never changes the result.
 
     Returns
     -------

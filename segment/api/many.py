@@ -17,7 +17,7 @@ from segment.arrays import Seed
 from segment.errors import InputError, OptionError, SegmentError
 from segment.fields import gather
 from segment.image.loading import ImageLike, is_path, load_pixels
-from segment.keywords import suggesting
+from segment.keywords import public_api
 from segment.model.model import Fitted
 from segment.model.pool import Contribution, Pool, Request, contribution_of
 from segment.model.training import fit_pool
@@ -27,7 +27,7 @@ from segment.results.clustering import Model
 from segment.tasks import run_in_order
 
 
-@suggesting
+@public_api
 def fit_images(
     images: Iterable[ImageLike],
     n_clusters: Count = None,
@@ -69,63 +69,11 @@ def fit_images(
     ----------
     images : iterable of arrays, Pillow images or paths
         Memory stays bounded however many there are.
-    n_clusters : int or "auto", optional
-        8 by default, or the number of starting centres. "auto" takes the best of 2 to 12.
-    features : str or sequence of bool, optional
-        Letters from "rgbxyz", or a 0/1 mask over the channels and then x, y and any z. All channels
-        by default.
-    color_space : {"rgb", "lab"}
-        "lab" clusters in CIELAB, and makes the letters "labxy".
-    position_weight : float, optional
-        How much position counts, 0.25 by default. Without `features`, giving it adds position.
-    smooth : float
-        Let neighbours vote, by as much as the noise calls for. 1 suits most images, and 2 is
-        cleaner.
-    texture : bool
-        Tell surfaces apart by their pattern as well as their colour. It smooths too.
-    flatten : bool
-        Even out the lighting first. Statistics stay in the image's own values.
     marks : list of arrays, Pillow images, paths or None, optional
         The strokes on each image, as for `segment_image`, and None for an image that has none.
-    standardize : bool
-        Divide each channel or column by its standard deviation.
     init : str or (k, d) array
         "k-means++", "random", "max-min", "mean-std"; "all", which keeps the best of those; or the
         starting centres in feature units.
-    colors : str or sequence of colours, optional
-        Starting colours, such as "#966e46,white". With `max_iter=0` they stay fixed.
-    n_init : int
-        Starts to try; the lowest inertia wins.
-    max_iter : int
-        The most centre updates; 0 only assigns.
-    tol : float
-        Stop when the centres' summed squared movement is at most this share of the mean variance.
-    empty : {"relocate", "keep"}, optional
-        An empty cluster moves to the worst-fitted sample by default, or stays where it is.
-    mask : array, Pillow image or path, optional
-        Use only the pixels where this is set. The others get label 0.
-    channel_axis : int or None, optional
-        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
-        up to 16 channels.
-    bands : sequence of int or str, optional
-        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
-    value_range : (low, high), optional
-        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
-        holds, or a model's own.
-    nodata : float, optional
-        Exclude the pixels with this value.
-    spacing : float or sequence of float, optional
-        The size of a pixel, or its length along each axis in array order. By default the file's.
-    unit : str, optional
-        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
-    alpha : bool, optional
-        Whether the last of 2 or 4 channels is transparency.
-    max_pixels : int
-        Refuse a file of more pixels or voxels than this.
-    rng : int, numpy.random.Generator or None
-        The seed of every random choice.
-    threads : int, optional
-        All cores by default. It never changes the result.
     executor : concurrent.futures.Executor, optional
         Reads the images, which are best given as paths. Threads of this process by default.
 

@@ -10,7 +10,7 @@ from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
 from segment.image.pixels import Pixels
-from segment.keywords import suggesting
+from segment.keywords import public_api
 from segment.notices import counted, notify
 from segment.options import (
     DEFAULT_MAX_PIXELS,
@@ -35,7 +35,7 @@ _FEWEST_LEAVES, _MOST_LEAVES = 16, 1000
 _CELLS_PER_SUPERPIXEL = 150
 
 
-@suggesting
+@public_api
 def segment_regions(
     image: ImageLike,
     n_regions: int | None = None,
@@ -61,32 +61,8 @@ def segment_regions(
         With or without channels. It is never modified.
     n_regions : int, optional
         By default the number suits the photo.
-    min_size : int
-        Give each patch under this many pixels to its most similar neighbour.
-    mask : array, Pillow image or path, optional
-        Use only the pixels where this is set. The others get label 0.
-    channel_axis : int or None, optional
-        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
-        up to 16 channels.
-    bands : sequence of int or str, optional
-        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
-    value_range : (low, high), optional
-        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
-        holds, or a model's own.
-    nodata : float, optional
-        Exclude the pixels with this value.
-    spacing : float or sequence of float, optional
-        The size of a pixel, or its length along each axis in array order. By default the file's.
-    unit : str, optional
-        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
-    alpha : bool, optional
-        Whether the last of 2 or 4 channels is transparency.
-    max_pixels : int
-        Refuse a file of more pixels or voxels than this.
     rng : int, numpy.random.Generator or None
         The seed of the random colours.
-    threads : int, optional
-        All cores by default. It never changes the result.
 
     Returns
     -------
@@ -103,7 +79,7 @@ def segment_regions(
     return split_image(open_image(image, options, thread_count(threads)), options)
 
 
-@suggesting
+@public_api
 def superpixels(
     image: ImageLike,
     n: int = 500,
@@ -129,32 +105,8 @@ def superpixels(
         With or without channels. It is never modified.
     n : int
         About how many to make.
-    min_size : int
-        Give each patch under this many pixels to its most similar neighbour.
-    mask : array, Pillow image or path, optional
-        Use only the pixels where this is set. The others get label 0.
-    channel_axis : int or None, optional
-        The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C with
-        up to 16 channels.
-    bands : sequence of int or str, optional
-        Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
-    value_range : (low, high), optional
-        The values that count as 0 and 1. By default a picture's nominal range, what a measurement
-        holds, or a model's own.
-    nodata : float, optional
-        Exclude the pixels with this value.
-    spacing : float or sequence of float, optional
-        The size of a pixel, or its length along each axis in array order. By default the file's.
-    unit : str, optional
-        The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
-    alpha : bool, optional
-        Whether the last of 2 or 4 channels is transparency.
-    max_pixels : int
-        Refuse a file of more pixels or voxels than this.
     rng : int, numpy.random.Generator or None
         The seed of the random colours.
-    threads : int, optional
-        All cores by default. It never changes the result.
 
     Returns
     -------

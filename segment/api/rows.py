@@ -5,11 +5,11 @@ from numpy.typing import ArrayLike
 from segment.arrays import Seed
 from segment.cluster.rows import Fit, fit_rows
 from segment.fields import gather
-from segment.keywords import suggesting
+from segment.keywords import public_api
 from segment.options import ClusterOptions, Count
 
 
-@suggesting
+@public_api
 def kmeans(
     X: ArrayLike,
     n_clusters: Count = None,
@@ -29,25 +29,6 @@ def kmeans(
     ----------
     X : (N, d) or (N,) array
         Finite numbers, a row a sample.
-    n_clusters : int or "auto", optional
-        8 by default, or the number of starting centres. "auto" takes the best of 2 to 12.
-    standardize : bool
-        Divide each channel or column by its standard deviation.
-    init : str or (k, d) array
-        "k-means++", "random", "max-min", "mean-std", "first", "strided", "stratified"; "all",
-        which keeps the best of those; or the starting centres in feature units.
-    n_init : int
-        Starts to try; the lowest inertia wins.
-    max_iter : int
-        The most centre updates; 0 only assigns.
-    tol : float
-        Stop when the centres' summed squared movement is at most this share of the mean variance.
-    empty : {"relocate", "keep"}, optional
-        An empty cluster moves to the worst-fitted sample by default, or stays where it is.
-    rng : int, numpy.random.Generator or None
-        The seed of every random choice.
-    threads : int, optional
-        All cores by default. It never changes the result.
 
     Returns
     -------

@@ -16,7 +16,7 @@ from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
 from segment.image.rgb import Display
-from segment.keywords import suggesting
+from segment.keywords import public_api
 from segment.model.classes import Classes, Groups, Merge
 from segment.model.file import read_model, write_model
 from segment.model.labelling import inertia_of, label_image, probabilities_of
@@ -155,7 +155,7 @@ class Model(FittedModel):
         """
         return self.merged(Merge.of(self.classes, groups), np.ones(len(self.colors)))
 
-    @suggesting
+    @public_api
     def apply(
         self,
         image: ImageLike,
@@ -173,37 +173,6 @@ class Model(FittedModel):
         threads: int | None = None,
     ) -> Clustering:
         """Give each pixel the id of its nearest centre, with any flattening and votes of the fit.
-
-        Parameters
-        ----------
-        image : array, Pillow image, path or Dask array
-            An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without
-            channels. The path may be a folder of slices. It is never modified.
-        min_size : int
-            Give each patch under this many pixels to its most similar neighbour.
-        mask : array, Pillow image or path, optional
-            Use only the pixels where this is set. The others get label 0.
-        channel_axis : int or None, optional
-            The axis of the channels, or None for grey. Without it, an array must be H×W, or H×W×C
-            with up to 16 channels.
-        bands : sequence of int or str, optional
-            Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
-        value_range : (low, high), optional
-            The values that count as 0 and 1. By default a picture's nominal range, what a
-            measurement holds, or a model's own.
-        nodata : float, optional
-            Exclude the pixels with this value.
-        spacing : float or sequence of float, optional
-            The size of a pixel, or its length along each axis in array order. By default the
-            file's.
-        unit : str, optional
-            The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
-        alpha : bool, optional
-            Whether the last of 2 or 4 channels is transparency.
-        max_pixels : int
-            Refuse a file of more pixels or voxels than this.
-        threads : int, optional
-            All cores by default. It never changes the result.
 
         Returns
         -------
