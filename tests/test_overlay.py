@@ -13,7 +13,7 @@ from skimage.color import rgb2lab
 
 from segment import segment_image, superpixels
 from segment.colors.palettes import label_colors, unlike_neighbors
-from segment.plot.numbers import _spots
+from segment.plot.numbers import _anchors
 from segment.plot.render import overlay, with_background
 
 PALETTE = with_background(label_colors(12, 0))
@@ -86,12 +86,12 @@ def test_a_number_is_on_its_patch_and_not_at_its_centroid():
 def test_a_number_goes_where_its_id_has_the_most_room():
     noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(3, 90, 130)), (0, 5, 5))
     labels = noise.argmax(axis=0).astype(np.uint8) + 1
-    ids, places, rooms, ranks = _spots(labels, 1)
+    ids, places, radii, ranks = _anchors(labels, 1)
     assert ids[ranks == 0].tolist() == [1, 2, 3]
-    for number, place, room in zip((1, 2, 3), places[ranks == 0], rooms[ranks == 0], strict=True):
+    for number, place, radius in zip((1, 2, 3), places[ranks == 0], radii[ranks == 0], strict=True):
         depths = ndimage.distance_transform_edt(np.pad(labels == number, 1))[1:-1, 1:-1]
         # Steps of 1 and 1.4 are within 8% of the straight distance.
-        assert (depths[tuple(place)], room + 0.5) == pytest.approx((depths.max(),) * 2, rel=0.08)
+        assert (depths[tuple(place)], radius + 0.5) == pytest.approx((depths.max(),) * 2, rel=0.08)
 
 
 def test_only_the_largest_patches_are_numbered():

@@ -17,8 +17,8 @@ from PIL import Image, ImageSequence
 from segment import segment_image, segment_regions
 from segment.io.pictures import write_rgb_gif
 from segment.plot.canvas import off_screen
-from segment.plot.layout import arrange
-from segment.plot.sheet import Panel, contact_sheet
+from segment.plot.figure import arrange
+from segment.plot.sheet import Thumbnail, contact_sheet
 from segment.plot.viewer import Viewer, figure_png
 
 
@@ -159,8 +159,10 @@ def test_a_gif_of_few_colours_is_exact_even_if_nothing_moves():
 def test_curves_on_a_sheet_share_a_scale():
     def end_of(chosen):
         curves, picture = ([9.0, 5, 4], [9.0, 8, 7, 6, 5]), np.zeros((10, 36, 3), np.uint8)
-        panels = [Panel("", picture, n == chosen, curve=np.array(curves[n])) for n in (0, 1)]
-        chart = contact_sheet(panels)[150:, 380 * chosen :][:, :390]
+        thumbnails = [
+            Thumbnail("", picture, n == chosen, curve=np.array(curves[n])) for n in (0, 1)
+        ]
+        chart = contact_sheet(thumbnails)[150:, 380 * chosen :][:, :390]
         rows, columns = np.nonzero((chart == (0xD1, 0x41, 0x0C)).all(axis=-1))
         return rows.max(), columns.max()
 

@@ -56,7 +56,7 @@ def fit(
     from segment.io.suffixes import is_image_name
     from segment.model.classes import Merge
     from segment.model.file import check_replaceable, write_model
-    from segment.results.legend import Legend
+    from segment.plot.content import Legend
     from segment.results.statistics import legend_rows
 
     options, groups = gather(ImageOptions, values), merge_groups(values["merge"])

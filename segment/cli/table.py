@@ -17,7 +17,7 @@ from segment.notices import counted
 from segment.options import ClusterOptions, TableOptions
 
 if TYPE_CHECKING:
-    from segment.plot.rows import RowPlot
+    from segment.plot.charts import RowPlot
     from segment.table.study import TableClustering
 
 _MOST_OUTCOMES = 5
@@ -65,11 +65,12 @@ def table(
 
     files, report = study.files(), study.report()
     if figure or show:
-        from segment.plot import canvas, rows
+        from segment.plot import canvas, charts
 
         plot = _plot(study, file.name, options.standardize)
     if figure:
-        files["figure.png"] = lambda target: target.write(canvas.to_png(plot.draw, rows.SIZE))
+        size = charts.ROW_PLOT_SIZE
+        files["figure.png"] = lambda target: target.write(canvas.to_png(plot.draw, size))
     (folder,) = result_folders([file_input(file)], output)
     ResultFolder(folder, file).write(files, asdict(options) | asdict(reading), report)
 
@@ -89,12 +90,12 @@ def table(
         console.result("\n\n".join(filter(None, parts)))
     console.notice(f"results are in {folder}")
     if show:
-        canvas.to_window(plot.draw, rows.SIZE, file.name)
+        canvas.to_window(plot.draw, charts.ROW_PLOT_SIZE, file.name)
     return 0
 
 
 def _plot(study: TableClustering, title: str, is_standardized: bool) -> RowPlot:
-    from segment.plot.rows import RowPlot
+    from segment.plot.charts import RowPlot
 
     fit, data = study.fit, study.table
     names = [f"{name}, standardized" for name in data.names] if is_standardized else data.names

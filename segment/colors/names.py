@@ -1,4 +1,7 @@
-"""The plain word for a colour, by a vote of the surveyed colours near it."""
+"""Basic colour names, by inverse distance weighting of named colours in Oklab (Shepard, 1968).
+
+The named colours are from the xkcd colour survey (Randall Munroe, 2010, CC0).
+"""
 
 from functools import cache
 
@@ -85,7 +88,7 @@ COLOR_WORDS = tuple(SURVEY)
 _LIGHTNESS_WEIGHT = 0.3  # Shade changes lightness, and a leaf in the shade is still green.
 _BATCH = 1024
 # Oklab (Ottosson, 2020), in which hues keep their names as they get darker or paler
-_TO_CONES = [[0.41222, 0.53633, 0.05145], [0.21190, 0.68070, 0.10740], [0.08830, 0.28172, 0.62998]]
+_TO_LMS = [[0.41222, 0.53633, 0.05145], [0.21190, 0.68070, 0.10740], [0.08830, 0.28172, 0.62998]]
 _TO_OKLAB = [
     [0.21045, 0.79362, -0.00407],
     [1.97800, -2.42859, 0.45059],
@@ -94,27 +97,30 @@ _TO_OKLAB = [
 
 
 def color_names(colors: Array) -> Array:
-    """The word for each row of 8-bit RGB."""
-    surveyed, ballots = _voters()
-    winners = []
+    """Return the (n,) basic names, such as "green", of (n, 3) colours in 8-bit RGB."""
+    surveyed, one_hot = _survey()
+    indices = []
     for first in range(0, len(colors), _BATCH):
-        gaps = _oklab(colors[first : first + _BATCH])[:, None] - surveyed
-        votes = 1 / np.square(np.square(np.einsum("ijk,ijk->ij", gaps, gaps) + 1e-7))
-        winners.append((votes @ ballots).argmax(axis=1))
-    names: Array = np.array(COLOR_WORDS)[np.concatenate(winners)]
+        differences = _oklab(colors[first : first + _BATCH])[:, None] - surveyed
+        weights = 1 / np.square(
+            np.square(np.einsum("ijk,ijk->ij", differences, differences) + 1e-7)
+        )
+        indices.append((weights @ one_hot).argmax(axis=1))
+    names: Array = np.array(COLOR_WORDS)[np.concatenate(indices)]
     return names
 
 
 @cache
-def _voters() -> tuple[Floats, Floats]:
-    """Each surveyed colour, and a row with 1 under its word."""
+def _survey() -> tuple[Floats, Floats]:
+    """Return the (n, 3) surveyed colours in Oklab, and their names as (n, words) one-hot rows."""
     colors = [np.frombuffer(bytes.fromhex(codes), np.uint8) for codes in SURVEY.values()]
-    ballots = np.eye(len(colors)).repeat([len(levels) // 3 for levels in colors], axis=0)
-    return _oklab(np.concatenate(colors).reshape(-1, 3)), ballots
+    one_hot = np.eye(len(colors)).repeat([len(levels) // 3 for levels in colors], axis=0)
+    return _oklab(np.concatenate(colors).reshape(-1, 3)), one_hot
 
 
 def _oklab(colors: Array) -> Floats:
+    """Return (n, 3) colours in 8-bit sRGB as Oklab, with the lightness scaled down."""
     encoded = colors / 255
-    light = np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
-    oklab: Floats = np.cbrt(light @ np.transpose(_TO_CONES)) @ np.transpose(_TO_OKLAB)
+    linear = np.where(encoded > 0.04045, ((encoded + 0.055) / 1.055) ** 2.4, encoded / 12.92)
+    oklab: Floats = np.cbrt(linear @ np.transpose(_TO_LMS)) @ np.transpose(_TO_OKLAB)
     return oklab * [_LIGHTNESS_WEIGHT, 1, 1]

@@ -1,50 +1,130 @@
-"""What figures show, as plain data that can be made without loading matplotlib."""
+"""What figures and sheets show, as plain data that can be made without importing matplotlib."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.colors.names import color_names
 from segment.image.grid import Grid
+from segment.model.classes import Classes
 
 Plane = tuple[int, ...]
-"""An index along t and z, as far as an image has them."""
+"""The index of one plane of a stack: (), (z,), (t,) or (t, z)."""
+
+# The measurements of a legend, in pixels
+LEGEND_ROW_HEIGHT, BAR_HEIGHT = 24, 14
+_MIN_COLUMN_WIDTH, _COLUMN_GAP = 170, 18
+_BADGE_WIDTH, _PERCENT_WIDTH = 30, 50
+_MIN_BAR_WIDTH = 36  # Names are shortened to leave this much for the longest bar.
+_MAX_LEGEND_ENTRIES = 24
 
 
 class Curve(NamedTuple):
+    """A value for each frame, such as the inertia at each iteration."""
+
     step_name: str
     value_name: str
-    values: Array  # One for each frame
+    values: Array
 
 
 class FeaturePlot(NamedTuple):
-    """Some pixels in feature space, and the centres that they were clustered around."""
+    """A sample of the pixels in feature space, and the paths of the centres among them."""
 
-    caption: str  # Names the start and the features
-    names: list[str]
+    caption: str  # Names the initialisation and the features
+    names: list[str]  # Of the features
     samples: Floats  # (n, features)
     path: Floats  # (frames, centres, features)
-    ids: Array  # Of each centre
+    ids: Array  # (centres,)
     places: Floats | None  # (frames, centres, 2): x and y in the image, if both are features
 
 
+class Legend(NamedTuple):
+    """The name, mean colour and pixel count of each id. Row i describes id i + 1."""
+
+    names: Array
+    colors: Array
+    counts: Array
+    ids: Array  # The ids in use: all of them, unless the values of marks left gaps
+
+    @classmethod
+    def of(cls, classes: Classes, colors: Array, counts: Array) -> Self:
+        """Return the legend in which unnamed ids get their colour's name, and unused ids none."""
+        names, ids = classes.named(color_names(colors)), classes.used
+        names[np.bincount(ids)[1:] == 0] = ""
+        return cls(names, colors, counts, ids)
+
+    @property
+    def percents(self) -> Floats:
+        """Each id's share of the labelled pixels, from 0 to 100."""
+        return np.asarray(100 * self.counts / max(self.counts.sum(), 1))
+
+
 class FigureContent(NamedTuple):
+    """All that the figure and the window know of a result. Pictures are made on demand."""
+
     title: str
     grid: Grid
     step: int  # Pictures have every `step`-th pixel of every `step`-th row.
     is_upside_down: bool
-    photo: Callable[[Plane], Array]  # RGB, of the same size as the frames
-    frames: Callable[[Plane], Callable[[int], Array]]
+    photo: Callable[[Plane], Array]  # Returns (H, W, 3) uint8, of the same size as the frames
+    frames: Callable[[Plane], Callable[[int], Array]]  # frames(plane)(number) returns labels.
     palette: Array
-    mean_palette: Array
-    names: Array  # Of each id from 1
-    percents: Array  # Of each id from 1, in the result
-    ids: Array  # Those in use
+    legend: Legend
     curve: Curve | None  # None if there is just one frame to show
     features: FeaturePlot | None
 
 
-def largest_ids(ids: Array, sizes: Array, most: int) -> Array:
-    """Those that a legend has room for, in order. `sizes` has an entry for each id from 1."""
-    return np.sort(ids[np.argsort(-sizes[ids - 1], kind="stable")[:most]])
+class LegendEntry(NamedTuple):
+    """Where one id's badge, name, bar and percentage go, in pixels from the legend's top left."""
+
+    id: int
+    y: float  # The middle of the row
+    badge_x: float
+    name_x: float
+    name_width: float  # A wider name has to be shortened.
+    bar_left: float
+    bar_right: float
+    percent: str
+
+
+def legend_entries(
+    legend: Legend, width: float, height: float, name_width: Callable[[str], float]
+) -> Iterator[LegendEntry]:
+    """Yield the entries of a legend of this size, in columns. If ids are many, the largest fit.
+
+    A bar is as long as the id's share of the pixels. `name_width` measures a name in pixels.
+    """
+    percents, max_rows = legend.percents, max(1, int(height // LEGEND_ROW_HEIGHT))
+    max_columns = int((width + _COLUMN_GAP) // (_MIN_COLUMN_WIDTH + _COLUMN_GAP))
+    by_size = legend.ids[np.argsort(-percents[legend.ids - 1], kind="stable")]
+    ids = np.sort(by_size[: min(max_rows * max_columns, _MAX_LEGEND_ENTRIES)])
+
+    n_columns = -(-len(ids) // max_rows)
+    n_rows = -(-len(ids) // n_columns)
+    column_width = (width + _COLUMN_GAP) / n_columns - _COLUMN_GAP
+    row_height = min(height / n_rows, 1.4 * LEGEND_ROW_HEIGHT)
+
+    room = min(column_width - _BADGE_WIDTH - _PERCENT_WIDTH - _MIN_BAR_WIDTH, column_width / 2)
+    names_width = min(max(name_width(str(name)) for name in legend.names[ids - 1]), room)
+    bar_start = _BADGE_WIDTH + names_width + 8
+    bar_scale = (column_width - bar_start - _PERCENT_WIDTH - 8) / (percents.max() or 1)
+    for index, number in enumerate(ids.tolist()):
+        column, row = divmod(index, n_rows)
+        left, percent = column * (column_width + _COLUMN_GAP), percents[number - 1]
+        yield LegendEntry(
+            id=number,
+            y=(row + 0.5) * row_height,
+            badge_x=left + 11,
+            name_x=left + _BADGE_WIDTH,
+            name_width=room,
+            bar_left=left + bar_start,
+            bar_right=left + bar_start + 8 + bar_scale * percent,
+            percent=format_percent(percent),
+        )
+
+
+def format_percent(percent: float) -> str:
+    """Return a percentage with one decimal, or with more where that would round it to zero."""
+    return f"{percent:.1f}%" if percent >= 0.1 or not percent else f"{percent:.1g}%"

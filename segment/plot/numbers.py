@@ -1,4 +1,8 @@
-"""Writing each id on its patches, as large as there is room for."""
+"""Writing each id on its connected components, as large as there is room for.
+
+A number goes at its component's pole of inaccessibility: the maximum of a two-pass 5-7 chamfer
+distance transform (Borgefors, 1986, "Distance transformations in digital images").
+"""
 
 import math
 from functools import lru_cache
@@ -11,96 +15,106 @@ from segment.arrays import Array, frozen
 from segment.colors.notation import LUMA
 from segment.jit.compiler import inline, kernel
 from segment.measure.components import ConnectedComponents
-from segment.plot.outlines import apparent_diagonal
 
-_SMALLEST = 9  # Font sizes are in pixels.
+_MIN_SIZE = 9  # Font sizes are in pixels.
 _SIZES_PER_DIAGONAL = 48
 _SIZE_RATIO = 1.2  # From one size to the next
-_DIGIT_WIDTH = 0.6  # Of the size
-_MOST_PER_ID = 3
-_MOST_WITH_BADGES = 64  # More would hide the photo.
-_STRAIGHT, _DIAGONAL = 5, 7  # Chamfer distances to a cell's neighbours
+_DIGIT_WIDTH = 0.6  # As a fraction of the font size
+_MAX_PER_ID = 3
+_MAX_WITH_BADGES = 64  # More would hide the photo.
+_STRAIGHT, _DIAGONAL = 5, 7  # Chamfer distances to a pixel's neighbours
 _FAR = 1 << 30
 _OVERSAMPLING = 4
 _DARK, _WHITE = np.array([20, 20, 24], np.uint8), np.full(3, 255, np.uint8)
 
 
-class _Spots(NamedTuple):
+class _Anchors(NamedTuple):
+    """The points at which ids may be written."""
+
     ids: Array
-    places: Array  # (n, 2): row and column
-    rooms: Array  # How far the patch reaches around each
-    ranks: Array  # Among those of its id, from 0 for the roomiest
+    positions: Array  # (n, 2): row and column
+    radii: Array  # Of the largest circle around each that stays in its connected component
+    ranks: Array  # Among the anchors of the same id, from 0 for the largest radius
 
 
-def write_ids(image: Array, sketch: Array, step: int, colors: Array) -> None:
-    """`sketch` has the label of every `step`-th pixel in every `step`-th row of `image`.
+def write_ids(image: Array, coarse: Array, step: int, colors: Array, diagonal: float) -> None:
+    """Write the ids into the (H, W, 3) `image`, in sizes that scale with `diagonal`.
 
-    Ids that are few and have room to spare are on badges of their colours, and others are white.
+    `coarse` has the label of every `step`-th pixel in every `step`-th row. Ids that are few and
+    have room to spare go on badges of their `colors`, and the others are white.
     """
-    spots = _spots(sketch, step)
-    n_digits = np.log10(spots.ids).astype(int) + 1
-    largest = max(apparent_diagonal(image) / _SIZES_PER_DIAGONAL, _SMALLEST + 1)
-    # A number may reach a little beyond the circle that fits in its patch.
-    fitting = 2.2 * spots.rooms / np.hypot(n_digits * _DIGIT_WIDTH, 1)
-    is_first = spots.ranks == 0
-    are_few = np.count_nonzero(is_first) <= _MOST_WITH_BADGES
-    wanted = np.clip(fitting * (0.8 if are_few else 0.55), _SMALLEST, largest)
+    anchors = _anchors(coarse, step)
+    n_digits = np.log10(anchors.ids).astype(int) + 1
+    largest = max(diagonal / _SIZES_PER_DIAGONAL, _MIN_SIZE + 1)
+    # A number may extend a little beyond the inscribed circle.
+    fitting = 2.2 * anchors.radii / np.hypot(n_digits * _DIGIT_WIDTH, 1)
+    is_first = anchors.ranks == 0
+    are_few = np.count_nonzero(is_first) <= _MAX_WITH_BADGES
+    wanted = np.clip(fitting * (0.8 if are_few else 0.55), _MIN_SIZE, largest)
     n_smaller = np.ceil(np.log(largest / wanted) / np.log(_SIZE_RATIO))
-    sizes = np.maximum(largest / _SIZE_RATIO**n_smaller, _SMALLEST).round().astype(int)
+    sizes = np.maximum(largest / _SIZE_RATIO**n_smaller, _MIN_SIZE).round().astype(int)
     has_badge = are_few & (fitting >= 1.2 * sizes)
-    is_shown = fitting >= np.where(is_first, _SMALLEST, 2 * largest)
+    is_shown = fitting >= np.where(is_first, _MIN_SIZE, 2 * largest)
 
     styles = np.column_stack([sizes, n_digits, has_badge])
     for size, length, is_badge in set(map(tuple, styles[is_shown].tolist())):
         alike = is_shown & (styles == (size, length, is_badge)).all(axis=1)
-        ids, places = spots.ids[alike], spots.places[alike]
-        _write(image, ids, places, size, length, colors[ids] if is_badge else None)
+        ids, positions = anchors.ids[alike], anchors.positions[alike]
+        _write(image, ids, positions, size, length, colors[ids] if is_badge else None)
 
 
-def _spots(sketch: Array, step: int) -> _Spots:
-    """The innermost point of each id's roomiest patches."""
-    patches = ConnectedComponents(sketch)
-    padded = np.pad(patches.paint(np.arange(len(patches.labels), dtype=np.int32) + 1), 1)
-    deepest = np.zeros((len(patches.labels) + 1, 3), np.int64)
+def write_badges(image: Array, ids: Array, positions: Array, size: int, colors: Array) -> None:
+    """Write ids on badges of their `colors`, at (n, 2) rows and columns of the RGB `image`."""
+    n_digits = np.log10(ids).astype(int) + 1
+    for length in set(n_digits.tolist()):
+        alike = n_digits == length
+        _write(image, ids[alike], positions[alike], size, length, colors[ids[alike]])
+
+
+def _anchors(coarse: Array, step: int) -> _Anchors:
+    """Return the innermost point of each id's widest connected components, in image pixels."""
+    components = ConnectedComponents(coarse)
+    padded = np.pad(components.paint(np.arange(len(components.labels), dtype=np.int32) + 1), 1)
+    deepest = np.zeros((len(components.labels) + 1, 3), np.int64)
     _find_deepest(padded, np.full_like(padded, _FAR), deepest)
-    depths, places = deepest[1:, 0], (deepest[1:, 1:] - 1) * step
-    order = np.lexsort((-depths, patches.labels))
-    ids = patches.labels[order]
+    depths, positions = deepest[1:, 0], (deepest[1:, 1:] - 1) * step
+    order = np.lexsort((-depths, components.labels))
+    ids = components.labels[order]
     ranks = np.arange(len(ids)) - np.searchsorted(ids, ids)
-    is_kept = (ids > 0) & (ranks < _MOST_PER_ID)
+    is_kept = (ids > 0) & (ranks < _MAX_PER_ID)
     kept = order[is_kept]
-    rooms = (depths[kept] / _STRAIGHT - 0.5) * step
-    return _Spots(ids[is_kept], places[kept], rooms, ranks[is_kept])
+    radii = (depths[kept] / _STRAIGHT - 0.5) * step
+    return _Anchors(ids[is_kept], positions[kept], radii, ranks[is_kept])
 
 
 def _write(
-    image: Array, ids: Array, places: Array, size: int, length: int, badges: Array | None
+    image: Array, ids: Array, positions: Array, size: int, length: int, badges: Array | None
 ) -> None:
-    """Ids of one length, in one size."""
+    """Write ids of `length` digits in one font size: on badges of (n, 3) colours, or in white."""
 
-    def stamp(masks: Array, which: Array, middles: Array, inks: Array) -> None:
-        corners = middles - np.array(masks.shape[1:]) // 2
+    def stamp(masks: Array, which: Array, centers: Array, inks: Array) -> None:
+        corners = centers - np.array(masks.shape[1:]) // 2
         inks = np.broadcast_to(inks, (len(which), 3))
         _stamp(image, frozen(masks), frozen(which.astype(np.int64)), frozen(corners), frozen(inks))
 
     advance = math.ceil(size * _DIGIT_WIDTH)
     digits = (ids[:, None] // 10 ** np.arange(length)[::-1] % 10).ravel()
     shifts = np.outer((2 * np.arange(length) + 1 - length) * advance // 2, (0, 1))
-    middles = (places[:, None] + shifts).reshape(-1, 2)
+    centers = (positions[:, None] + shifts).reshape(-1, 2)
     if badges is None:
-        stamp(_digits(size, max(1.3, size / 8)), digits, middles, _DARK)
+        stamp(_digits(size, max(1.3, size / 8)), digits, centers, _DARK)
         inks = _WHITE
     else:
         shapes = _badge(size, (length - 1) * advance)
-        stamp(shapes, np.zeros_like(ids), places, _DARK)
-        stamp(shapes, np.ones_like(ids), places, badges)
+        stamp(shapes, np.zeros_like(ids), positions, _DARK)
+        stamp(shapes, np.ones_like(ids), positions, badges)
         inks = np.where((badges @ LUMA > 135)[:, None], _DARK, _WHITE).repeat(length, axis=0)
-    stamp(_digits(size, size / 40), digits, middles, inks)
+    stamp(_digits(size, size / 40), digits, centers, inks)
 
 
 @lru_cache(maxsize=64)
 def _digits(size: int, stroke: float) -> Array:
-    """The opacity of 0 to 9, each thickened by `stroke` and in the middle of its own mask."""
+    """Return (10, side, side) uint8 opacities of the centred digits, thickened by `stroke`."""
     scale = _OVERSAMPLING if size < 40 else 1
     font, side = ImageFont.load_default(size * scale), 2 * math.ceil(0.4 * size + stroke + 1)
     masks = []
@@ -114,58 +128,64 @@ def _digits(size: int, stroke: float) -> Array:
 
 @lru_cache(maxsize=64)
 def _badge(size: int, stretch: int) -> Array:
-    """The opacity of a disc that is drawn out sideways, with and without its rim."""
+    """Return (2, H, W) uint8 opacities of a disc widened by `stretch`, with and without rim."""
     radius, rim = 0.68 * size, max(1, size / 16)
-    reach = math.ceil(radius + rim)
-    down, across = (np.arange(-n, n) + 0.5 for n in (reach, reach + stretch // 2 + 1))
+    extent = math.ceil(radius + rim)
+    down, across = (np.arange(-n, n) + 0.5 for n in (extent, extent + stretch // 2 + 1))
     distances = np.hypot(down[:, None], np.maximum(abs(across) - stretch / 2, 0))
     coverage = np.clip([radius + rim + 0.5 - distances, radius + 0.5 - distances], 0, 1)
     return np.asarray(255 * coverage, np.uint8)
 
 
 @kernel
-def _find_deepest(patches: Array, depths: Array, deepest: Array) -> None:
-    """Give each patch the depth, row and column of its cell that is furthest from any other patch.
+def _find_deepest(components: Array, depths: Array, deepest: Array) -> None:
+    """Set `deepest[c]` to the depth, row and column of component c's innermost pixel.
 
-    Distances are carried down and to the right, and then back. The frame is not visited.
+    Depth is the chamfer distance to any other component. `components` has a one-pixel frame, which
+    is not visited.
     """
-    height, width = patches.shape
+    height, width = components.shape
     for y in range(1, height - 1):
-        _carry_from_row(patches[y - 1], depths[y - 1], patches[y], depths[y])
-        _carry_along_row(patches[y], depths[y], 1, 1)
+        _propagate_from_row(components[y - 1], depths[y - 1], components[y], depths[y])
+        _propagate_along_row(components[y], depths[y], 1, 1)
     for y in range(height - 2, 0, -1):
-        _carry_from_row(patches[y + 1], depths[y + 1], patches[y], depths[y])
-        _carry_along_row(patches[y], depths[y], width - 2, -1)
+        _propagate_from_row(components[y + 1], depths[y + 1], components[y], depths[y])
+        _propagate_along_row(components[y], depths[y], width - 2, -1)
         for x in range(width - 2, 0, -1):
             cell = np.uint64(y), np.uint64(x)
-            patch, depth = np.uint64(patches[cell]), depths[cell]
-            if depth > deepest[patch, 0]:
-                deepest[patch, 0], deepest[patch, 1], deepest[patch, 2] = depth, y, x
+            component, depth = np.uint64(components[cell]), depths[cell]
+            if depth > deepest[component, 0]:
+                deepest[component, 0], deepest[component, 1], deepest[component, 2] = depth, y, x
 
 
 @inline
-def _carry_from_row(near_patches: Array, near_depths: Array, patches: Array, depths: Array) -> None:
-    for n in range(len(patches) - 2):  # Unsigned indices let this run on vectors.
+def _propagate_from_row(
+    near_components: Array, near_depths: Array, components: Array, depths: Array
+) -> None:
+    """Lower a row's depths to those that can be had through the adjacent row."""
+    for n in range(len(components) - 2):  # Unsigned indices let this run on vectors.
         x = np.uint64(n + 1)
         depth = depths[x]
         for across in range(3):
             near = np.uint64(n + across)
-            before = near_depths[near] * (near_patches[near] == patches[x])
+            before = near_depths[near] * (near_components[near] == components[x])
             depth = min(depth, np.int32(before + (_STRAIGHT if across == 1 else _DIAGONAL)))
         depths[x] = depth
 
 
 @inline
-def _carry_along_row(patches: Array, depths: Array, first: int, way: int) -> None:
-    patch = depth = 0
-    for n in range(len(patches) - 2):
-        x = np.uint64(first + way * n)
-        depth = min(depths[x], _STRAIGHT + depth * (patches[x] == patch))
-        patch, depths[x] = patches[x], depth
+def _propagate_along_row(components: Array, depths: Array, first: int, direction: int) -> None:
+    """Lower a row's depths to those that can be had along it, in one direction."""
+    component = depth = 0
+    for n in range(len(components) - 2):
+        x = np.uint64(first + direction * n)
+        depth = min(depths[x], _STRAIGHT + depth * (components[x] == component))
+        component, depths[x] = components[x], depth
 
 
 @kernel
 def _stamp(image: Array, masks: Array, which: Array, corners: Array, inks: Array) -> None:
+    """Alpha-blend `inks[n]` into the image through `masks[which[n]]`, placed at `corners[n]`."""
     for n in range(len(which)):
         top, left = corners[n, 0], corners[n, 1]
         for y in range(max(top, 0), min(top + masks.shape[1], image.shape[0])):

@@ -1,4 +1,4 @@
-"""The figure as a picture, as the frames of an animation, and in a window with controls."""
+"""The figure of a result as a PNG, as the frames of an animation, and in a window with controls."""
 
 from collections.abc import Generator
 from functools import partial
@@ -12,53 +12,59 @@ from matplotlib.widgets import Button, Slider
 
 from segment.arrays import Array
 from segment.colors.notation import ACCENT, FAINT, INK, MUTED
-from segment.plot.blitting import Layers
-from segment.plot.canvas import DPI, Size, off_screen, to_png, to_window
-from segment.plot.content import FigureContent
-from segment.plot.figure import View, layout_of
-from segment.plot.layout import Box, Layout
-from segment.plot.legend import share
-from segment.plot.style import shortened
+from segment.plot.canvas import (
+    DPI,
+    BlitLayers,
+    Size,
+    off_screen,
+    rgb_of,
+    shortened,
+    to_png,
+    to_window,
+)
+from segment.plot.content import FigureContent, format_percent
+from segment.plot.figure import FigureLayout, Rect, ResultFigure, layout_of
 
 _FRAME_MS = 200
-_CONTROLS, _BUTTON = 50, 64  # The height of their row and the width of Play, in pixels
-_PLANE, _STEP, _TIP = range(3)  # The layers of a window
+_CONTROLS_HEIGHT, _BUTTON_WIDTH = 50, 64  # In pixels
+_PLANE_LAYER, _STEP_LAYER, _TOOLTIP_LAYER = range(3)  # For blitting, from the bottom up
 
 
 def figure_png(content: FigureContent) -> bytes:
+    """Return the PNG file of the figure at its last frame."""
     layout = layout_of(content)
-    return to_png(partial(View, content, layout), _size(layout))
+    return to_png(partial(ResultFigure, content, layout), _size(layout))
 
 
 def figure_frames(content: FigureContent) -> Generator[Array, None, None]:
-    """The figure at each step, as RGB. No other figure is drawn until this is closed."""
+    """Yield the (H, W, 3) figure at each step. No other figure is drawn until this is closed."""
     layout = layout_of(content)
     with off_screen(_size(layout)) as figure:
-        view = View(content, layout, figure)
-        layers = Layers(figure, view.moving)
-        canvas: Any = figure.canvas
-        canvas.draw()
+        view = ResultFigure(content, layout, figure)
+        layers = BlitLayers(figure, view.moving)
+        figure.canvas.draw()
         for number in range(view.last + 1):
             view.go_to(number)
             layers.redraw()
-            yield np.array(canvas.buffer_rgba())[..., :3]
+            yield rgb_of(figure)
 
 
 def show(content: FigureContent) -> None:
+    """Open the figure in a window, and return when that is closed."""
     to_window(partial(Viewer, content), _size(_window_layout(content)), content.title)
 
 
-def _window_layout(content: FigureContent) -> Layout:
+def _window_layout(content: FigureContent) -> FigureLayout:
     layout = layout_of(content)
-    return layout._replace(height=layout.height + _CONTROLS)
+    return layout._replace(height=layout.height + _CONTROLS_HEIGHT)
 
 
-def _size(layout: Layout) -> Size:
+def _size(layout: FigureLayout) -> Size:
     return layout.width / DPI, layout.height / DPI
 
 
-class Viewer(View):
-    """The drawing with sliders, a play button, a tip under the pointer, and keys."""
+class Viewer(ResultFigure):
+    """The figure with sliders, a play button, a tooltip and keyboard shortcuts."""
 
     def __init__(self, content: FigureContent, figure: Figure) -> None:
         super().__init__(content, _window_layout(content), figure)
@@ -69,9 +75,9 @@ class Viewer(View):
         self.tip = self.map.axes.text(
             0, 0, "", color="white", bbox=frame, va="bottom", transform=IdentityTransform()
         )
-        # A flat image never changes, so it stays in the background.
+        # A 2-D image never changes, so it stays in the background.
         of_plane = [self.photo, self.photo_title] if self.plane else []
-        self._layers = Layers(figure, of_plane, self.moving + controls, [self.tip])
+        self._layers = BlitLayers(figure, of_plane, self.moving + controls, [self.tip])
         self._timer = figure.canvas.new_timer(_FRAME_MS)
         self._timer.add_callback(self._advance)
         figure.canvas.mpl_connect("key_press_event", self._on_key)
@@ -80,6 +86,7 @@ class Viewer(View):
         figure.canvas.mpl_connect("close_event", lambda _: self._timer.stop())
 
     def toggle(self) -> None:
+        """Play or pause. Playing from the last frame starts again at the first."""
         self.is_playing = not self.is_playing and self.last > 0
         self.button.label.set_text("Pause" if self.is_playing else "Play")
         if self.is_playing:
@@ -87,18 +94,18 @@ class Viewer(View):
             self._timer.start()
         else:
             self._timer.stop()
-            self._redraw(_STEP)
+            self._redraw(_STEP_LAYER)
 
     def _add_controls(self) -> list[Artist]:
-        """Gives those of their parts that move."""
+        """Add the button, the sliders and the hint, and return their artists that move."""
         width, height, boxes = self.layout
-        margin, top, has_steps = boxes["photo"].left, height - _CONTROLS, self.last > 0
-        self.button = self._add_play_button(Box(margin, top, _BUTTON, 26))
-        left = margin + _BUTTON if has_steps else margin
+        margin, top, has_steps = boxes["photo"].left, height - _CONTROLS_HEIGHT, self.last > 0
+        self.button = self._add_play_button(Rect(margin, top, _BUTTON_WIDTH, 26))
+        left = margin + _BUTTON_WIDTH if has_steps else margin
         pitch = (width - margin - left) / max(has_steps + len(self.plane), 1)
 
-        def slot(number: int) -> Box:
-            return Box(left + number * pitch + 36, top + 4, pitch - 44, 18)
+        def slot(number: int) -> Rect:
+            return Rect(left + number * pitch + 36, top + 4, pitch - 44, 18)
 
         grid = self.content.grid
         self.slider = self._add_slider(slot(0), "", self.last, self.last)
@@ -119,17 +126,17 @@ class Viewer(View):
         parts = [part for slider in sliders for part in (slider.poly, *slider.ax.lines)]
         return parts + [self.button.label] * has_steps
 
-    def _add_play_button(self, box: Box) -> Button:
+    def _add_play_button(self, box: Rect) -> Button:
         button = Button(self.add_axes(box), "Play", color=FAINT, hovercolor=FAINT, useblit=False)
         button.ax.spines[:].set_visible(False)
         button.on_clicked(lambda _: self.toggle())
         button.drawon = False
         return button
 
-    def _add_slider(self, box: Box, name: str, last: int, value: int) -> Slider:
-        looks: dict[str, Any] = {"color": ACCENT, "track_color": FAINT, "initcolor": "none"}
+    def _add_slider(self, box: Rect, name: str, last: int, value: int) -> Slider:
+        style: dict[str, Any] = {"color": ACCENT, "track_color": FAINT, "initcolor": "none"}
         slider = Slider(
-            self.add_axes(box), name, 0, max(last, 1), valinit=value, valstep=1, **looks
+            self.add_axes(box), name, 0, max(last, 1), valinit=value, valstep=1, **style
         )
         slider.label.set_x(-12 / box.width)
         slider.valtext.set_visible(False)
@@ -137,10 +144,10 @@ class Viewer(View):
         return slider
 
     def _redraw(self, layer: int) -> None:
-        self._move_tip()
+        self._move_tooltip()
         self._layers.redraw(layer)
 
-    def _move_tip(self) -> None:
+    def _move_tooltip(self) -> None:
         self.tip.set_text("")
         for axes in self.picture_axes:
             if self._pointer and axes.bbox.contains(*self._pointer):
@@ -151,17 +158,18 @@ class Viewer(View):
                 self.tip.set_horizontalalignment("left" if side > 0 else "right")
 
     def _describe(self, x: float, y: float) -> str:
+        """Return the tooltip for a point in the image: its id, and that id's name and share."""
         labels, content = self.labels, self.content
         row, column = (int((place + 0.5) // content.step) for place in (y, x))
         if not (0 <= row < labels.shape[0] and 0 <= column < labels.shape[1]):
             return ""
         if not (label := int(labels[row, column])):
             return "excluded"
-        if self.number == self.last and label <= len(content.percents):
-            name = shortened(str(content.names[label - 1]), 240)
-            return f"id {label}  ·  {name}  ·  {share(content.percents[label - 1])}"
+        if self.number == self.last and label <= len(content.legend.percents):
+            name = shortened(str(content.legend.names[label - 1]), 240)
+            return f"id {label}  ·  {name}  ·  {format_percent(content.legend.percents[label - 1])}"
         percent = 100 * np.count_nonzero(labels == label) / np.count_nonzero(labels)
-        return f"id {label}  ·  {share(percent)}" + " of this plane" * bool(self.plane)
+        return f"id {label}  ·  {format_percent(percent)}" + " of this plane" * bool(self.plane)
 
     def _advance(self) -> None:
         self._step_to(self.number + 1)
@@ -173,18 +181,18 @@ class Viewer(View):
 
     def _on_slide(self, value: float) -> None:
         self.go_to(min(int(value), self.last))
-        self._redraw(_STEP)
+        self._redraw(_STEP_LAYER)
 
     def _on_plane_slide(self, _: float) -> None:
         sliders = zip(self.plane_sliders, self.content.grid.shape, strict=False)
         self.go_to_plane(tuple(min(int(slider.val), length - 1) for slider, length in sliders))
-        self._redraw(_PLANE)
+        self._redraw(_PLANE_LAYER)
 
     def _on_move(self, event: Any) -> None:
         is_over = event.name == "motion_notify_event" and event.inaxes in self.picture_axes
         if is_over or self._pointer:
             self._pointer = (event.x, event.y) if is_over else None
-            self._redraw(_TIP)
+            self._redraw(_TOOLTIP_LAYER)
 
     def _on_key(self, event: Any) -> None:
         targets = {"left": self.number - 1, "right": self.number + 1, "home": 0, "end": self.last}

@@ -94,10 +94,7 @@ def figure_content(result: Segmentation, title: str, features: FeaturePlot | Non
         partial(result.photo, step),
         partial(result.frame_maker, step),
         result.palette,
-        result.mean_palette,
-        legend.names,
-        100 * legend.counts / legend.counts.sum(),
-        legend.ids,
+        legend,
         result.history.curve if result.history and result.n_frames > 1 else None,
         features,
     )

@@ -12,7 +12,7 @@ from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.plot import render
-from segment.plot.sheet import Panel, contact_sheet, with_key
+from segment.plot.sheet import Thumbnail, contact_sheet, with_legend
 from segment.results.history import Candidate
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ _THINNEST = 1 / 15  # Of a stack's width. Sections across a thinner one would be
 def preview(result: Segmentation, pixels: Pixels) -> Array:
     """The image and its labels, with a key to their colours."""
     sheet = side_by_side(result.display, pixels, result.labels, result.palette, "labels")
-    return with_key(sheet, result.palette, result.legend.counts, result.ids)
+    return with_legend(sheet, result.legend, result.palette)
 
 
 def side_by_side(
@@ -37,8 +37,8 @@ def side_by_side(
         kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
         pixel = grid.spacing[kept[0]], grid.spacing[kept[1]]
         photo = display.photo(pixels, index)[rows]
-        photos.append(Panel(caption, photo, pixel=pixel))
-        maps.append(Panel(name, render.fill(labels[index][rows], palette), pixel=pixel))
+        photos.append(Thumbnail(caption, photo, spacing=pixel))
+        maps.append(Thumbnail(name, render.fill(labels[index][rows], palette), spacing=pixel))
     return contact_sheet(photos + maps, len(photos) if grid.is_stack else 2)
 
 
@@ -48,10 +48,12 @@ def candidates_sheet(result: Segmentation, pixels: Pixels, candidates: list[Cand
     pixel = pixels.grid.spacing[-2], pixels.grid.spacing[-1]
     rows = _upright_rows(pixels)
     others = [
-        Panel(caption, picture(pixels, view).reshape(photo.shape)[rows], is_chosen, pixel, curve)
+        Thumbnail(
+            caption, picture(pixels, view).reshape(photo.shape)[rows], is_chosen, pixel, curve
+        )
         for caption, picture, is_chosen, curve in candidates
     ]
-    return contact_sheet([Panel("original", photo[rows], pixel=pixel), *others])
+    return contact_sheet([Thumbnail("original", photo[rows], spacing=pixel), *others])
 
 
 def _upright_rows(pixels: Pixels) -> slice:

@@ -21,10 +21,9 @@ from segment.measure.properties import Sums
 from segment.model.classes import Classes, Groups, Merge
 from segment.options import OutputOptions
 from segment.plot import render
-from segment.plot.content import FeaturePlot, FigureContent
+from segment.plot.content import FeaturePlot, FigureContent, Legend
 from segment.results.files import save_result
 from segment.results.history import History
-from segment.results.legend import Legend
 from segment.results.pictures import figure_content, overlay_of
 from segment.results.selection import Selector, select_pixels
 from segment.results.statistics import columns_of, sum_by_time

@@ -19,7 +19,7 @@ from segment.image.ranges import BYTES
 from segment.measure.components import holes_filled, largest_component
 from segment.model.classes import listed_ids
 from segment.notices import notify
-from segment.results.legend import Legend
+from segment.plot.content import Legend
 
 if TYPE_CHECKING:
     from segment.results.segmentation import Segmentation

@@ -14,7 +14,7 @@ from segment.image.chunks import Image
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.measure.properties import Sums, sum_by_label
-from segment.results.legend import Legend
+from segment.plot.content import Legend
 
 _CHANNEL_NAMES = {1: ["gray"], 3: ["red", "green", "blue"]}
 
