@@ -15,7 +15,7 @@ from skimage.data import coins
 import segment
 from segment.features.background import Lighting
 from segment.features.illumination import CellPlane
-from segment.filters.morphology import Windows
+from segment.filters.morphology import OverhangingSquare
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import BYTES, storage_of
@@ -172,9 +172,9 @@ def test_the_ground_is_a_closing_by_windows_that_are_filled_enough(height, width
     is_fit = (counts >= int(0.15 * size**2)) | (wide >= 0)
     closed = ndimage.minimum_filter(np.where(is_fit, ndimage.maximum_filter(wide, size), 9), size)
     inner = closed[2 * radius : -2 * radius, 2 * radius : -2 * radius]
-    expected, windows = np.where(np.isnan(cells), np.nan, inner), Windows(cells[None], radius)
-    np.testing.assert_array_equal(windows.without(cells[None], True)[0], expected)
-    np.testing.assert_array_equal(windows.without(-cells[None], False)[0], -expected)
+    expected, square = np.where(np.isnan(cells), np.nan, inner), OverhangingSquare(cells, radius)
+    np.testing.assert_array_equal(square.closing(cells), expected)
+    np.testing.assert_array_equal(square.opening(-cells), -expected)
 
 
 @given(st.integers(1, 9), st.integers(0, 20), st.integers(0, 20))

@@ -21,7 +21,6 @@ import segment
 from benchmarks.measuring import f1_score
 from segment.cli.summary import Summaries
 from segment.measure import contours
-from segment.measure.watershed import distances
 from tests.files import map_tags, tiff
 
 SEEDS = st.integers(0, 2**32)
@@ -106,14 +105,6 @@ def test_a_disc_is_round_on_oblong_pixels():
         "circularity": 1,
     }
     assert {name: stats[name][0] for name in expected} == pytest.approx(expected, rel=0.02)
-
-
-@given(SEEDS, st.sampled_from([2, 3]))
-def test_distances_equal_scipys(seed, n_axes):
-    mask, spacing = random_case(seed, n_axes)
-    mask |= ndimage.binary_dilation(mask) & (np.arange(mask.size).reshape(mask.shape) > 0)
-    expected = ndimage.distance_transform_edt(mask, spacing)
-    assert distances(mask, np.array(spacing)) == pytest.approx(expected, rel=1e-5)
 
 
 @given(SEEDS, st.sampled_from([2, 3]))

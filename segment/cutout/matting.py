@@ -12,6 +12,7 @@ import numpy as np
 from segment.arrays import Array, Mask, frozen
 from segment.cutout.scene import Scene
 from segment.filters.blur import binomial_blur
+from segment.filters.resize import sample_bilinear
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
 
@@ -105,9 +106,9 @@ def _matte(queue: Array, photo: Array, edge: _Edge, rgba: Array, local: Array) -
 @inline
 def _unmix(edge: _Edge, y: int, x: int, local: Array, rgba: Array) -> None:
     down, across = (y - edge.top + 0.5) / edge.step, (x - edge.left + 0.5) / edge.step
-    _interpolate(edge.ramps, down, across, local)
+    sample_bilinear(edge.ramps, down, across, local)
     by_cut, wide = _clipped(0.5 + (local[0] - 0.5) * edge.sharpness, 1), local[1]
-    _interpolate(edge.tiles, down / _TILE, across / _TILE, local)
+    sample_bilinear(edge.tiles, down / _TILE, across / _TILE, local)
     along, square, distance = 0.0, 1e-3, 0.0
     for channel in range(3):
         line = local[_OBJECT + channel] - local[_BACKGROUND + channel]
@@ -130,20 +131,6 @@ def _unmix(edge: _Edge, y: int, x: int, local: Array, rgba: Array) -> None:
         own, behind = local[_OBJECT + channel], local[_BACKGROUND + channel]
         detail = rgba[y, x, channel] - (behind + max(share, alpha) * (own - behind))
         rgba[y, x, channel] = _clipped(own + alpha * detail + 0.5, 255) if level else 0
-
-
-@inline
-def _interpolate(table: Array, down: float, across: float, values: Array) -> None:
-    """Bilinear, where the centre of the first entry is at 0.5."""
-    down = _clipped(down - 0.5, table.shape[0] - 1)
-    across = _clipped(across - 0.5, table.shape[1] - 1)
-    top, left = int(down), int(across)
-    bottom, right = min(top + 1, table.shape[0] - 1), min(left + 1, table.shape[1] - 1)
-    low, far = np.float32(down - top), np.float32(across - left)
-    for n in range(table.shape[2]):
-        upper = table[top, left, n] + far * (table[top, right, n] - table[top, left, n])
-        lower = table[bottom, left, n] + far * (table[bottom, right, n] - table[bottom, left, n])
-        values[n] = upper + low * (lower - upper)
 
 
 @inline

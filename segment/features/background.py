@@ -10,7 +10,8 @@ from segment.arrays import Array
 from segment.features.granulometry import RADIUS, find_things
 from segment.features.illumination import CellPlane, Tone
 from segment.features.tone import shades_and_hues, tone_of
-from segment.filters.morphology import Windows
+from segment.filters.blur import box_blur
+from segment.filters.morphology import OverhangingSquare
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
 from segment.threads import for_each
@@ -138,14 +139,14 @@ def _ground(
     means: Array, radius: int, darker: tuple[bool, ...], mixed: bool, threads: int
 ) -> Array:
     """The smooth ground of each channel, with one more cell all around."""
-    windows = Windows(means[0], radius)
+    windows = OverhangingSquare(means[0], radius)
     *pile, height, width = means.shape
     ground = np.empty((*pile, height + 2, width + 2), np.float32)
 
     def estimate(channel: int) -> None:
-        bare = windows.without(means[channel], darker[channel])
-        bare = windows.without(bare, not darker[channel]) if mixed else bare
-        ground[channel] = windows.blurred(bare, _blur_radius(radius), 1)
+        bare = windows.background(means[channel], darker[channel])
+        bare = windows.background(bare, not darker[channel]) if mixed else bare
+        ground[channel] = box_blur(bare, _blur_radius(radius), 1)
 
     for_each(estimate, range(len(means)), threads)
     return ground

@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array
-from segment.filters.morphology import Windows, dilated, halved, or_zero
-from segment.jit.compiler import kernel
+from segment.filters.block_mean import block_mean
+from segment.filters.blur import box_blur
+from segment.filters.morphology import OverhangingSquare, erosion
+from segment.jit.compiler import inline, kernel
 
 _NOISE = 14.5  # The mean fourth power of Gaussian noise, in squares of its median square
 _SAMPLED = 1 << 12
@@ -44,16 +46,21 @@ def turning(cells: Array) -> float:
     return float(sums.sum()) / cells.size
 
 
+@inline
+def _or_zero(value: np.float32) -> np.float32:
+    return np.float32(0) if np.isnan(value) else value
+
+
 @kernel
 def _add_strength(cells: Array, sums: Array) -> None:
     n_planes, height, width = cells.shape
     for plane in range(n_planes):
         for y in range(height):
             for x in range(width - 2):
-                step = or_zero(cells[plane, y, np.uint64(x + 2)] - cells[plane, y, x])
+                step = _or_zero(cells[plane, y, np.uint64(x + 2)] - cells[plane, y, x])
                 sums[x] += (step * step) * (step * step)
             for x in range(width if y >= 2 else 0):
-                step = or_zero(cells[plane, y, x] - cells[plane, y - 2, x])
+                step = _or_zero(cells[plane, y, x] - cells[plane, y - 2, x])
                 sums[x] += (step * step) * (step * step)
 
 
@@ -72,7 +79,7 @@ def _add_turning(cells: Array, sums: Array) -> None:
                 twist = cells[plane, y + 1, right] - cells[plane, y + 1, left]
                 twist -= cells[plane, y - 1, right] - cells[plane, y - 1, left]
                 bend = dxx * dy * dy + dyy * dx * dx - np.float32(0.5) * twist * dx * dy
-                sums[left] += or_zero(bend)
+                sums[left] += _or_zero(bend)
 
 
 RADIUS = 4  # Of the first window, in cells
@@ -92,7 +99,7 @@ class _Scale(NamedTuple):
     """The cells and windows of one octave. At first the cells double, and later the radius."""
 
     cells: Array
-    windows: Windows
+    windows: OverhangingSquare
     n_halvings: int
 
 
@@ -139,14 +146,14 @@ def find_things(shades: Array, hues: Array | None) -> Things:
 
 
 def _scales(cells: Array) -> list[_Scale]:
-    scales = [_Scale(cells, Windows(cells, RADIUS), 0)]
+    scales = [_Scale(cells, OverhangingSquare(cells, RADIUS), 0)]
     while max(cells.shape[1:]) > _COARSEST:
-        cells = halved(cells)
-        scales.append(_Scale(cells, Windows(cells, RADIUS), len(scales)))
+        cells = block_mean(cells, 2)
+        scales.append(_Scale(cells, OverhangingSquare(cells, RADIUS), len(scales)))
     radius = RADIUS
     while 2 * radius < max(cells.shape[1:]):
         radius *= 2
-        scales.append(scales[-1]._replace(windows=Windows(cells, radius)))
+        scales.append(scales[-1]._replace(windows=OverhangingSquare(cells, radius)))
     return scales
 
 
@@ -154,13 +161,13 @@ def _like(scales: list[_Scale], cells: Array) -> list[_Scale]:
     """The same scales for other cells, which have the shape of the first."""
     others = []
     for scale in scales:
-        cells = cells if cells.shape == scale.cells.shape else halved(cells)
+        cells = cells if cells.shape == scale.cells.shape else block_mean(cells, 2)
         others.append(scale._replace(cells=cells))
     return others
 
 
 def _detail(scale: _Scale) -> Array:
-    detail: Array = scale.cells - scale.windows.blurred(scale.cells, RADIUS)
+    detail: Array = scale.cells - box_blur(scale.cells, RADIUS)
     return detail
 
 
@@ -175,7 +182,7 @@ def _skewness(detail: Array) -> float:
 def _turn_dark(scales: list[_Scale]) -> bool:
     """Whether outlines go round darker things, which tells the polarity of things of any size."""
     distinct = scales[: scales[-1].n_halvings + 1]
-    turnings = (turning(windows.blurred(cells, 1)) / 2**n for cells, windows, n in distinct)
+    turnings = (turning(box_blur(cells, 1)) / 2**n for cells, _, n in distinct)
     return sum(turnings) >= 0
 
 
@@ -184,9 +191,9 @@ def _granulometry(scales: list[_Scale], are_darker: bool, enough: float) -> list
     octaves, before = [], scales[0].cells
     noise = strength_of_noise(before)
     for scale in scales:
-        before = before if before.shape == scale.cells.shape else halved(before)
-        bare = scale.windows.without(scale.cells, are_darker)
-        ground = scale.windows.without(bare, not are_darker)
+        before = before if before.shape == scale.cells.shape else block_mean(before, 2)
+        bare = scale.windows.background(scale.cells, are_darker)
+        ground = scale.windows.background(bare, not are_darker)
         # An edge takes up twice the share of cells that are twice as wide.
         had, kept, left = (strength(x) / 2**scale.n_halvings for x in (before, bare, ground))
         removed = max(had - noise / 2**scale.n_halvings - left, 0)
@@ -213,11 +220,11 @@ def _is_shadow(octave: _Octave, finer: _Scale, are_darker: bool) -> bool:
     squares = np.square(detail)
     cubes = squares * (-detail if are_darker else detail)
     for _ in range(n_halvings):
-        squares, cubes = halved(squares), halved(cubes)
+        squares, cubes = block_mean(squares, 2), block_mean(cubes, 2)
     depths = np.abs(octave.ground - octave.before)
     deep = np.nanmax(depths) / 2
     # The outline of a patch is itself a mark, as far in as the detail reaches.
-    inside = -dilated(-depths, 1 + max(RADIUS >> n_halvings, 1)) > deep
+    inside = erosion(depths, 1 + max(RADIUS >> n_halvings, 1)) > deep
     is_deep = depths > deep
     along_frame = is_deep[:, [0, -1]].sum() + is_deep[..., [0, -1]].sum()
     is_at_frame = along_frame * octave.scale.windows.radius >= is_deep.sum()

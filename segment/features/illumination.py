@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array, Mask, frozen, kernel_mask
+from segment.filters.block_mean import Rescaling, channel_block_means, rescaled
+from segment.filters.resize import LinearTaps, lerp, linear_taps, widen_rows
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
-from segment.jit.compiler import inline, kernel
+from segment.jit.compiler import kernel
 from segment.jit.parts import claim, run_parts
 
 _WILDEST = 8.0  # In ranges. A hot pixel counts for no more than this.
@@ -56,16 +58,16 @@ class CellPlane(NamedTuple):
     def width(self) -> int:
         return int(self.rows.shape[1] // self.n_channels)
 
+    @property
+    def _rescaling(self) -> Rescaling:
+        return Rescaling(self.low, np.float32(1) / self.span, np.float32(_WILDEST))
+
     def means(self, threads: int) -> Array:
         """(channels, rows, columns) of float32, with NaN in the cells that include no pixel."""
-        (height, length), width = self.rows.shape, self.width
-        shape = -(-(self.above + height) // self.side), -(-(self.before + width) // self.side)
-        means = np.empty((self.n_channels, *shape), np.float32)
-        threads = min(threads, 1 + height // _ROWS_PER_PART)
-        lengths = length, width, shape[1], shape[1]
-        sums = [tuple(np.empty(n, np.float32) for n in lengths) for _ in range(threads)]
-        run_parts(_average, shape[0], threads, self, means, private=sums)
-        return means
+        shape = len(self.rows), self.width
+        image, origin = self.rows.reshape(*shape, self.n_channels), (self.above, self.before)
+        included = self.included.reshape(shape) if len(self.included) else None
+        return channel_block_means(image, self.side, included, origin, threads, self._rescaling)
 
     def sample(self, most: int) -> tuple[Array, Array, Array]:
         """Some included pixels as (channels, n), and the row and column of each one's cell."""
@@ -83,119 +85,44 @@ class CellPlane(NamedTuple):
     def relight(self, ground: Array, tone: Tone, result: Array, threads: int) -> None:
         """Fill `result` with the flattened rows. `ground` has one more cell all around."""
         height, length = self.rows.shape
-        # In halves of a pixel, from the middle of the first cell of `ground` to that of each pixel
-        distances = 2 * (np.arange(self.width) + self.before) + 1 + self.side
-        columns, rests = np.divmod(distances, 2 * self.side)
-        across = columns.astype(np.uint32), (rests / (2 * self.side)).astype(np.float32)
+        down = linear_taps(ground.shape[1], self.side, self.side + self.above, height)
+        across = linear_taps(ground.shape[2], self.side, self.side + self.before, self.width)
         light = np.tile(np.array(tone, np.float32), self.width)
         bounds = np.array([self.low, self.low + self.span])
         if is_whole := result.dtype.kind != "f":
             bounds = bounds.clip(np.iinfo(result.dtype).min, np.iinfo(result.dtype).max)
         n_parts = -(-height // _ROWS_PER_PART)
         lines = list(np.empty((min(threads, n_parts), 2, length), np.float32))
-        arguments = self, ground, across, light, bounds, is_whole, result
+        arguments = self, self._rescaling, ground, (down, across), light, bounds, is_whole, result
         run_parts(_relight, n_parts, threads, *arguments, private=lines)
-
-
-@inline
-def _share(value: float, low: float, scale: float) -> np.float32:
-    """NaN, which only an excluded pixel can be, becomes a number too."""
-    share = np.float32((value - low) * scale)
-    share = share if share > np.float32(-_WILDEST) else np.float32(-_WILDEST)
-    return share if share < np.float32(_WILDEST) else np.float32(_WILDEST)
-
-
-@inline
-def _add_row(cells: CellPlane, y: int, sums: Array, counts: Array) -> None:
-    rows, width, depth = cells.rows, len(counts), cells.n_channels
-    scale = np.float32(1) / cells.span
-    if len(cells.included) == 0:
-        for at in range(len(sums)):
-            sums[at] += _share(rows[y, at], cells.low, scale)
-        for x in range(width):
-            counts[x] += np.float32(1)
-        return
-    for x in range(width):
-        if cells.included[y * width + x]:
-            counts[x] += np.float32(1)
-            for at in range(x * depth, (x + 1) * depth):
-                sums[at] += _share(rows[y, at], cells.low, scale)
-
-
-@inline
-def _clear(line: Array) -> None:
-    for at in range(len(line)):
-        line[at] = 0
-
-
-@inline
-def _add_across(cells: CellPlane, line: Array, first: int, depth: int, totals: Array) -> None:
-    """Sum every `depth`-th number of `line`, from `first` on, by the cell that it lies in."""
-    side, width = cells.side, len(line) // depth
-    _clear(totals)
-    for place in range(side):
-        skipped = 1 if place < cells.before else 0
-        x = place - cells.before + skipped * side
-        for n in range((width - x + side - 1) // side):
-            totals[np.uint64(skipped + n)] += line[np.uint64((x + n * side) * depth + first)]
-
-
-@kernel
-def _average(queue: Array, cells: CellPlane, means: Array, scratch: tuple[Array, ...]) -> None:
-    sums, counts, totals, sizes = scratch
-    for row in claim(queue):
-        _clear(sums)
-        _clear(counts)
-        top = row * cells.side - cells.above
-        for y in range(max(top, 0), min(top + cells.side, len(cells.rows))):
-            _add_row(cells, y, sums, counts)
-        _add_across(cells, counts, 0, 1, sizes)
-        for channel in range(cells.n_channels):
-            _add_across(cells, sums, channel, cells.n_channels, totals)
-            for column in range(len(totals)):  # 0 / 0 is NaN.
-                means[channel, row, column] = totals[column] / sizes[column]
-
-
-@inline
-def _stretch(ground: Array, row: int, across: tuple[Array, Array], lines: Array) -> None:
-    """Interpolate a row of cells to every column of pixels, into the line that its parity names."""
-    columns, shares = across
-    depth, line = len(ground), np.uint64(row & 1)
-    for channel in range(depth):
-        for x in range(len(columns)):
-            left = ground[channel, np.uint64(row), np.uint64(columns[x])]
-            right = ground[channel, np.uint64(row), np.uint64(columns[x] + 1)]
-            lines[line, np.uint64(x * depth + channel)] = left + shares[x] * (right - left)
 
 
 @kernel
 def _relight(
     queue: Array,
     cells: CellPlane,
+    rescaling: Rescaling,
     ground: Array,
-    across: tuple[Array, Array],
+    taps: tuple[LinearTaps, LinearTaps],
     light: Array,
     bounds: Array,
     is_whole: bool,
     result: Array,
     lines: Array,
 ) -> None:
-    rows, side, scale = cells.rows, cells.side, np.float32(1) / cells.span
+    """Enlarge the background a row at a time, so that it never takes an image's worth of memory."""
+    rows, (down, across) = cells.rows, taps
     lowest, highest = bounds[0], bounds[1]
     for part in claim(queue):
-        stretched = -1
-        for y in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, len(rows))):
-            row, rest = divmod(2 * (y + cells.above) + 1 + side, 2 * side)
-            for needed in range(max(row, stretched + 1), row + 2):
-                _stretch(ground, needed, across, lines)
-            stretched = row + 1
-            upper, lower = np.uint64(row & 1), np.uint64(stretched & 1)
-            down = np.float32(rest / (2 * side))
+        top = part * _ROWS_PER_PART
+        for y in range(top, min(top + _ROWS_PER_PART, len(rows))):
+            upper, lower = widen_rows(ground, down, across, y, y == top, lines)
+            weight = down.weights[y]
             for at in range(rows.shape[1]):
-                below = lines[upper, at] + down * (lines[lower, at] - lines[upper, at])
+                below = lerp(upper[at], lower[at], weight)
                 level, slope = light[0, at], light[1, at]
                 lit = max(np.float32(1) + slope * (below - level), np.float32(DIMMEST))
-                share = level + (_share(rows[y, at], cells.low, scale) - below) / lit
+                share = level + (rescaled(rows[y, at], rescaling) - below) / lit
                 start, end = light[2, at], light[3, at]
                 share = start if (share - start) * (share - end) < 0 else share
                 value = min(max(cells.low + share * cells.span, lowest), highest)

@@ -4,7 +4,8 @@ import numpy as np
 
 from segment.arrays import Array
 from segment.features.illumination import DIMMEST, CellPlane, Tone
-from segment.filters.morphology import dilated, halved
+from segment.filters.block_mean import block_mean
+from segment.filters.morphology import dilation
 from segment.filters.pca import principal_axes
 
 _SAMPLED = 1 << 12
@@ -29,7 +30,7 @@ def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
     first, second = principal_axes(steps.T, 2).T.astype(np.float32)
     first = first if first.sum() >= 0 else -first
     second = second if second[np.abs(second).argmax()] >= 0 else -second
-    return first, _mixed(means, first), halved(_mixed(means, _HUE_GAIN * second))
+    return first, _mixed(means, first), block_mean(_mixed(means, _HUE_GAIN * second), 2)
 
 
 def tone_of(
@@ -52,7 +53,7 @@ def tone_of(
     apart = np.s_[..., :: 2 * radius, ::radius]
     light = (_mixed(ground[apart], weights) - level) / max(level, _DARKEST)
     usual = 1.0 if signs @ weights < 0 else 0.5
-    peaks = dilated(contrast, (radius + 1) // 2)[apart]
+    peaks = dilation(contrast, (radius + 1) // 2)[apart]
     slopes = _proportion(peaks, light, usual) / np.maximum(levels, _DARKEST)
 
     lit = np.maximum(1 + slopes[:, None] * (below - levels[:, None]), DIMMEST)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from segment.arrays import Array, Mask, strips
+from segment.filters.blur import gaussian_blur
 from segment.measure.components import holes_filled
 from segment.measure.properties import mean_by_label
 
@@ -21,7 +22,6 @@ _MIDDLE = 0.6  # From the outline to where the middle begins
 
 _LEAST_DEPTH = 0.04  # As a share of the things' contrast with the ground
 _TEXTURE_MARGIN = 2.0  # Times the upper quartile of the depths in the middles
-_WIDEST_GAUSSIAN = 4.0  # In pixels
 
 
 def find_valleys(
@@ -32,7 +32,7 @@ def find_valleys(
     if contrast is None or np.ptp(contrast[mask]) < _LEAST_DEPTH:  # As in a binary image
         return np.zeros_like(mask)
     radius = (mask.ndim + 1) * distances[mask].mean(dtype=float)  # Exact for a ball
-    _blur(contrast, _BLUR * radius / spacing)
+    contrast = gaussian_blur(contrast, _BLUR * radius / spacing)
     # The limit keeps the frame around the image small where one thing fills it.
     reach = np.minimum(_REACH * radius / spacing, np.array(mask.shape) / 4)
     depths = _depths(contrast, np.maximum(np.rint(reach), 1))
@@ -61,18 +61,6 @@ def _contrast_with_ground(values: Array, mask: Mask, included: Mask | None) -> A
             contrast[part] = rows[part] @ weights - ground @ weights
     contrast[sides.ravel() == 0] = 0
     return contrast.reshape(mask.shape)
-
-
-def _blur(image: Array, sigmas: Array) -> None:
-    """In place. Two boxes stand in for a wide Gaussian, as their cost does not grow with width."""
-    from scipy.ndimage import gaussian_filter1d, uniform_filter1d
-
-    for axis, sigma in enumerate(sigmas):
-        if sigma <= _WIDEST_GAUSSIAN:
-            gaussian_filter1d(image, sigma, axis, output=image, mode="nearest", truncate=3)
-            continue
-        for _ in range(2):
-            uniform_filter1d(image, int(sigma * math.sqrt(6)) | 1, axis, image, "nearest")
 
 
 def _depths(contrast: Array, reach: Array) -> Array:

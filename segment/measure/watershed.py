@@ -12,6 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask
+from segment.filters.blur import gaussian_blur
+from segment.filters.distance import distance_transform
 from segment.jit.compiler import inline, kernel
 from segment.measure.components import label_components, root_of
 from segment.measure.valleys import find_valleys
@@ -34,7 +36,6 @@ _OUTLINE_SHARE = 0.25  # Of the heights; the rest is the distance to the outline
 # A part that is larger than so many of the largest ball in it is a long thing, such as a fibre.
 # Its ridge is level, so that the least valley would cut it.
 _LONG = {2: 4, 3: 8}
-_FAR = 1e30
 
 
 def split_touching(
@@ -46,7 +47,7 @@ def split_touching(
         return mask
     shape, lengths = mask.shape, np.array(spacing, float)[axes]
     mask, lengths = mask.squeeze(), lengths / lengths.max()
-    heights = distances(mask, lengths)
+    heights = distance_transform(mask, lengths)
     valleys = find_valleys(mask, values, included, heights, lengths)
     parts = _watershed(heights, mask, lengths)
     if valleys.any():
@@ -54,7 +55,7 @@ def split_touching(
         valleys[valleys] = ~_is_long(parts[mask], count, heights[mask], lengths)[parts[valleys]]
     if valleys.any():
         heights *= _OUTLINE_SHARE
-        heights += (1 - _OUTLINE_SHARE) * distances(mask & ~valleys, lengths)
+        heights += (1 - _OUTLINE_SHARE) * distance_transform(mask & ~valleys, lengths)
         parts = _watershed(heights, mask, lengths)
     return parts.reshape(shape)
 
@@ -68,12 +69,9 @@ def _is_long(ids: Array, count: int, heights: Array, spacing: Array) -> Mask:
 
 
 def _watershed(heights: Array, mask: Mask, spacing: Array) -> Array:
-    from scipy.ndimage import gaussian_filter
-
     # The frame spares the flood any checks at the edge.
-    framed = np.zeros(np.add(mask.shape, 2), np.float32)
+    framed = np.pad(gaussian_blur(heights, [_BLUR] * mask.ndim), 1)
     within = (slice(1, -1),) * mask.ndim
-    gaussian_filter(heights, _BLUR, mode="nearest", output=framed[within])
     order = _highest_first(framed.ravel(), np.flatnonzero(np.pad(mask, 1)))
     strides = np.array(framed.strides) // framed.itemsize
     peaks = np.zeros(framed.shape, np.uint32)
@@ -89,65 +87,6 @@ def _highest_first(heights: Array, pixels: Array) -> Array:
     keys.sort()
     keys &= 0xFFFFFFFF
     return keys
-
-
-def distances(mask: Mask, spacing: Array) -> Array:
-    """From each pixel to the nearest outside the mask. The edge of the image does not count."""
-    squares = np.where(mask, np.float32(_FAR), np.float32(0))
-    _along_first_axis(squares.reshape(len(mask), -1), float(spacing[0]) ** 2)
-    for axis, length in enumerate(mask.shape[1:], 1):
-        lines = squares.reshape(math.prod(mask.shape[:axis]), length, -1)
-        _lower_envelopes(lines, float(spacing[axis]) ** 2, np.empty((length, 3)))
-    return np.sqrt(squares, out=squares)
-
-
-@kernel
-def _along_first_axis(rows: Array, weight: float) -> None:
-    """All is still 0 or far, so steps can be counted a whole row at a time, down and then up."""
-    n_rows, width = rows.shape
-    for row in range(1, n_rows):
-        for x in range(width):
-            rows[row, x] = min(rows[row, x], rows[row - 1, x] + np.float32(1))
-    for row in range(n_rows - 2, -1, -1):
-        for x in range(width):
-            rows[row, x] = min(rows[row, x], rows[row + 1, x] + np.float32(1))
-    for row in range(n_rows):
-        for x in range(width):
-            steps = np.float64(rows[row, x])
-            rows[row, x] = min(weight * steps * steps, _FAR)
-
-
-@kernel
-def _lower_envelopes(lines: Array, weight: float, parabolas: Array) -> None:
-    """One axis of Felzenszwalb and Huttenlocher's distance transform, in place.
-
-    `parabolas` has the place and height of each one on the envelope, and where it takes over.
-    """
-    for outer in range(lines.shape[0]):
-        for inner in range(lines.shape[2]):
-            line, count = lines[outer, :, inner], 0
-            for place in range(len(line)):
-                if line[place] < _FAR / 2:
-                    count = _add_parabola(parabolas, count, place, line[place] / weight)
-            own = 0
-            for place in range(len(line) if count else 0):
-                while own + 1 < count and parabolas[own + 1, 2] < place:
-                    own += 1
-                offset = place - parabolas[own, 0]
-                line[place] = weight * (offset * offset + parabolas[own, 1])
-
-
-@inline
-def _add_parabola(parabolas: Array, count: int, place: int, height: float) -> int:
-    start = -_FAR
-    while count:
-        last, last_height = parabolas[count - 1, 0], parabolas[count - 1, 1]
-        start = ((height - last_height) / (place - last) + place + last) / 2
-        if start > parabolas[count - 1, 2]:
-            break
-        count -= 1
-    parabolas[count, 0], parabolas[count, 1], parabolas[count, 2] = place, height, start
-    return count + 1
 
 
 @inline
