@@ -1,1 +1,5 @@
-"""The k-means engine. It knows arrays, and nothing of colours or files."""
+"""The k-means engine, which works on arrays and knows nothing of files.
+
+Start reading at `fit` (restarts and the choice of k), then `lloyd` (the iteration) and `nearest`
+(the assignment step). `blocks` describes how samples lie in memory.
+"""

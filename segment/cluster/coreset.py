@@ -1,7 +1,7 @@
-"""A small weighted sample that stands in for all the samples when choosing starts or k.
+"""A lightweight coreset (Bachem, Lucic and Krause, 2018), on which starts and k are chosen.
 
-Half of it is drawn by weight and half by squared distance from the mean, so that a small, far
-cluster is not missed: a lightweight coreset (Bachem, Lucic and Krause, 2018).
+It is a small weighted sample that stands in for all the samples. Half of it is drawn by weight and
+half by squared distance from the mean, so that a small, distant cluster is not missed.
 """
 
 from typing import NamedTuple
@@ -22,9 +22,9 @@ class Coreset(NamedTuple):
 
 
 def draw_coreset(samples: Samples, size: int, rng: np.random.Generator) -> Coreset:
-    """About `size` samples, or all of them if there are no more than that."""
+    """Return a coreset of about `size` samples, or of all samples if there are no more."""
     if samples.count <= size:
-        indices = _set_lanes(samples.blocks.used)
+        indices = _indices_in(samples.blocks.used)
         return Coreset(samples.points(indices), samples.weights(indices))
     moments = samples.moments
     by_weight = size / (2 * moments.weight)
@@ -35,14 +35,15 @@ def draw_coreset(samples: Samples, size: int, rng: np.random.Generator) -> Cores
     scratch = list(np.empty((samples.threads, WIDTH)))
     run_parts(_pick, len(samples.parts) - 1, samples.threads, *arguments, private=scratch)
 
-    indices = _set_lanes(picked)
+    indices = _indices_in(picked)
     points, weights = samples.points(indices), samples.weights(indices)
     gaps = points - moments.mean
     chances = weights * (by_weight + by_distance * np.einsum("ij,ij->i", gaps, gaps))
     return Coreset(points, weights / np.minimum(chances, 1))
 
 
-def _set_lanes(masks: Array) -> Array:
+def _indices_in(masks: Array) -> Array:
+    """Return the indices of the samples whose bits are set in the (blocks,) bit masks."""
     blocks = np.flatnonzero(masks)
     flags = np.unpackbits(masks[blocks].astype("<i8").view(np.uint8), bitorder="little")
     rows, lanes = np.divmod(np.flatnonzero(flags.view(bool)), WIDTH)
@@ -62,7 +63,7 @@ def _pick(
     picked: Array,
     chances: Floats,
 ) -> None:
-    """Lay each block's chances end to end, and pick at every whole step from its random phase."""
+    """Set each block's bit mask in `picked` by systematic sampling from its random phase."""
     for part in claim(queue):
         for block in blocks_between(blocks, parts[part], parts[part + 1]):
             rates = multiply_add(distance_lanes(blocks, block, mean, 0), by_distance, by_weight)

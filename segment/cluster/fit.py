@@ -1,4 +1,4 @@
-"""From samples and options to the best run: starts, restarts and the choice of k."""
+"""The driver of k-means: restarts, the comparison of strategies, and the choice of k by ICL."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -25,59 +25,16 @@ from segment.options import (
 )
 
 CRITERION = "ICL"
-_NOISE_FLOOR = 1e-6  # Of the total variance, so that noise-free clusters get a finite score.
+_NOISE_FLOOR = 1e-6  # Relative to the largest variance; keeps noise-free clusters' score finite
 
-
-class ICL:
-    """The integrated completed likelihood (Biernacki, Celeux and Govaert, 2000) for each sample.
-
-    Clusters are taken as Gaussians that share one covariance. Higher is better: splitting one
-    true cluster costs more in entropy than it gains in fit, whatever its size or shape.
-    """
-
-    def __init__(self, coreset: Coreset) -> None:
-        self._n_samples = min(coreset.weights.sum(), 4096)
-        self._shares = coreset.weights / coreset.weights.sum()
-        self._mean = self._shares @ coreset.points
-        self._points = coreset.points - self._mean
-        self._floor, self._directions = _main_directions(self._points, self._shares)
-        self._projected = self._points @ self._directions
-
-    def score(self, centers: Floats) -> float:
-        shares, centers = self._shares, centers - self._mean
-        labels = ((centers**2).sum(axis=1) - 2 * (self._points @ centers.T)).argmin(axis=1)
-        sizes = np.bincount(labels, shares)
-        sizes = sizes[sizes > 0]
-
-        residuals = self._projected - (centers @ self._directions)[labels]
-        within = np.linalg.eigvalsh(residuals.T @ (residuals * shares[:, None]))
-        fit = -0.5 * np.log(within + self._floor).sum()
-
-        n_parameters = len(centers) * (self._directions.shape[1] + 1)
-        penalty = n_parameters * np.log(max(self._n_samples, 2)) / (2 * self._n_samples)
-        return float(fit + sizes @ np.log(sizes) - penalty)
-
-
-def _main_directions(points: Floats, shares: Floats) -> tuple[float, Floats]:
-    """The noise floor, and the directions above it: few enough to estimate a covariance in."""
-    scaled = points * np.sqrt(shares)[:, None]
-    # The products of rows have the same eigenvalues as those of columns, so take the fewer.
-    is_wide = points.shape[1] > len(points)
-    variances, vectors = principal_components(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-    floor = _NOISE_FLOOR * variances[0]
-    kept = np.flatnonzero(variances > floor)[: max(1, len(points) // 10)]
-    vectors = vectors[:, kept]
-    return floor, scaled.T @ (vectors / np.sqrt(variances[kept])) if is_wide else vectors
-
-
-_JUDGED_SAMPLES = 4096
+_ICL_SAMPLES = 4096
 _SAME_INERTIA = 1e-12
-_TRUSTED_SHARE = 1e-5  # An inertia under this share of what it was subtracted from is recounted.
+_CANCELLATION_LIMIT = 1e-5  # An inertia under this fraction of the scatter is summed directly.
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One start, followed to its end. Clusters are in starting order, the dropped ones too."""
+    """One run of Lloyd's algorithm. Clusters are in starting order, dropped ones included."""
 
     path: Floats  # (n_iter + 1, k, features), the centres of every frame
     inertias: Floats  # (n_iter + 1,)
@@ -109,7 +66,7 @@ class Run:
 
 
 Observer = Callable[[Run, Array], None]
-"""Sees every run that competes, with its labels as (blocks, 64)."""
+"""A callback that receives every competing run, with its (blocks, 64) labels."""
 
 
 def fit(
@@ -118,7 +75,7 @@ def fit(
     order: Order | None = None,
     observe: Observer | None = None,
 ) -> tuple[Run, Array | None]:
-    """The run of lowest inertia, and its labels as (blocks, 64) if they are still at hand."""
+    """Return the run of lowest inertia, and its (blocks, 64) labels unless they were not kept."""
     if options.n_clusters == "auto":
         run, labels = _best_count(samples, options, order, observe), None
     else:
@@ -135,13 +92,16 @@ def fit(
 def _best_count(
     samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
 ) -> Run:
-    """Each candidate is just what asking for its k would give."""
+    """Return the run whose k has the highest ICL.
+
+    Every k is fitted from the same seed, so its run is the one that asking for that k would give.
+    """
     options = replace(options, rng=seed_of(options.rng))
-    judge = ICL(draw_coreset(samples, _JUDGED_SAMPLES, np.random.default_rng(options.rng)))
+    criterion = ICL(draw_coreset(samples, _ICL_SAMPLES, np.random.default_rng(options.rng)))
     candidates: dict[int, tuple[float, Run]] = {}
     for k in AUTO_CLUSTERS:
         run = _best_strategy(samples, replace(options, n_clusters=k), order, None)[0]
-        candidates.setdefault(len(run.kept), (judge.score(run.centers[run.kept]), run))
+        candidates.setdefault(len(run.kept), (criterion.score(run.centers[run.kept]), run))
         if len(run.kept) < k:
             break
     chosen = max(candidates, key=lambda k: candidates[k][0])
@@ -154,7 +114,10 @@ def _best_count(
 def _best_strategy(
     samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
 ) -> tuple[Run, Array | None]:
-    """Under "all", each rival is just what asking for its strategy would give."""
+    """Return what `_best_start` does, for the best of all strategies if `init` is "all".
+
+    Every strategy starts from the same seed, so its run is the one that asking for it would give.
+    """
     if not (isinstance(options.init, str) and options.init == ALL_STRATEGIES):
         return _best_start(samples, options, order, observe)
     options = replace(options, rng=seed_of(options.rng))
@@ -168,12 +131,14 @@ def _best_strategy(
 
 
 def _is_better(run: Run, other: Run) -> bool:
+    """Return whether `run` has the lower inertia by more than rounding could explain."""
     return run.inertia < other.inertia * (1 - _SAME_INERTIA)
 
 
 def _best_start(
     samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
 ) -> tuple[Run, Array | None]:
+    """Return the best of `n_init` runs, and its (blocks, 64) labels if it was the last one."""
     is_random = isinstance(options.init, str) and options.init not in REPEATABLE
     n_starts = options.n_init if is_random else 1
     starts = _starts(samples, options, order)
@@ -187,7 +152,7 @@ def _best_start(
         for step in lloyd(assignment, start, *rules):
             progress(f"k={len(start)}", index * most_steps + len(steps), n_starts * most_steps)
             steps.append(step)
-        run = _summarise(assignment, steps, may_drop=isinstance(options.init, str))
+        run = _run_from_steps(assignment, steps, may_drop=isinstance(options.init, str))
         if observe:
             observe(run, assignment.labels)
         if best is None or _is_better(run, best):
@@ -197,7 +162,7 @@ def _best_start(
 
 
 def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> Iterator[Floats]:
-    """Each is drawn only when it is wanted."""
+    """Return an iterator that draws (k, features) starting centres on demand."""
     if not isinstance(options.init, str):
         return iter([_given_centers(samples, options)])
     k = int(options.n_clusters or DEFAULT_CLUSTERS)
@@ -205,7 +170,8 @@ def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> I
     return map(starter.start, repeat(options.init))
 
 
-def _summarise(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> Run:
+def _run_from_steps(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> Run:
+    """Return the `Run` of these steps. With `may_drop`, it omits clusters that cannot be filled."""
     samples, last = assignment.samples, steps[-1]
     moments = samples.moments
     path = np.array([step.centers for step in steps])
@@ -215,7 +181,7 @@ def _summarise(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> 
     gains = ((means - moments.mean) ** 2 - (means - path) ** 2).sum(axis=2)
     inertias = np.maximum(moments.scatter - (weights * gains).sum(axis=1), 0)
     offset = np.sqrt(moments.weight * moments.scatter) * np.linalg.norm(moments.mean)
-    if inertias[-1] < _TRUSTED_SHARE * (moments.scatter + offset):
+    if inertias[-1] < _CANCELLATION_LIMIT * (moments.scatter + offset):
         inertias[-1] = summed_residuals(samples, last.centers, assignment.labels)
     dropping = may_drop and last.exhausted
     kept = np.flatnonzero(last.weights) if dropping else np.arange(len(last.weights))
@@ -223,6 +189,7 @@ def _summarise(assignment: Assignment, steps: list[Step], *, may_drop: bool) -> 
 
 
 def _given_centers(samples: Samples, options: ClusterOptions) -> Floats:
+    """Return the user's starting centres as a validated (k, features) array."""
     wanted = f"must be a strategy's name, or a k×{samples.n_features} array of finite numbers"
     try:
         centers = np.array(options.init, np.float64)
@@ -235,3 +202,50 @@ def _given_centers(samples: Samples, options: ClusterOptions) -> Floats:
         given = counted(len(centers), "starting centre")
         raise OptionError("n_clusters", f"is {options.n_clusters}, but there are {given}")
     return centers
+
+
+class ICL:
+    """The integrated completed likelihood (Biernacki, Celeux and Govaert, 2000), on a coreset.
+
+    Clusters are modelled as Gaussians that share one covariance. Higher is better: splitting one
+    true cluster costs more in entropy than it gains in likelihood, whatever its size or shape.
+    """
+
+    def __init__(self, coreset: Coreset) -> None:
+        self._n_samples = min(coreset.weights.sum(), 4096)
+        self._proportions = coreset.weights / coreset.weights.sum()
+        self._mean = self._proportions @ coreset.points
+        self._points = coreset.points - self._mean
+        self._floor, self._directions = _principal_subspace(self._points, self._proportions)
+        self._projected = self._points @ self._directions
+
+    def score(self, centers: Floats) -> float:
+        """Return the ICL per sample of the partition that the (k, features) `centers` induce."""
+        proportions, centers = self._proportions, centers - self._mean
+        labels = ((centers**2).sum(axis=1) - 2 * (self._points @ centers.T)).argmin(axis=1)
+        sizes = np.bincount(labels, proportions)
+        sizes = sizes[sizes > 0]
+
+        residuals = self._projected - (centers @ self._directions)[labels]
+        within = np.linalg.eigvalsh(residuals.T @ (residuals * proportions[:, None]))
+        fit = -0.5 * np.log(within + self._floor).sum()
+
+        n_parameters = len(centers) * (self._directions.shape[1] + 1)
+        penalty = n_parameters * np.log(max(self._n_samples, 2)) / (2 * self._n_samples)
+        return float(fit + sizes @ np.log(sizes) - penalty)
+
+
+def _principal_subspace(points: Floats, proportions: Floats) -> tuple[float, Floats]:
+    """Return a noise floor for variances, and the (d, m) principal axes whose variance is above it.
+
+    The (n, d) `points` are centred. At most n / 10 axes are kept, so that a covariance can be
+    estimated along them.
+    """
+    scaled = points * np.sqrt(proportions)[:, None]
+    # The Gram matrix has the same nonzero eigenvalues as the covariance, so use the smaller.
+    is_wide = points.shape[1] > len(points)
+    variances, vectors = principal_components(scaled @ scaled.T if is_wide else scaled.T @ scaled)
+    floor = _NOISE_FLOOR * variances[0]
+    kept = np.flatnonzero(variances > floor)[: max(1, len(points) // 10)]
+    vectors = vectors[:, kept]
+    return floor, scaled.T @ (vectors / np.sqrt(variances[kept])) if is_wide else vectors

@@ -1,4 +1,7 @@
-"""Deciding which pixels share a block. The tighter a block's box, the less work it needs."""
+"""Choosing which pixels share a block: neighbours in the image, or pixels of similar colour.
+
+The tighter a block's bounding box in feature space, the more centres can be ruled out for it.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,7 +10,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask, aligned, frozen, kernel_mask
 from segment.cluster import morton
-from segment.cluster.morton import as_byte, sketch
+from segment.cluster.morton import as_byte, principal_bytes
 from segment.image.grid import Grid
 from segment.image.ranges import ValueRange
 from segment.jit.compiler import inline, kernel, unrolled
@@ -25,31 +28,31 @@ from segment.jit.lanes import (
 from segment.jit.parts import claim, run_parts
 
 SQUARE_SIDES = 256, 128, 64  # Steps are bytes, and a smaller square would not fill a group.
-CUBE = 16, 16  # The planes and side of what takes a square's place in a volume
+CUBE = 16, 16  # The depth and side of the cubes that replace squares in a volume
 _SIDE = 8
 
 
-class Members(NamedTuple):
-    """Which pixels each block holds: lane i is the pixel at its corner plus its step i."""
+class BlockPixels(NamedTuple):
+    """The pixels in each block: lane i holds the pixel at the block's corner plus its step i."""
 
     corners: Array  # (blocks, 3) int32: x, y and the plane
-    # In x, y and any z. One block stands for all if they are the same.
+    # Offsets in x, y and any z. If all blocks have the same ones, they are stored once.
     steps: Array  # (blocks or 1, 2 or 3, 64) uint8
     used: Array  # (blocks,) int64, a bit for each lane that holds a pixel
     covers_all: bool
 
 
-class Keying(NamedTuple):
-    """How a pixel becomes its sort key: each channel to a byte, and the bytes to a Morton code."""
+class _SortKey(NamedTuple):
+    """The parameters that turn a pixel into its sort key, the top bits of its Morton code."""
 
     low: float
     factor: float
     shift: int
-    pixel: Sequence[int]  # As long as a pixel has channels: 1 or 3
+    pixel: Sequence[int]  # One item for each channel: 1 or 3
 
 
-class _Sorting(NamedTuple):
-    """One thread's scratch space. The first three have an entry for each pixel of a square."""
+class _SortScratch(NamedTuple):
+    """One thread's working memory. The first three have an item for each pixel of a square."""
 
     keys: Array
     places: Array  # In the sorted order
@@ -57,8 +60,8 @@ class _Sorting(NamedTuple):
     firsts: Array  # Each key's count, and then its first place. The last is that of the excluded.
 
 
-def by_position(grid: Grid, included: Mask | None) -> Members:
-    """Tiles of 8×8 pixels, or flatter for a thin image."""
+def by_position(grid: Grid, included: Mask | None) -> BlockPixels:
+    """Return blocks that are tiles of 8×8 pixels, or of another shape if the image is thin."""
     n_planes, height, width = grid.planes
     tile_width = min(_power_of_two(width), max(_SIDE, WIDTH // _power_of_two(height)))
     tile_height = WIDTH // tile_width
@@ -67,7 +70,7 @@ def by_position(grid: Grid, included: Mask | None) -> Members:
     tile = tile_height, tile_width
     n_blocks = _list_tiles(grid.planes, tile, kernel_mask(included), corners, used)
     steps = np.array([np.divmod(np.arange(WIDTH), tile_width)[::-1]], np.uint8)
-    return Members(corners[:n_blocks], steps, used[:n_blocks], included is None)
+    return BlockPixels(corners[:n_blocks], steps, used[:n_blocks], included is None)
 
 
 def by_color(
@@ -77,12 +80,14 @@ def by_color(
     square: tuple[int, int],
     levels: ValueRange,
     threads: int,
-) -> Members:
-    """The pixels of each square, sorted by their colour, or by a sketch of their bands.
+) -> BlockPixels:
+    """Return blocks made by sorting the pixels of each square of the image by colour.
 
-    Where position counts for little, texture is what makes a tile's box large. Sorting costs as
-    much as a few iterations, and leaves a fraction of the distances to compute in each of them.
-    `square` is its number of planes and its side, whose product is at most 256.
+    `values` is (*grid.shape, C). Unless C is 1 or 3, its principal components serve as the colour.
+    `square` is the number of planes and the side of a square, whose product is at most 256.
+
+    When position has little weight, it is texture that makes a tile's bounding box large. Sorting
+    costs as much as a few iterations, and saves most distance computations in each of them.
     """
     thickness, side = square
     fronts = np.flatnonzero(np.arange(grid.planes[0]) % grid.depth % thickness == 0)
@@ -95,9 +100,9 @@ def by_color(
     squares = np.column_stack([columns * side, rows * side, fronts[slabs], starts[:-1], n_planes])
 
     if values.shape[-1] not in (1, 3):
-        values = sketch(values.reshape(grid.size, -1), included, threads)
+        values = principal_bytes(values.reshape(grid.size, -1), included, threads)
     n_blocks, n_pixels = int(starts[-1]), thickness * side * side
-    members = Members(
+    members = BlockPixels(
         np.empty((n_blocks, 3), np.int32),
         aligned((n_blocks, 2 + (thickness > 1), WIDTH), np.uint8),
         np.empty(n_blocks, np.int64),
@@ -105,18 +110,20 @@ def by_color(
     )
     key_bits = n_pixels.bit_length() - 2  # Half as many keys as pixels
     pixel = unrolled(range(values.shape[-1]), True)
-    keying = Keying(levels.low, 256 / levels.span, morton.CODE_BITS - key_bits, pixel)
+    sort_key = _SortKey(levels.low, 256 / levels.span, morton.CODE_BITS - key_bits, pixel)
     scratch = [
-        _Sorting(keys, places, order, np.empty(2**key_bits + 1, np.uint32))
+        _SortScratch(keys, places, order, np.empty(2**key_bits + 1, np.uint32))
         for keys, places, order in np.empty((threads, 3, n_pixels + WIDTH), np.uint16)
     ]
     image = frozen(values).reshape(-1), grid.planes, kernel_mask(included)
-    run_parts(_sort, len(squares), threads, *image, keying, side, squares, members, private=scratch)
+    run_parts(
+        _sort, len(squares), threads, *image, sort_key, side, squares, members, private=scratch
+    )
     return members
 
 
 def _count_in_squares(grid: Grid, included: Mask | None, side: int) -> Array:
-    """How many pixels each square includes, as (planes, rows of squares, columns of squares)."""
+    """Return the (planes, rows, columns) count of included pixels in each square."""
     n_planes, height, width = grid.planes
     tops, lefts = np.arange(0, height, side), np.arange(0, width, side)
     if included is None:
@@ -135,7 +142,10 @@ def _power_of_two(least: int) -> int:
 def _list_tiles(
     shape: tuple[int, int, int], tile: tuple[int, int], included: Mask, corners: Array, used: Array
 ) -> int:
-    """List the tiles that hold a pixel. They snake through bands, so 64 in a row form a square."""
+    """Fill `corners` and `used` for the tiles that include any pixel, and return their number.
+
+    The tiles snake through bands eight tiles high, so that each group of 64 covers a square.
+    """
     (n_planes, height, width), (tile_height, tile_width) = shape, tile
     n_blocks, band_height = 0, _SIDE * tile_height
     n_bands, n_columns = (height - 1) // band_height + 1, (width - 1) // tile_width + 1
@@ -165,14 +175,17 @@ def _sort(
     image: Array,
     shape: tuple[int, int, int],
     included: Mask,
-    keying: Keying,
+    sort_key: _SortKey,
     side: int,
     squares: Array,
-    members: Members,
-    sorting: _Sorting,
+    members: BlockPixels,
+    scratch: _SortScratch,
 ) -> None:
-    """A counting sort of each square."""
-    keys, places, order, firsts = sorting
+    """Fill in `members` by a counting sort of each square's pixels.
+
+    A row of `squares` holds a square's x, y, first plane, first block and number of planes.
+    """
+    keys, places, order, firsts = scratch
     _, height, width = shape
     for square in claim(queue):
         left, top, plane = squares[square, 0], squares[square, 1], squares[square, 2]
@@ -181,12 +194,12 @@ def _sort(
         for row in range(rows):
             first = ((plane + row // per_plane) * height + top + row % per_plane) * width + left
             for column in range(columns):
-                key = _key(image, (first + column) * len(keying.pixel), keying)
+                key = _key(image, (first + column) * len(sort_key.pixel), sort_key)
                 keys[np.uint64(row * columns + column)] = key
             for column in range(columns if included.shape[0] else 0):
                 if not included[np.uint64(first + column)]:
                     keys[np.uint64(row * columns + column)] = len(firsts) - 1
-        _find_places(rows * columns, sorting)
+        _find_places(rows * columns, scratch)
         for row in range(rows):
             for column in range(columns):
                 order[places[np.uint64(row * columns + column)]] = row * 256 + column
@@ -203,9 +216,12 @@ def _sort(
 
 
 @inline
-def _find_places(n_pixels: int, sorting: _Sorting) -> None:
-    """Only the first loop waits for its own stores, as it must where neighbours share a key."""
-    keys, places, _, firsts = sorting
+def _find_places(n_pixels: int, scratch: _SortScratch) -> None:
+    """Set each pixel's place in the sorted order, and turn `firsts` into each key's first place.
+
+    Only the counting loop depends on its own earlier stores, so the last loop can be vectorised.
+    """
+    keys, places, _, firsts = scratch
     for key in range(len(firsts)):
         firsts[key] = 0
     for pixel in range(n_pixels):
@@ -222,6 +238,7 @@ def _find_places(n_pixels: int, sorting: _Sorting) -> None:
 
 @inline
 def _set_steps(steps: Array, block: int, pixels: Lanes, rows_per_plane: int) -> None:
+    """Store a block's x, y and any z steps, from `pixels` encoded as row × 256 + column."""
     store(steps, (block, 0), pixels)
     down = as_lanes(as_real(pixels) * (1 / 256), np.int32)
     if steps.shape[1] > 2:
@@ -232,17 +249,19 @@ def _set_steps(steps: Array, block: int, pixels: Lanes, rows_per_plane: int) -> 
 
 
 @inline
-def _key(image: Array, start: int, keying: Keying) -> np.uint32:
-    first = _level(image, start, keying)
-    if len(keying.pixel) == 1:
+def _key(image: Array, start: int, sort_key: _SortKey) -> np.uint32:
+    """Return the sort key of the pixel whose channels begin at `start` in the flat image."""
+    first = _level(image, start, sort_key)
+    if len(sort_key.pixel) == 1:
         return np.uint32(first)
-    second, third = _level(image, start + 1, keying), _level(image, start + 2, keying)
-    return np.uint32(morton.encode(first, second, third) >> np.uint32(keying.shift))
+    second, third = _level(image, start + 1, sort_key), _level(image, start + 2, sort_key)
+    return np.uint32(morton.encode(first, second, third) >> np.uint32(sort_key.shift))
 
 
 @inline
-def _level(image: Array, index: int, keying: Keying) -> Any:
+def _level(image: Array, index: int, sort_key: _SortKey) -> Any:
+    """Return one value of the flat image, scaled to a byte."""
     value = image[np.uint64(index)]
     if isinstance(value, np.uint8):
         return value
-    return as_byte((value - keying.low) * keying.factor)
+    return as_byte((value - sort_key.low) * sort_key.factor)

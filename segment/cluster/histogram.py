@@ -1,7 +1,8 @@
-"""The distinct colours of an image, with their counts.
+"""The colour histogram of an image: its distinct colours and their counts.
 
-Colours are known by the Morton codes of their bytes, and greys by their levels. Sorted codes run
-through compact cells of the colour cube, which is what makes blocks of them easy to prune.
+Clustering these with their counts as weights gives the same result as clustering every pixel. A
+colour is identified by its Morton code, and a grey by its level. Consecutive codes lie close
+together in the colour cube, so blocks of them have tight bounding boxes.
 """
 
 from collections.abc import Sequence
@@ -32,31 +33,38 @@ class Histogram(NamedTuple):
 
 
 class _Counters(NamedTuple):
-    """One thread's counts. They are bytes, and only on the pages in use, to stay in the cache."""
+    """One thread's counts, in a two-level table that is small enough to stay in the cache.
 
-    directory: Array  # Where each page of codes starts, or 0, where there is one of zeros
+    Each counter is one byte, and a page of counters is allocated when it is first needed.
+    """
+
+    directory: Array  # Where each page starts in `pages`. Unused ones share the zeros at 0.
     pages: Array  # uint8
-    carries: Array  # A code for each time that its counter ran over
+    carries: Array  # A code for each time that its counter overflowed
     tally: Array  # How many carries there are, and how many counters are in use
 
 
-class _Source(NamedTuple):
+class _FlatImage(NamedTuple):
+    """An image in the form that the kernels here take."""
+
     data: Array  # The values of all pixels, unsigned
-    pixel: Sequence[int]  # As long as a pixel has channels
+    pixel: Sequence[int]  # One item for each channel, so that loops over them are unrolled
     included: Mask  # Flat, or empty if all are
 
     @classmethod
-    def of(cls, values: Array, included: Mask | None) -> "_Source":
+    def of(cls, values: Array, included: Mask | None) -> "_FlatImage":
         pixel = unrolled(range(values.shape[-1]), True)
         data = frozen(values).reshape(-1).view(f"u{values.itemsize}")
         return cls(data, pixel, kernel_mask(included))
 
 
 def is_countable(dtype: np.dtype[np.generic], n_channels: int) -> bool:
+    """Return whether pixels of this type are integers that fit in a 24-bit code."""
     return dtype.kind in "ui" and dtype.itemsize * n_channels <= 3
 
 
 def count_colors(values: Array, included: Mask | None, threads: int) -> Histogram:
+    """Return the histogram of the included pixels of a (..., C) image."""
     n_pixels = values.size // values.shape[-1]
     threads = max(1, min(threads, _MAX_COUNTERS, n_pixels // _PIXELS_PER_THREAD))
     counters = _Counters(
@@ -69,7 +77,7 @@ def count_colors(values: Array, included: Mask | None, threads: int) -> Histogra
     tables = list(map(_Counters._make, zip(*counters, strict=True)))
     private = list(zip(tables, aligned((threads, _BATCH), np.uint32), strict=True))
     n_parts = -(-n_pixels // _PIXELS_PER_PART)
-    run_parts(_count, n_parts, threads, _Source.of(values, included), private=private)
+    run_parts(_count, n_parts, threads, _FlatImage.of(values, included), private=private)
 
     most = min(n_pixels, int(counters.tally[:, 1].sum()))
     codes, counts = np.empty(most, np.int32), np.empty(most)
@@ -80,7 +88,7 @@ def count_colors(values: Array, included: Mask | None, threads: int) -> Histogra
 
 
 def colors_of(codes: Array, dtype: np.dtype[np.generic], n_channels: int) -> Array:
-    """The colour that each code stands for, as (n, C)."""
+    """Return the (n, C) colours that these (n,) codes stand for."""
     if n_channels == 1:
         return codes.astype(dtype)[:, None]
     colors, pixel = np.empty((len(codes), n_channels), dtype), unrolled(range(n_channels), True)
@@ -91,27 +99,31 @@ def colors_of(codes: Array, dtype: np.dtype[np.generic], n_channels: int) -> Arr
 def paint_colors(
     values: Array, included: Mask | None, codes: Array, labels: Array, ids: Array, threads: int
 ) -> Array:
-    """The image that has `ids[labels[i]]` where the colour is `codes[i]`, and 0 where excluded."""
+    """Return the label image for the (..., C) `values`, without their channel axis.
+
+    A pixel of colour `codes[i]` gets `ids[labels.flat[i]]`, and an excluded pixel gets 0.
+    """
     directory, image = np.empty(_N_PAGES + 1, np.int32), np.empty(values.shape[:-1], ids.dtype)
     pages = np.empty((min(len(codes), _N_PAGES) + 1) * _PAGE, ids.dtype)
     _fill_pages(codes, labels.reshape(-1), frozen(ids), directory, pages)
     threads = min(threads, 1 + image.size // _PIXELS_PER_THREAD)
-    arguments = _Source.of(values, included), directory, pages, image.reshape(-1)
+    arguments = _FlatImage.of(values, included), directory, pages, image.reshape(-1)
     batches = list(aligned((threads, _BATCH), np.uint32))
     run_parts(_paint, -(-image.size // _PIXELS_PER_PART), threads, *arguments, private=batches)
     return image
 
 
 @inline
-def _batches(source: _Source, part: int) -> range:
-    n_pixels = len(source.data) // len(source.pixel)
+def _batches(flat: _FlatImage, part: int) -> range:
+    """Return the first pixel of each batch in a part."""
+    n_pixels = len(flat.data) // len(flat.pixel)
     return range(part * _PIXELS_PER_PART, min((part + 1) * _PIXELS_PER_PART, n_pixels), _BATCH)
 
 
 @inline
-def _encode(source: _Source, first: int, codes: Array) -> int:
-    """Put the codes of the batch of pixels from `first` on in `codes`, and give their number."""
-    data, depth = source.data, len(source.pixel)
+def _encode(flat: _FlatImage, first: int, codes: Array) -> int:
+    """Fill `codes` for the batch of pixels from `first` on, and return the batch's length."""
+    data, depth = flat.data, len(flat.pixel)
     count = min(_BATCH, len(data) // depth - first)
     for index in range(count):
         at = (first + index) * depth
@@ -120,18 +132,19 @@ def _encode(source: _Source, first: int, codes: Array) -> int:
         else:
             third = data[np.uint64(at + 2)] if depth > 2 else np.uint8(0)
             codes[index] = morton.encode(data[np.uint64(at)], data[np.uint64(at + 1)], third)
-    for index in range(count if len(source.included) else 0):
-        codes[index] = codes[index] if source.included[np.uint64(first + index)] else _EXCLUDED
+    for index in range(count if len(flat.included) else 0):
+        codes[index] = codes[index] if flat.included[np.uint64(first + index)] else _EXCLUDED
     return count
 
 
 @kernel
-def _count(queue: Array, source: _Source, private: tuple[_Counters, Array]) -> None:
+def _count(queue: Array, flat: _FlatImage, private: tuple[_Counters, Array]) -> None:
+    """Count the pixels of the parts that this thread claims, into its own table."""
     (directory, pages, carries, tally), codes = private
     n_carries, end = 0, np.uint32(0)
     for part in claim(queue):
-        for first in _batches(source, part):
-            for index in range(_encode(source, first, codes)):
+        for first in _batches(flat, part):
+            for index in range(_encode(flat, first, codes)):
                 code = codes[index]
                 start = directory[np.uint32(code >> _PAGE_BITS)]
                 if start == 0:
@@ -149,7 +162,7 @@ def _count(queue: Array, source: _Source, private: tuple[_Counters, Array]) -> N
 
 @kernel
 def _collect(counters: _Counters, sums: Array, codes: Array, counts: Array) -> int:
-    """List the colours that any thread has met, with the sums of their counters."""
+    """Merge the threads' tables into ascending `codes` and `counts`, and return their length."""
     n_colors, n_tables = 0, len(counters.directory)
     for first in range(0, _N_PAGES, WIDTH):
         used = 0
@@ -174,7 +187,7 @@ def _collect(counters: _Counters, sums: Array, codes: Array, counts: Array) -> i
 
 @kernel
 def _add_carries(carries: Array, codes: Array, counts: Array) -> None:
-    """Both lists of codes are in rising order."""
+    """Add each overflow of a byte counter to `counts`. `carries` and `codes` are both sorted."""
     row = 0
     for code in carries:
         if code != _EXCLUDED:
@@ -192,7 +205,7 @@ def _decode(codes: Array, pixel: Sequence[int], data: Array) -> None:
 
 @kernel
 def _fill_pages(codes: Array, labels: Array, ids: Array, directory: Array, pages: Array) -> None:
-    """This directory holds what to add to a code for its place, which saves a step a pixel."""
+    """Build the lookup table in which a code's id is `pages[code + directory[page of code]]`."""
     directory[_EXCLUDED >> _PAGE_BITS], pages[0] = -_EXCLUDED, 0
     start = 0
     for row in range(len(codes)):
@@ -204,10 +217,10 @@ def _fill_pages(codes: Array, labels: Array, ids: Array, directory: Array, pages
 
 @kernel
 def _paint(
-    queue: Array, source: _Source, directory: Array, pages: Array, image: Array, codes: Array
+    queue: Array, flat: _FlatImage, directory: Array, pages: Array, image: Array, codes: Array
 ) -> None:
     for part in claim(queue):
-        for first in _batches(source, part):
-            for index in range(_encode(source, first, codes)):
+        for first in _batches(flat, part):
+            for index in range(_encode(flat, first, codes)):
                 place = np.uint32(codes[index] + directory[np.uint32(codes[index] >> _PAGE_BITS)])
                 image[np.uint64(first + index)] = pages[place]

@@ -1,7 +1,8 @@
-"""Three bytes that stand for a row of many numbers, so that rows can be sorted like colours.
+"""Morton order (Z-order), which sorts samples so that similar ones share a block.
 
-Rows that are alike then share a block, which few centres can win. The order changes which
-samples a random start draws, but not where Lloyd goes from a given start.
+A Morton code interleaves the bits of three bytes. A colour is three bytes already, and a longer row
+is reduced to its first three principal components. The order affects which samples a random start
+draws, but not where Lloyd's algorithm goes from a given start.
 """
 
 from typing import Any, NamedTuple
@@ -15,15 +16,22 @@ from segment.jit.parts import claim, run_parts
 
 CODE_BITS = 24
 
+_MOST_COLUMNS = 16
+_N_DRAWN = 512
+_ROWS_PER_PART = 1 << 13
+_OUTER_SHARE = 0.02  # The fraction of rows whose first component may be clipped
+_STEPS = 64  # Axes are rounded to 1/64, so that differences between LAPACK builds do not show.
+
 
 @inline
 def encode(first: Any, second: Any, third: Any) -> np.uint32:
-    return np.uint32(_spaced(first) | _spaced(second) << 1 | _spaced(third) << 2)
+    """Return the 24-bit Morton code of three bytes. The third has the most significant bit."""
+    return np.uint32(_spread_bits(first) | _spread_bits(second) << 1 | _spread_bits(third) << 2)
 
 
 @inline
 def decode(code: int, place: int) -> int:
-    """The byte that was given to `encode` at `place`: 0, 1 or 2."""
+    """Return the byte that was passed to `encode` at `place`: 0, 1 or 2."""
     byte = code >> place & 0x249249
     byte = (byte | byte >> 2) & 0x0C30C3
     byte = (byte | byte >> 4) & 0x00F00F
@@ -31,44 +39,41 @@ def decode(code: int, place: int) -> int:
 
 
 @inline
-def _spaced(byte: int) -> int:
-    """The byte with two zeros after each bit. It is arithmetic, not a table, so loops vectorise."""
+def _spread_bits(byte: int) -> int:
+    """Return the byte with two zeros between its bits. Unlike a lookup table, this vectorises."""
     bits = (byte | byte << 8) & 0x00F00F
     bits = (bits | bits << 4) & 0x0C30C3
     return (bits | bits << 2) & 0x249249
 
 
-_MOST_COLUMNS = 16
-_N_DRAWN = 512
-_ROWS_PER_PART = 1 << 13
-_OUTER_SHARE = 0.02  # Of the rows, which may lie beyond a byte's ends in the first direction
-_STEPS = 64  # Directions are rounded to so many, which hides how each processor found them.
-
-
-class _Axes(NamedTuple):
-    """A row's levels are `(row[columns] - middle) @ slopes`, from the middle of a byte."""
+class _Projection(NamedTuple):
+    """The linear map from a row to three bytes: `128 + (row[columns] - middle) @ slopes`."""
 
     columns: Array
     middle: Floats
     slopes: Floats  # (columns, 3)
 
 
-def sketch(rows: Array, included: Mask | None, threads: int) -> Array:
-    """(n, 3) bytes: each row along the directions in which the included ones vary most."""
-    levels, axes = np.empty((len(rows), 3), np.uint8), _principal_axes(rows, included)
+def principal_bytes(rows: Array, included: Mask | None, threads: int) -> Array:
+    """Return the first three principal components of the (n, d) `rows`, as (n, 3) uint8.
+
+    The components are those of the rows that are `included`, and the first comes last.
+    """
+    levels, projection = np.empty((len(rows), 3), np.uint8), _fit_projection(rows, included)
     n_parts = -(-len(rows) // _ROWS_PER_PART)
-    run_parts(_project, n_parts, threads, frozen(rows), axes, levels)
+    run_parts(_project, n_parts, threads, frozen(rows), projection, levels)
     return levels
 
 
 def morton_order(rows: Array, threads: int) -> Array:
-    """The indices of the rows, in an order that keeps like ones together."""
+    """Return the (n,) indices that sort (n, d) `rows` by the Morton code of `principal_bytes`."""
     keys = np.empty(len(rows), np.uint16)
-    _sort_keys(sketch(rows, None, threads), keys)
+    _sort_keys(principal_bytes(rows, None, threads), keys)
     return np.argsort(keys, kind="stable")
 
 
-def _principal_axes(rows: Array, included: Mask | None) -> _Axes:
+def _fit_projection(rows: Array, included: Mask | None) -> _Projection:
+    """Return the projection onto the principal axes of a regular subsample of rows and columns."""
     n_rows, n_columns = rows.shape
     columns = np.linspace(0, n_columns - 1, min(n_columns, _MOST_COLUMNS)).round().astype(np.uint64)
     picks = np.arange(0, n_rows, n_rows // _N_DRAWN | 1)
@@ -77,7 +82,7 @@ def _principal_axes(rows: Array, included: Mask | None) -> _Axes:
     drawn = drawn[(np.abs(drawn) < 1e150).all(axis=1)]
     slopes = np.zeros((len(columns), 3))
     if not len(drawn):
-        return _Axes(columns, np.zeros(len(columns)), slopes)
+        return _Projection(columns, np.zeros(len(columns)), slopes)
 
     middle = drawn.mean(axis=0)
     drawn -= middle
@@ -86,13 +91,13 @@ def _principal_axes(rows: Array, included: Mask | None) -> _Axes:
     first_signs = np.sign(directions[(directions != 0).argmax(axis=0), range(directions.shape[1])])
     slopes[:, : len(first_signs)] = directions * first_signs
     along = np.sort(np.abs((drawn * slopes[:, 0]).sum(axis=1)))
-    reach = along[int((1 - _OUTER_SHARE) * len(along))]
-    return _Axes(columns, middle, slopes * (128 / reach if reach > 1e-300 else 0))
+    radius = along[int((1 - _OUTER_SHARE) * len(along))]
+    return _Projection(columns, middle, slopes * (128 / radius if radius > 1e-300 else 0))
 
 
 @kernel
-def _project(queue: Array, rows: Array, axes: _Axes, levels: Array) -> None:
-    columns, middle, slopes = axes
+def _project(queue: Array, rows: Array, projection: _Projection, levels: Array) -> None:
+    columns, middle, slopes = projection
     for part in claim(queue):
         for number in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, len(rows))):
             row, first, second, third = np.uint64(number), 128.0, 128.0, 128.0
@@ -101,7 +106,7 @@ def _project(queue: Array, rows: Array, axes: _Axes, levels: Array) -> None:
                 first += gap * slopes[place, 0]
                 second += gap * slopes[place, 1]
                 third += gap * slopes[place, 2]
-            # The last byte leads in a Morton code.
+            # The last byte is the most significant in a Morton code.
             levels[row, 0], levels[row, 1] = as_byte(third), as_byte(second)
             levels[row, 2] = as_byte(first)
 

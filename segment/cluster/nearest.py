@@ -1,8 +1,8 @@
-"""The kernel that gives every sample its nearest centre, and keeps each cluster's sums.
+"""The assignment step: a kernel that labels every sample and updates each cluster's sums.
 
-It cuts down the centres three times: to those that could win somewhere in a group's box, then in a
-block's box, then for each sample. All that runs in float32 with a bound on its error. Whatever is
-too close to call goes to float64, so a label is always the one that plain float64 would give.
+The centres are narrowed down three times: by the bounding box of a group of blocks, by that of a
+block, and then for each sample. All three run in float32 with a bound on the rounding error. Near
+ties are decided in float64, so every label is the one that plain float64 would give.
 """
 
 from typing import NamedTuple
@@ -13,12 +13,12 @@ from segment.arrays import Array, Floats
 from segment.cluster.blocks import (
     GROUP,
     Blocks,
-    is_whole,
+    integer_total,
     raw_lanes,
+    sums_exactly,
     weight_lanes,
-    whole_total,
 )
-from segment.cluster.pruning import drop_trailing, prune, renew_margins
+from segment.cluster.pruning import prune_by_boxes, prune_by_elkan_bounds, renew_elkan_bounds
 from segment.cluster.samples import Boxes
 from segment.cluster.scoring import MANY_FEATURES, Scratch, label_block, read_row, set_terms
 from segment.jit.compiler import inline, kernel
@@ -39,19 +39,19 @@ from segment.jit.lanes import (
 from segment.jit.parts import claim
 
 MIXED = -1
-_LOOKAHEAD = 6
+_LOOKAHEAD = 6  # How many blocks ahead to prefetch
 _BULK_MOVE = 8  # From this many samples on, masked vector sums beat adding them one by one.
 
 
-class State(NamedTuple):
-    """What one assignment leaves for the next. Label k means that a sample has no cluster yet."""
+class AssignmentState(NamedTuple):
+    """What one assignment step passes to the next. Label k marks a sample with no cluster yet."""
 
     labels: Array  # (blocks, 64) uint16
-    owners: Array  # (groups × 64,) int32: the centre that took a block whole, or MIXED
+    owners: Array  # (groups × 64,) int32: the label that all of a block has, or MIXED
     # (parts, k + 1, features + 2), or no parts to skip them: each cluster's weighted raw features,
     # its weight, and the magnitude of all that was subtracted, which bounds the rounding error.
     sums: Floats
-    margins: Floats  # (blocks, k), or no blocks
+    elkan_bounds: Floats  # (blocks, k), or empty if they are not kept
 
 
 @kernel
@@ -61,19 +61,20 @@ def assign(
     boxes: Boxes,
     parts: Array,
     centers: Floats,
-    state: State,
+    state: AssignmentState,
     scratch: Scratch,
 ) -> None:
+    """Update `state` for the (k, features) `centers`, in the parts that this thread claims."""
     root, candidates, lists = boxes.anchors[-1], scratch.every_center, scratch.of_groups
     n_listed = parts[0]
     for part in claim(queue):
         for group in range(parts[part], parts[part + 1]):
             index = group % WIDTH
-            if group >= n_listed:  # Parts come in rising order, and small ones share these lists.
+            if group >= n_listed:  # Prune 64 groups at once; parts are claimed in rising order.
                 first = group - index
                 n_listed = min(first + WIDTH, parts[-1])
                 set_terms(blocks, root, centers, candidates, scratch)
-                prune(
+                prune_by_boxes(
                     boxes, boxes.first_group + first, n_listed - first, candidates, lists, scratch
                 )
             left = lists.slots[index, : lists.lengths[index]]
@@ -88,30 +89,32 @@ def _assign_group(
     centers: Floats,
     candidates: Array,
     part: int,
-    state: State,
+    state: AssignmentState,
     scratch: Scratch,
 ) -> None:
-    """Label one group, in which only the `candidates` among the centres can win."""
+    """Label the blocks of one group, whose nearest centres are all among the `candidates`."""
     first, anchor, lists = group * GROUP, boxes.anchors[group], scratch.of_blocks
     if len(candidates) == 1 and bits(load(state.owners, first) == candidates[0]) == -1:
         return
     n_blocks = min(GROUP, blocks.used.shape[0] - first)
     set_terms(blocks, anchor, centers, candidates, scratch)
-    leaders = prune(boxes, first, n_blocks, candidates, lists, scratch)
+    closest = prune_by_boxes(boxes, first, n_blocks, candidates, lists, scratch)
     single = bits(load(lists.lengths, 0) == 1)
-    pending = ~(single & bits(leaders == load(state.owners, first))) & first_lanes(n_blocks)
-    has_margins = len(scratch.features) >= MANY_FEATURES and len(state.margins) > 0
+    pending = ~(single & bits(closest == load(state.owners, first))) & first_lanes(n_blocks)
+    has_elkan_bounds = len(scratch.features) >= MANY_FEATURES and len(state.elkan_bounds) > 0
     # Blocks are visited too irregularly for the processor to guess what to fetch.
     ahead = pending
     for _ in range(_LOOKAHEAD):
-        ahead = _fetch_next(blocks, first, ahead, state, scratch)
+        ahead = _prefetch_next(blocks, first, ahead, state, scratch)
     while pending:
-        ahead = _fetch_next(blocks, first, ahead, state, scratch)
+        ahead = _prefetch_next(blocks, first, ahead, state, scratch)
         index = first_lane(pending)
         pending &= pending - 1
         block, count = first + index, int(lists.lengths[index])
-        if has_margins:
-            count = drop_trailing(state.margins, block, candidates, lists.slots[index, :count])
+        if has_elkan_bounds:
+            count = prune_by_elkan_bounds(
+                state.elkan_bounds, block, candidates, lists.slots[index, :count]
+            )
         slots = lists.slots[index, :count]
         if count == 1:
             state.owners[block] = owner = candidates[slots[0]]
@@ -119,8 +122,8 @@ def _assign_group(
         else:
             state.owners[block] = MIXED
             labels = label_block(blocks, block, anchor, centers, candidates, slots, scratch)
-            if has_margins:
-                renew_margins(state.margins, block, candidates, slots, scratch)
+            if has_elkan_bounds:
+                renew_elkan_bounds(state.elkan_bounds, block, candidates, slots, scratch)
         moved = ~bits(labels == load(state.labels, block)) & blocks.used[block]
         if moved:
             if state.sums.shape[0]:
@@ -130,8 +133,10 @@ def _assign_group(
 
 
 @inline
-def _fetch_next(blocks: Blocks, first: int, ahead: int, state: State, scratch: Scratch) -> int:
-    """Prefetch the first of the blocks in the mask `ahead`, and give the others."""
+def _prefetch_next(
+    blocks: Blocks, first: int, ahead: int, state: AssignmentState, scratch: Scratch
+) -> int:
+    """Prefetch the first block in the bit mask `ahead`, and return the mask without it."""
     if ahead:
         block = first + first_lane(ahead)
         prefetch(state.labels, block)
@@ -145,9 +150,12 @@ def _fetch_next(blocks: Blocks, first: int, ahead: int, state: State, scratch: S
 
 @inline
 def _move(
-    blocks: Blocks, block: int, moved: int, part: int, state: State, scratch: Scratch
+    blocks: Blocks, block: int, moved: int, part: int, state: AssignmentState, scratch: Scratch
 ) -> None:
-    """Move the `moved` lanes from the sums of their old clusters to those in `scratch.chosen`."""
+    """Move the samples in the bit mask `moved` from their old clusters' sums to their new ones.
+
+    The old labels are in `state.labels`, and the new ones in `scratch.chosen`.
+    """
     sums, labels, n_features = state.sums, scratch.chosen, len(scratch.features)
     while moved:
         lane = first_lane(moved)
@@ -161,11 +169,16 @@ def _move(
             read_row(blocks, block, lane, scratch)
             magnitude = _transfer_row(sums, part, old, new, weight, scratch)
             alike = moved & -moved
-        elif is_whole(blocks):
+        elif sums_exactly(blocks):
             weight, ones = np.float64(count), where(alike, as_lanes(1, np.float32), 0)
             for feature in range(n_features):
                 _transfer(
-                    sums, part, old, new, feature, whole_total(blocks, block, feature, ones, count)
+                    sums,
+                    part,
+                    old,
+                    new,
+                    feature,
+                    integer_total(blocks, block, feature, ones, count),
                 )
         else:
             weights = where(alike, weight_lanes(blocks, block), 0)
@@ -182,7 +195,7 @@ def _move(
 def _transfer_row(
     sums: Floats, part: int, old: int, new: int, weight: float, scratch: Scratch
 ) -> float:
-    """Move `scratch.row`: whole vectors of features, and then the rest. Give its magnitude."""
+    """Move the weighted `scratch.row` between two clusters' sums, and return its L1 norm."""
     n_features, magnitude = len(scratch.features), 0.0
     for first in range(0, n_features - WIDTH + 1, WIDTH):
         amounts = load(scratch.row, first) * weight
@@ -197,6 +210,7 @@ def _transfer_row(
 
 @inline
 def _transfer(sums: Floats, part: int, old: int, new: int, column: int, amount: float) -> float:
+    """Move `amount` between one column of two clusters' sums, and return its absolute value."""
     sums[np.uint64(part), old, np.uint64(column)] -= amount
     sums[np.uint64(part), new, np.uint64(column)] += amount
     return abs(amount)

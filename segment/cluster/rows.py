@@ -61,16 +61,19 @@ def fit_rows(
     weights: Floats | None = None,
     observe: Callable[[Fit], None] | None = None,
 ) -> Fit:
-    """Cluster rows, with optional weights above zero. `observe` sees the outcome of every start."""
+    """Return the best k-means fit of the (N, d) rows `X`, with optional positive (N,) weights.
+
+    `observe` is called with the result of every start.
+    """
     rows = as_rows(X)
     threads, order = thread_count(options.threads), None
-    if len(rows) >= _MANY_ROWS and _count_of(options) >= _MANY_CLUSTERS:
+    if len(rows) >= _MANY_ROWS and _requested_clusters(options) >= _MANY_CLUSTERS:
         order = morton_order(rows, threads)
     samples = _samples_of(rows, threads, weights, order)
     if options.standardize:
         samples = samples.rescaled(samples.deviations())
 
-    def outcome(run: Run, labels: Array | None) -> Fit:
+    def fit_of(run: Run, labels: Array | None) -> Fit:
         ids = np.zeros(len(run.centers), np.int32)
         ids[run.kept] = np.arange(len(run.kept))
         labels = nearest_labels(samples, run.centers) if labels is None else labels
@@ -90,12 +93,12 @@ def fit_rows(
         )
 
     own_order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))
-    watch = (lambda run, labels: observe(outcome(run, labels))) if observe else None
-    return outcome(*fit(samples, options, own_order, watch))
+    watch = (lambda run, labels: observe(fit_of(run, labels))) if observe else None
+    return fit_of(*fit(samples, options, own_order, watch))
 
 
 def nearest_rows(X: ArrayLike, centers: Floats, threads: int | None = None) -> Array:
-    """The index of the centre nearest to each row."""
+    """Return the (N,) index of the nearest of the (k, d) `centers` to each of the (N, d) rows."""
     rows = as_rows(X)
     samples = _samples_of(rows, thread_count(threads))
     labels = nearest_labels(samples, np.asarray(centers, np.float64))
@@ -103,7 +106,7 @@ def nearest_rows(X: ArrayLike, centers: Floats, threads: int | None = None) -> A
 
 
 def as_rows(X: ArrayLike) -> Array:
-    """`X` as an N×d array of a type that kernels take."""
+    """Return `X` as an (N, d) array of a type that kernels take, or raise `InputError`."""
     try:
         rows = np.asarray(X)
         rows = rows if rows.dtype.kind != "O" else rows.astype(np.float64)
@@ -120,8 +123,8 @@ def as_rows(X: ArrayLike) -> Array:
     return rows.astype(kernel_dtype(rows.dtype), copy=False).reshape(len(rows), -1)
 
 
-def _count_of(options: ClusterOptions) -> int:
-    """The number of clusters, or 0 if the options leave it open."""
+def _requested_clusters(options: ClusterOptions) -> int:
+    """Return the number of clusters that the options ask for, or 0 if they leave it open."""
     if isinstance(options.init, str):
         return 0 if isinstance(options.n_clusters, str) else options.n_clusters or 0
     return operator.length_hint(options.init)
@@ -130,6 +133,7 @@ def _count_of(options: ClusterOptions) -> int:
 def _samples_of(
     rows: Array, threads: int, weights: Floats | None = None, order: Array | None = None
 ) -> Samples:
+    """Return the (N, d) rows as samples, in `order` if given. All values must be finite."""
     n_rows, n_columns = rows.shape
     values = pack(rows, range(n_columns), threads, order)
     if weights is not None and order is not None:

@@ -1,4 +1,7 @@
-"""The strategies that pick starting centres."""
+"""Initialization: the strategies that pick the starting centres.
+
+The default is greedy k-means++ (Arthur and Vassilvitskii, 2007), run on a coreset.
+"""
 
 import math
 from collections.abc import Callable
@@ -31,11 +34,85 @@ from segment.jit.lanes import (
 from segment.notices import report_progress
 
 _MOST_GREEDY_CENTERS = 4096  # Past this, trying several candidates costs more than the whole fit.
-_FEW_CENTERS = 16  # Up to this, too many blocks are in reach of a centre for boxes to pay.
+_FEW_CENTERS = 16  # Up to this, bounding boxes skip too few blocks to pay.
+
+REPEATABLE = frozenset({"first", "mean-std", "strided"})
+NEED_ORDER = frozenset({"first", "strided", "stratified"})
+
+
+class Order(NamedTuple):
+    """The samples in the caller's order, such as an image's scan order, and not that of blocks."""
+
+    length: int
+    points: Callable[[Array], Floats]  # From (n,) indices to (n, features) points
+
+
+class Initializer:
+    """Draws starting centres for one set of samples. All its starts share one coreset."""
+
+    def __init__(
+        self, samples: Samples, order: Order | None, k: int, rng: np.random.Generator
+    ) -> None:
+        self._samples, self._order, self._k, self._rng = samples, order, k, rng
+
+    @cached_property
+    def coreset(self) -> Coreset:
+        size = max(4096 + 16 * min(self._k, 4096), 4 * self._k)
+        return draw_coreset(self._samples, size, self._rng)
+
+    def start(self, strategy: str) -> Floats:
+        """Return (k, features) centres, or fewer if there are not enough different samples."""
+        k = self._k
+        if strategy in NEED_ORDER:
+            return self._by_order(strategy, k)
+        if strategy == "mean-std":
+            return self._mean_std(k)
+        if strategy == "max-min":
+            return np.vstack(
+                [first := self._random(1), farthest_samples(self._samples, first, k - 1)]
+            )
+        if strategy == "random":
+            return self._completed(self._random(k), k)
+        return self._completed(kmeans_plus_plus(self.coreset, k, self._rng), k)
+
+    def _by_order(self, strategy: str, k: int) -> Floats:
+        """Return the first k samples, or the first or a random one of each of k equal stretches."""
+        assert self._order is not None
+        k = min(k, self._order.length)
+        runs = np.arange(k + 1) * self._order.length // k
+        if strategy == "stratified":
+            return self._order.points(self._rng.integers(runs[:-1], runs[1:]))
+        return self._order.points(np.arange(k) if strategy == "first" else runs[:-1])
+
+    def _mean_std(self, k: int) -> Floats:
+        """Return k points evenly spaced from a standard deviation under the mean to one over it."""
+        weight, mean, variance = self._samples.moments
+        deviation = np.sqrt(variance * (weight / (weight - 1) if weight > 1 else 1))
+        steps = np.linspace(-1, 1, k) if k > 1 else np.zeros(1)
+        return mean + steps[:, None] * deviation
+
+    def _random(self, k: int) -> Floats:
+        """Return up to k different points of the coreset, drawn by weight."""
+        points, weights = self.coreset
+        shuffled = points[np.argsort(self._rng.exponential(size=len(weights)) / weights)]
+        for head in shuffled[: 2 * k], shuffled:
+            firsts = np.sort(np.unique(head, axis=0, return_index=True)[1])
+            if len(firsts) >= k:
+                break
+        return shuffled[firsts[:k]]
+
+    def _completed(self, centers: Floats, k: int) -> Floats:
+        """Return `centers`, made up to k with samples that were too rare to be in the coreset."""
+        if len(centers) == k or len(self.coreset.weights) == self._samples.count:
+            return centers
+        labels = nearest_labels(self._samples, centers)
+        return np.vstack(
+            [centers, farthest_samples(self._samples, centers, k - len(centers), labels)]
+        )
 
 
 class _BlockBounds(NamedTuple):
-    """The bounds of each block, 64 blocks to a row. Without rows, every block is in reach."""
+    """The bounding boxes of the coreset's blocks, 64 to a row. If empty, no block is skipped."""
 
     lows: Floats  # (rows, features, 64)
     highs: Floats
@@ -43,12 +120,12 @@ class _BlockBounds(NamedTuple):
 
 
 def kmeans_plus_plus(coreset: Coreset, count: int, rng: np.random.Generator) -> Floats:
-    """`count` points of the coreset, or fewer if it has fewer different ones."""
+    """Return (count, features) points of the coreset, or fewer if it has fewer different ones."""
     n_points, n_features = coreset.points.shape
     n_blocks = -(-n_points // WIDTH)
     points, weights = np.zeros((n_blocks * WIDTH, n_features)), np.zeros(n_blocks * WIDTH)
     points[:n_points], weights[:n_points] = coreset
-    blocks = _in_lanes(points)
+    blocks = _as_blocks(points)
     n_trials = 2 + int(math.log(count)) if count <= _MOST_GREEDY_CENTERS else 1
     draws, chosen = rng.random((count, n_trials)), np.empty(count, np.int64)
     block_costs = np.zeros(-(-n_blocks // WIDTH) * WIDTH)
@@ -56,7 +133,9 @@ def kmeans_plus_plus(coreset: Coreset, count: int, rng: np.random.Generator) -> 
     ends = np.zeros((2, len(block_costs) if count > _FEW_CENTERS else 0, n_features))
     if count > _FEW_CENTERS:
         ends[:, :n_blocks] = blocks.min(axis=2), blocks.max(axis=2)
-    boxes = _BlockBounds(_in_lanes(ends[0]), _in_lanes(ends[1]), np.full(len(block_costs), np.inf))
+    boxes = _BlockBounds(
+        _as_blocks(ends[0]), _as_blocks(ends[1]), np.full(len(block_costs), np.inf)
+    )
     # Equal distances make the first draw go by weight alone.
     state = weights, np.ones(len(weights)), block_costs
     for first in range(0, count, PICKS_PER_REPORT):
@@ -69,7 +148,8 @@ def kmeans_plus_plus(coreset: Coreset, count: int, rng: np.random.Generator) -> 
     return points[chosen[:n_chosen]]
 
 
-def _in_lanes(rows: Floats) -> Floats:
+def _as_blocks(rows: Floats) -> Floats:
+    """Return (n, d) rows as (n / 64, d, 64) blocks."""
     return rows.reshape(len(rows) // WIDTH, WIDTH, rows.shape[1]).transpose(0, 2, 1).copy()
 
 
@@ -86,7 +166,12 @@ def _choose(
     first: int,
     stop: int,
 ) -> int:
-    """Of these rows of `draws`, take each one's candidate that lowers the summed distance most."""
+    """Fill `chosen[first:stop]`, and return how many centres have been chosen in all.
+
+    Each row of `draws` picks some candidates by D² sampling, and the one that lowers the inertia
+    most is kept. `distances` holds each point's squared distance from its nearest centre so far,
+    and `block_costs` their weighted sum in each block.
+    """
     n_rows = len(block_costs) // WIDTH
     for center in range(first, stop):
         cost = 0.0
@@ -127,7 +212,7 @@ def _choose(
 
 @inline
 def _nearby_blocks(boxes: _BlockBounds, row: int, n_blocks: int, points: Floats, point: int) -> int:
-    """The mask of the blocks in a row that may have a point nearer to this than to its centre."""
+    """Return the bit mask of a row's blocks in which `point` may become some point's nearest."""
     near = first_lanes(min(WIDTH, n_blocks - row * WIDTH))
     if len(boxes.lows):
         distances = as_lanes(0, np.float64)
@@ -142,6 +227,7 @@ def _nearby_blocks(boxes: _BlockBounds, row: int, n_blocks: int, points: Floats,
 
 @inline
 def _distances(blocks: Floats, block: int, points: Floats, point: int) -> Lanes:
+    """Return the squared distances from a block's 64 points to `points[point]`."""
     distances = as_lanes(0, np.float64)
     for feature in range(points.shape[1]):
         gaps = load(blocks, (block, feature)) - points[point, feature]
@@ -151,7 +237,7 @@ def _distances(blocks: Floats, block: int, points: Floats, point: int) -> Lanes:
 
 @inline
 def _draw(target: float, block_costs: Floats, weights: Floats, distances: Floats) -> int:
-    """The point at which the running cost passes `target`; never one that costs nothing."""
+    """Return the point at which the cumulative cost passes `target`, skipping those of no cost."""
     found = 0
     for block in range(len(block_costs)):
         if block_costs[block] > 0:
@@ -167,74 +253,3 @@ def _draw(target: float, block_costs: Floats, weights: Floats, distances: Floats
                 break
             target -= cost
     return found
-
-
-REPEATABLE = frozenset({"first", "mean-std", "strided"})
-NEED_ORDER = frozenset({"first", "strided", "stratified"})
-
-
-class Order(NamedTuple):
-    """The samples in the order that their owner counts them, which is not the order of blocks."""
-
-    length: int
-    points: Callable[[Array], Floats]
-
-
-class Initializer:
-    """Draws starts for one set of samples. A start has under k centres only if no more exist."""
-
-    def __init__(
-        self, samples: Samples, order: Order | None, k: int, rng: np.random.Generator
-    ) -> None:
-        self._samples, self._order, self._k, self._rng = samples, order, k, rng
-
-    @cached_property
-    def coreset(self) -> Coreset:
-        size = max(4096 + 16 * min(self._k, 4096), 4 * self._k)
-        return draw_coreset(self._samples, size, self._rng)
-
-    def start(self, strategy: str) -> Floats:
-        k = self._k
-        if strategy in NEED_ORDER:
-            return self._by_order(strategy, k)
-        if strategy == "mean-std":
-            return self._mean_std(k)
-        if strategy == "max-min":
-            return np.vstack(
-                [first := self._random(1), farthest_samples(self._samples, first, k - 1)]
-            )
-        if strategy == "random":
-            return self._topped_up(self._random(k), k)
-        return self._topped_up(kmeans_plus_plus(self.coreset, k, self._rng), k)
-
-    def _by_order(self, strategy: str, k: int) -> Floats:
-        assert self._order is not None
-        k = min(k, self._order.length)
-        runs = np.arange(k + 1) * self._order.length // k
-        if strategy == "stratified":
-            return self._order.points(self._rng.integers(runs[:-1], runs[1:]))
-        return self._order.points(np.arange(k) if strategy == "first" else runs[:-1])
-
-    def _mean_std(self, k: int) -> Floats:
-        weight, mean, variance = self._samples.moments
-        deviation = np.sqrt(variance * (weight / (weight - 1) if weight > 1 else 1))
-        steps = np.linspace(-1, 1, k) if k > 1 else np.zeros(1)
-        return mean + steps[:, None] * deviation
-
-    def _random(self, k: int) -> Floats:
-        points, weights = self.coreset
-        shuffled = points[np.argsort(self._rng.exponential(size=len(weights)) / weights)]
-        for head in shuffled[: 2 * k], shuffled:
-            firsts = np.sort(np.unique(head, axis=0, return_index=True)[1])
-            if len(firsts) >= k:
-                break
-        return shuffled[firsts[:k]]
-
-    def _topped_up(self, centers: Floats, k: int) -> Floats:
-        """Add the values that are too rare to be in the coreset, if it had too few."""
-        if len(centers) == k or len(self.coreset.weights) == self._samples.count:
-            return centers
-        labels = nearest_labels(self._samples, centers)
-        return np.vstack(
-            [centers, farthest_samples(self._samples, centers, k - len(centers), labels)]
-        )

@@ -1,4 +1,4 @@
-"""Cutting an image into blocks, and putting the blocks' labels back in place."""
+"""Gathering an image's pixels into blocks, and scattering their labels back into an image."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, aligned, frozen
 from segment.cluster.blocks import NO_WEIGHTS, Blocks, step_lanes
-from segment.cluster.grouping import Members
+from segment.cluster.grouping import BlockPixels
 from segment.image.grid import Grid
 from segment.jit.compiler import inline, kernel, unrolled
 from segment.jit.lanes import WIDTH, as_lanes, first_lane, gather, load, store, where
@@ -17,14 +17,14 @@ _VECTORS_PER_PART = 2048
 
 
 class Tiling(NamedTuple):
-    """Blocks that cover the included part of a grid."""
+    """A division of the included pixels of a grid into blocks."""
 
     grid: Grid
-    members: Members
+    members: BlockPixels
     threads: int
 
     def cut(self, image: Array, channels: Sequence[int]) -> Array:
-        """These channels of an image with channels last, as (blocks, channels, 64)."""
+        """Return these channels of a (*grid.shape, C) image, as (blocks, channels, 64)."""
         values = aligned((len(self.members.used), len(channels), WIDTH), image.dtype)
         picked = unrolled(channels, len(channels) in (1, 3))
         arguments = frozen(image).reshape(-1), image.shape[-1], picked, values
@@ -32,7 +32,7 @@ class Tiling(NamedTuple):
         return values
 
     def blocks(self, values: Array, coordinates: str, offset: Floats, divisor: Floats) -> Blocks:
-        """Samples whose features are values from `cut`, and then these of x, y and z."""
+        """Return `Blocks` whose features are `values` from `cut`, then `coordinates` like "xy"."""
         corners = self.members.corners.take(["xyz".index(letter) for letter in coordinates], axis=1)
         if "z" in coordinates:
             corners[:, -1] %= self.grid.depth
@@ -44,12 +44,13 @@ class Tiling(NamedTuple):
         return Blocks(values, self.members.used, NO_WEIGHTS, corners, steps, offset, divisor)
 
     def paint(self, labels: Array, ids: Array) -> Array:
-        """The image of `ids[label]` for the blocks' labels, with 0 where a pixel is excluded."""
+        """Return the image of `ids[label]` for (blocks, 64) labels, with 0 at excluded pixels."""
         image = (np.empty if self.members.covers_all else np.zeros)(self.grid.shape, ids.dtype)
         self._each_block(_paint, 1, labels, frozen(ids), image.reshape(-1))
         return image
 
     def _each_block(self, kernel: Callable[..., None], depth: int, *arguments: object) -> None:
+        """Run `kernel` over all blocks in parallel. It handles `depth` vectors for each block."""
         per_part = max(1, _VECTORS_PER_PART // max(depth, 1))
         n_parts = -(-len(self.members.used) // per_part)
         threads = max(1, min(self.threads, n_parts // 2))
@@ -60,9 +61,12 @@ class Tiling(NamedTuple):
 
 @inline
 def _find_pixels(
-    members: Members, block: int, shape: tuple[int, int, int], depth: int, indices: Array
+    members: BlockPixels, block: int, shape: tuple[int, int, int], depth: int, indices: Array
 ) -> None:
-    """Where each lane's pixel starts in the flat image. An unused lane repeats a used one."""
+    """Fill `indices` with each lane's offset in a flat image of `depth` channels.
+
+    An unused lane repeats a used one.
+    """
     _, height, width = shape
     top = members.corners[block, 2] * height + members.corners[block, 1]
     starts = as_lanes((top * width + members.corners[block, 0]) * depth, np.int64)
@@ -80,7 +84,7 @@ def _find_pixels(
 def _cut(
     queue: Array,
     per_part: int,
-    members: Members,
+    members: BlockPixels,
     shape: tuple[int, int, int],
     image: Array,
     depth: int,
@@ -99,7 +103,7 @@ def _cut(
 def _paint(
     queue: Array,
     per_part: int,
-    members: Members,
+    members: BlockPixels,
     shape: tuple[int, int, int],
     labels: Array,
     ids: Array,

@@ -1,4 +1,4 @@
-"""The one way in for whatever a caller passes as an image."""
+"""Images in Dask arrays, processed a chunk at a time, and `open_image`, which opens any image."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -16,12 +16,12 @@ from segment.image.loading import (
     ImageLike,
     ReadOptions,
     array_geometry,
+    binarize,
     has_alpha,
     is_path,
     load_pixels,
     raster_of,
     read_mask,
-    set_pixels,
 )
 from segment.image.pixels import Pixels, Value
 from segment.image.ranges import RangeStatistics, ValueRange, storage_of
@@ -30,11 +30,12 @@ from segment.options import PixelOptions
 
 
 def is_dask_array(image: object) -> bool:
+    """Return whether `image` is a Dask array, without importing Dask."""
     return "dask.array" in sys.modules and isinstance(image, sys.modules["dask.array"].Array)
 
 
-class _Reader(NamedTuple):
-    """What a worker needs to make sense of a chunk."""
+class _ChunkReader(NamedTuple):
+    """What a Dask worker needs to turn a chunk's array into `Pixels`."""
 
     grid: Grid
     starts: list[list[int]]  # Of the chunks along each axis, and then its end
@@ -44,12 +45,14 @@ class _Reader(NamedTuple):
     is_grey_as_color: bool = False
 
     def read(self, block: Array, mask: Mask | None, index: tuple[int, ...]) -> Pixels:
+        """Return the chunk at `index` as `Pixels`. `block` and `mask` include its halo."""
         core = tuple(slice(at[n], at[n + 1]) for at, n in zip(self.starts, index, strict=False))
         outer, inner = self.grid.around(core, self.halo)
         pixels = self.pixels(block, mask, outer)
         return replace(pixels, core=inner) if any(self.halo) else pixels
 
     def pixels(self, block: Array, mask: Mask | None, view: View) -> Pixels:
+        """Return `block`, which is the part `view` of the whole image, as `Pixels`."""
         raster = raster_of(block, self.has_alpha)
         pixels = self.read_options.pixels(raster, self.grid.sliced(view), mask, 1)
         return pixels.in_color() if self.is_grey_as_color else pixels
@@ -59,7 +62,7 @@ class _Reader(NamedTuple):
 
 
 class Chunks:
-    """A Dask image whose chunks each hold all channels, and can each be read as `Pixels`."""
+    """An image in a Dask array. Each chunk holds all channels, and is read as `Pixels`."""
 
     def __init__(self, image: Any, options: PixelOptions) -> None:
         if np.isnan(image.shape).any():
@@ -75,7 +78,7 @@ class Chunks:
         with_alpha = has_alpha(array, options)
         parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)
         read_options, self._chunks = ReadOptions.of(options, *parts), chunks
-        self._reader = _Reader(
+        self._reader = _ChunkReader(
             self.grid, _starts(chunks), with_alpha, read_options, (0,) * len(chunks)
         )
 
@@ -95,9 +98,7 @@ class Chunks:
     @cached_property
     def range_statistics(self) -> RangeStatistics:
         if self.storage == "uint8":
-            return RangeStatistics(
-                self.storage, self.n_channels, None, self.stated_range, None, frozenset()
-            )
+            return RangeStatistics.of_bytes(self.n_channels, self.stated_range)
         return reduce(RangeStatistics.joined, self.collect(_range_statistics_of, 1))
 
     @property
@@ -105,32 +106,33 @@ class Chunks:
         return self.range_statistics.range
 
     def in_color(self) -> Self:
-        """A grey image as red, green and blue."""
-        return self._read_by(self._reader._replace(is_grey_as_color=True))
+        """Return a grey image as RGB, with three equal channels."""
+        return self._with_reader(self._reader._replace(is_grey_as_color=True))
 
     def without_blank_bands(self) -> Self:
+        """Return the image without the bands that hold no data in any chunk."""
         import dask
 
         tasks = map(dask.delayed(self._reader.filled_bands), self._array.to_delayed().flat)
         read_options = self._reader.read_options.with_bands(np.any(dask.compute(*tasks), axis=0))
-        return self._read_by(self._reader._replace(read_options=read_options))
+        return self._with_reader(self._reader._replace(read_options=read_options))
 
-    def with_halo(self, reach: Callable[[Grid], Sequence[int]]) -> Self:
-        """Chunks that also hold all the pixels within `reach` of them along each axis."""
+    def with_halo(self, halo_of: Callable[[Grid], Sequence[int]]) -> Self:
+        """Return overlapping chunks, extended by `halo_of(grid)` pixels along each axis."""
         from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-        halo = tuple(map(min, reach(self.grid), self.grid.shape))
+        halo = tuple(map(min, halo_of(self.grid), self.grid.shape))
         if not any(halo):
             return self
         chunks = tuple(map(ensure_minimum_chunksize, halo, self._array.chunks))
-        other = self._read_by(self._reader._replace(starts=_starts(chunks), halo=halo))
+        other = self._with_reader(self._reader._replace(starts=_starts(chunks), halo=halo))
         other._array = overlap(self._array.rechunk((*chunks, -1)), (*halo, 0), "none")
         if self._mask is not None:
             other._mask = overlap(self._mask.rechunk(chunks), halo, "none")
         return other
 
     def computed(self, most: int) -> Pixels:
-        """The whole image, or a part in its middle of at most so many pixels."""
+        """Return the image in memory, cut to a central part of at most `most` pixels."""
         import dask
 
         view = self.grid.middle_part(most)
@@ -139,13 +141,17 @@ class Chunks:
         return self._reader.pixels(values, mask, view)
 
     def whole(self, wanted_by: str) -> NoReturn:
+        """Raise an error which says that `wanted_by` needs the whole image in memory."""
         raise SegmentError(
             f"{wanted_by} needs the whole image at once, so not a Dask array; "
             "compute the array or a part of it first"
         )
 
     def map(self, function: Callable[[Pixels, int], Array], threads: int, like: Array) -> Any:
-        """A Dask array of `function(chunk, 1)`, which gives each pixel an item such as `like`."""
+        """Return a Dask array of `function(chunk, 1)`, without the halos.
+
+        For each pixel, the function returns an item of the shape and type of `like`.
+        """
         import dask.array as da
 
         n_axes = len(self.grid.shape)
@@ -163,7 +169,10 @@ class Chunks:
         return mapped.rechunk((*self._chunks, *like.shape))
 
     def collect(self, function: Callable[..., Value], threads: int, *arrays: Any) -> list[Value]:
-        """`function(chunk, *parts, 1)` for each chunk and its parts of `arrays`, in one pass."""
+        """Return the list of `function(chunk, *parts, 1)` for every chunk, computed in one pass.
+
+        `parts` are the matching chunks of the Dask `arrays`.
+        """
         import dask
 
         # Fusing would give the image and the arrays made from it each their own copy of a chunk.
@@ -172,7 +181,7 @@ class Chunks:
         return list(dask.compute(*(dask.delayed(function)(*call, 1) for call in calls)))
 
     def delayed(self, fused: bool = True) -> Iterator[Any]:
-        """Each chunk as delayed `Pixels`."""
+        """Yield each chunk as a Dask delayed `Pixels`."""
         import dask
 
         read = dask.delayed(self._reader.read)
@@ -181,26 +190,27 @@ class Chunks:
         for index in np.ndindex(blocks.shape):
             yield read(blocks[index], None if masks is None else masks[index], index)
 
-    def _read_by(self, reader: _Reader) -> Self:
+    def _with_reader(self, reader: _ChunkReader) -> Self:
         other = copy(self)
         other._reader = reader
         vars(other).pop("range_statistics", None)
         return other
 
     def _chunked_mask(self, options: PixelOptions) -> Any:
+        """Return the user's mask as a boolean Dask array of the grid's shape."""
         import dask.array as da
 
         if not is_dask_array(options.mask):
             return da.from_array(read_mask(options, self.grid, 1), name=False)
         if options.mask.shape != self.grid.shape[-max(2, options.mask.ndim) :]:
             raise InputError(f"the mask must be an array of shape {self.grid.shape}")
-        return da.broadcast_to(set_pixels(options.mask), self.grid.shape)
+        return da.broadcast_to(binarize(options.mask), self.grid.shape)
 
 
 def _apply(
     block: Array,
     mask: Mask | None,
-    reader: _Reader,
+    reader: _ChunkReader,
     function: Callable[[Pixels, int], Array],
     block_id: tuple[int, ...] = (),
 ) -> Array:
@@ -209,6 +219,7 @@ def _apply(
 
 
 def _starts(chunks: Sequence[Sequence[int]]) -> list[list[int]]:
+    """Return, for each axis, the index at which each chunk starts and then the axis's length."""
     return [np.cumsum((0, *sizes)).tolist() for sizes in chunks]
 
 
@@ -220,7 +231,7 @@ Image: TypeAlias = Pixels | Chunks
 
 
 def open_image(image: ImageLike, options: PixelOptions, threads: int) -> Image:
-    """Read `image` unless it is a Dask array. An error has the file's name in it."""
+    """Return `Chunks` for a Dask array, and otherwise `Pixels`. Errors name the file."""
     if is_dask_array(image):
         return Chunks(image, options)
     try:

@@ -17,12 +17,15 @@ from segment.options import PixelOptions
 View: TypeAlias = tuple[slice, ...]
 """A part of a grid: a slice for each of its axes."""
 
-_NEAR_SLICES = 3  # In pixels
+_NEAR_SLICES = 3  # Slices at most this many pixel widths apart are neighbours.
 
 
 @dataclass(frozen=True)
 class Grid:
-    """Tuples here are in array order. Coordinates, wherever they are listed, run x, y, z."""
+    """The shape, axes and spacing of an image or of a part of one.
+
+    Tuples here are in array order. Coordinates, wherever they are listed, run x, y, z.
+    """
 
     shape: tuple[int, ...]
     axes: str  # "yx", "zyx", "tyx" or "tzyx"
@@ -40,7 +43,7 @@ class Grid:
         spacing: Sequence[float] | None = None,
         unit: str | None = None,
     ) -> Self:
-        """The grid of a whole image. `spacing` is for the axes of space."""
+        """Return the grid of a whole image. `spacing` has an item for each axis but time."""
         axes = axes or "tzyx"[-len(shape) :]
         n_times = axes.count("t")
         lengths = (1.0,) * n_times + tuple(spacing or (1.0,) * (len(axes) - n_times))
@@ -67,7 +70,7 @@ class Grid:
 
     @property
     def planes(self) -> tuple[int, int, int]:
-        """The shape as kernels see it: a pile of planes, their height and their width."""
+        """The shape as kernels see it: the number of 2D planes, their height and their width."""
         return math.prod(self.shape[:-2]), self.shape[-2], self.shape[-1]
 
     @property
@@ -77,29 +80,31 @@ class Grid:
 
     @property
     def middle(self) -> tuple[int, ...]:
-        """The index of the plane that pictures show; empty for a flat image."""
+        """The t and z index of the plane that pictures show. It is empty for a 2D image."""
         return tuple(length // 2 for length in self.shape[:-2])
 
     def offsets(self, coordinates: str) -> list[float]:
-        """What to add to each coordinate of a pixel to get that in the whole image."""
+        """Return what to add to each of a pixel's `coordinates` for its position in the whole."""
         return [float(self.origin[self.axes.index(letter)]) for letter in coordinates]
 
     def pixels_per_side(self, coordinates: str) -> list[float]:
-        """How many pixels along each coordinate span the longest side."""
+        """Return the length of the image's longest side, in pixels along each coordinate."""
         return [self.longest_side / self.spacing[self.axes.index(letter)] for letter in coordinates]
 
     def locate(self, indices: Array, coordinates: str) -> Array:
-        """(n, coordinates) for pixels that are counted in array order."""
+        """Return the (n, coordinates) positions of the pixels at these (n,) flat indices."""
         along = np.stack(np.unravel_index(indices, self.shape), axis=1)
         return along[:, [self.axes.index(letter) for letter in coordinates]]
 
     def view(self, step: int = 1, plane: Sequence[int] = ()) -> View:
-        """Every `step`-th pixel of every `step`-th row, in one plane or else in all."""
-        piled = [slice(index, index + 1) for index in plane] or [slice(None)] * len(self.middle)
-        return *piled, slice(None, None, step), slice(None, None, step)
+        """Return the view of every `step`-th row and column, in one `plane` or else in all."""
+        outer_axes = [slice(index, index + 1) for index in plane] or [slice(None)] * len(
+            self.middle
+        )
+        return *outer_axes, slice(None, None, step), slice(None, None, step)
 
     def sliced(self, view: View) -> Self:
-        """The grid of a part, whose pixels keep their positions in the whole."""
+        """Return the grid of a part, whose pixels keep their positions in the whole."""
         parts = [range(length)[part] for length, part in zip(self.shape, view, strict=True)]
         return replace(
             self,
@@ -110,10 +115,10 @@ class Grid:
             ),
         )
 
-    def around(self, view: View, reach: Sequence[int]) -> tuple[View, View]:
-        """All that lies within `reach` of a part, and where the part lies in that."""
+    def around(self, view: View, halo: Sequence[int]) -> tuple[View, View]:
+        """Return `view` extended by a halo along each axis, and where `view` lies within that."""
         outer, inner = [], []
-        for length, part, extra in zip(self.shape, view, reach, strict=True):
+        for length, part, extra in zip(self.shape, view, halo, strict=True):
             start, stop, step = part.indices(length)
             first = max(start - extra, 0)
             outer.append(slice(first, min(stop + extra, length)))
@@ -121,7 +126,7 @@ class Grid:
         return tuple(outer), tuple(inner)
 
     def tiles(self, sides: Sequence[int]) -> list[View]:
-        """Even parts that cover the grid, and are at most this long along each axis."""
+        """Return nearly equal tiles that cover the grid, at most `sides` long along each axis."""
         cuts = []
         for length, side in zip(self.shape, sides, strict=True):
             count = -(-length // side)
@@ -131,7 +136,7 @@ class Grid:
         return list(product(*cuts))
 
     def middle_part(self, most: int) -> View:
-        """A part of at most so many pixels, with as much of each plane as there is room for."""
+        """Return a central view of at most `most` pixels, with as much of each plane as fits."""
         side = math.isqrt(most)
         lengths, room = [], most
         for axis, length in reversed(list(zip(self.axes, self.shape, strict=True))):
@@ -142,11 +147,11 @@ class Grid:
         return tuple(slice((whole - part) // 2, (whole + part) // 2) for whole, part in pairs)
 
     def step_for(self, longest_side: int | None) -> int:
-        """The smallest step at which a plane fits within `longest_side` pixels."""
+        """Return the smallest step at which a plane fits within `longest_side` pixels."""
         return -(-max(self.shape[-2:]) // longest_side) if longest_side else 1
 
     def at_each_time(self, function: Callable[..., Array], *arrays: Array) -> Array:
-        """`function(*arrays)` for each time point apart, since they are nobody's neighbours."""
+        """Return `function(*arrays)`, applied to each time point separately and then stacked."""
         if "t" not in self.axes:
             return function(*arrays)
         return np.stack([function(*parts) for parts in zip(*arrays, strict=True)])
@@ -158,7 +163,7 @@ class Grid:
 def calibrated(
     geometry: Geometry, shape: Sequence[int], options: PixelOptions
 ) -> tuple[Geometry, Grid]:
-    """A file's geometry with the user's spacing and unit, and the grid that it gives."""
+    """Return a file's geometry with the user's spacing and unit applied, and its grid."""
     if options.spacing is not None or options.z_spacing or options.unit:
         spacing = _spacing(geometry, options)
         geometry = geometry._replace(spacing=spacing, unit=options.unit or geometry.unit)
@@ -166,6 +171,7 @@ def calibrated(
 
 
 def _spacing(geometry: Geometry, options: PixelOptions) -> tuple[float, ...]:
+    """Return the spacing along each axis but time: the user's, or else the file's, or else 1."""
     axes = geometry.axes.removeprefix("t")
     if stated := options.pixel_lengths:
         if len(stated) not in (1, len(axes), len(geometry.axes)):
@@ -185,6 +191,7 @@ def _spacing(geometry: Geometry, options: PixelOptions) -> tuple[float, ...]:
 
 
 def _factor(own: str | None, wanted: str | None) -> float:
+    """Return the factor that converts lengths from the unit `own` to the unit `wanted`."""
     factor = ratio(own, wanted) if own and wanted else 1.0
     if factor is None:
         raise InputError(f"cannot convert {own} to {wanted}; give the spacing in {wanted} too")

@@ -1,4 +1,8 @@
-"""Turning any image that fits in memory, with its mask, into `Pixels`."""
+"""Loading an image that fits in memory, and its mask, as `Pixels`.
+
+A pixel is excluded if it is masked, transparent, NaN or nodata. A mask is read by its stored
+values, however a viewer would draw them.
+"""
 
 import os
 from functools import partial, reduce
@@ -28,74 +32,50 @@ from segment.notices import counted, notify
 from segment.options import ChannelAxis, PixelOptions
 from segment.threads import in_parallel
 
-_LEAST_FLAT_SHARE = 0.85
-_BLACK = 1 / 8  # Of the brightest level
+_LEAST_FLAT_SHARE = 0.85  # In a label image, this fraction of low values equal their neighbours.
+_BLACK = 1 / 8  # Up to this fraction of the brightest level, a pixel is black.
+
+_FAINTEST_ALPHA = 1 / 32  # Up to this fraction of the largest alpha, a pixel is invisible.
+
+ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str]
+
+_BYTES_PER_THREAD = 1 << 22
+NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
 
 
-def mask_of(raster: Raster) -> Mask:
-    values = without_blanks(raster.values)
-    levels, is_colored = reduce(np.maximum, np.moveaxis(values, -1, 0)), not is_grey(values)
-
-    if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
-        mask: Mask = raster.alpha > raster.alpha.max() / 2
-        painted = levels[mask]
-        # Black and white on a transparent layer is a mask in itself. Any other paint just marks.
-        if not is_colored and painted.min() == 0 < painted.max():
-            mask &= set_pixels(levels, raster.is_lossy)
-    elif is_colored and levels.min() > _BLACK * levels.max():
-        raise InputError(
-            "it is in colours and has no black, so it does not say which part to use; "
-            "save it as white on black"
-        )
-    else:
-        mask = set_pixels(levels, raster.is_lossy)
-    return mask if raster.missing is None else mask & ~raster.missing
+def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(image, str | os.PathLike)
 
 
-def without_blanks(values: Array) -> Array:
-    """With 0 for what is masked or NaN."""
-    values = values.filled(0) if is_masked_array(values) else values
-    return np.nan_to_num(values) if values.dtype.kind == "f" else values
-
-
-def is_grey(values: Array) -> bool:
-    first, *others = np.moveaxis(values, -1, 0)
-    return all(np.array_equal(first, other) for other in others)
-
-
-def set_pixels(levels: Any, is_lossy: bool = False) -> Any:
-    """Of NumPy or Dask `levels`: all but 0 in a label image, and the upper half in a soft mask."""
-    if levels.dtype == bool:
-        return levels
-    if levels.dtype.kind == "f":
-        levels = np.where(np.isfinite(levels), levels, 0)
-    lowest, highest = float(levels.min()), float(levels.max())
-    middle = (lowest + highest) / 2
-    if lowest < highest and (is_lossy or _is_soft(levels, middle, highest)):
-        return levels >= middle
-    return levels != 0
-
-
-def _is_soft(levels: Any, middle: float, highest: float) -> bool:
-    """Labels are whole, and lie in flat patches. A soft mask's faint values are ramps or haze."""
-    if levels.dtype.kind == "f" and bool((levels != levels.round()).any()):
-        return True
-    if not (127 < highest <= 255 or 32767 < highest <= 65535) or min(levels.shape[-2:]) < 3:
-        return False
-    inner = levels[..., 1:-1, 1:-1]
-    is_faint = (inner != 0) & (inner < middle)
-    across = (inner == levels[..., 1:-1, :-2]) | (inner == levels[..., 1:-1, 2:])
-    down = (inner == levels[..., :-2, 1:-1]) | (inner == levels[..., 2:, 1:-1])
-    return bool((is_faint & across & down).sum() < _LEAST_FLAT_SHARE * is_faint.sum())
-
-
-_FAINTEST_ALPHA = 1 / 32  # Of the strongest; up to this, a pixel cannot be seen.
+def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
+    """Return a path, Pillow image or array as `Pixels`. It is an error if all are excluded."""
+    decoding = DecodeOptions(options.max_pixels, options.alpha, options.channel_axis, threads)
+    decoding = decoding._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
+    raster = read_raster(image, decoding, options)
+    if _is_callers(raster.values, image):
+        raster = raster._replace(values=_copied(raster.values, threads))
+    geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
+    raster = raster._replace(geometry=geometry)
+    mask = None if options.mask is None else read_mask(options, grid, threads)
+    read_options = ReadOptions.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
+    pixels = read_options.pixels(raster, grid, mask, threads)
+    if pixels.count == 0:
+        read_options = read_options.with_bands(read_options.filled_bands(raster.values))
+        pixels = read_options.pixels(raster, grid, mask, threads)
+    if pixels.count == 0:
+        raise InputError(NOTHING_LEFT)
+    return pixels
 
 
 class ReadOptions(NamedTuple):
+    """Which bands of an image to use, and which values exclude a pixel.
+
+    They are settled once for the whole image, so that all its chunks are read alike.
+    """
+
     bands: tuple[int, ...] | None  # From 1
     nodata: tuple[float, ...]
-    is_picture: bool  # So that nodata in some of a pixel's bands is just a colour
+    is_picture: bool  # If so, a pixel is excluded only when all of its bands are nodata.
     strongest_alpha: float
     stated_range: Bounds | None
 
@@ -108,7 +88,10 @@ class ReadOptions(NamedTuple):
         nodata: float | None = None,
         white: float | None = None,
     ) -> Self:
-        """`values` and `alpha` are NumPy or Dask arrays. `nodata` and `white` are the file's."""
+        """Return the read options for an image, from the user's options and the file's tags.
+
+        `values` and `alpha` are NumPy or Dask arrays. `nodata` and `white` come from the file.
+        """
         bands, n_bands = options.band_numbers, values.shape[-1]
         if bands and max(bands) > n_bands:
             hint = " besides its alpha, which --no-alpha makes a band" * (alpha is not None)
@@ -124,19 +107,20 @@ class ReadOptions(NamedTuple):
         )
 
     def pixels(self, raster: Raster, grid: Grid, mask: Mask | None, threads: int) -> Pixels:
+        """Return the raster's chosen bands as `Pixels`, with the excluded pixels marked."""
         values = self._picked(raster.values)
-        keeps = [] if mask is None else [mask]
+        conditions = [] if mask is None else [mask]
         if (present := self._present(values)) is not None:
-            keeps.append(
+            conditions.append(
                 ~in_every_channel(~present) if self.is_picture else in_every_channel(present)
             )
         if values.dtype.kind == "f" and not (finite := np.isfinite(np.asarray(values))).all():
-            keeps.append(in_every_channel(finite))
+            conditions.append(in_every_channel(finite))
         if raster.alpha is not None:
-            keeps.append(np.asarray(raster.alpha) > _FAINTEST_ALPHA * self.strongest_alpha)
+            conditions.append(np.asarray(raster.alpha) > _FAINTEST_ALPHA * self.strongest_alpha)
         if raster.missing is not None:
-            keeps.append(~raster.missing)
-        included = np.logical_and.reduce(keeps) if keeps else None
+            conditions.append(~raster.missing)
+        included = np.logical_and.reduce(conditions) if conditions else None
 
         values = np.asarray(values)
         if values.dtype == bool:
@@ -158,7 +142,7 @@ class ReadOptions(NamedTuple):
         return values if self.bands is None else values.take(np.subtract(self.bands, 1), axis=-1)
 
     def _present(self, values: Array) -> Mask | None:
-        """Which values are neither masked nor nodata, unless none can be."""
+        """Return which values are neither masked nor nodata, or None if neither can occur."""
         present = ~np.ma.getmaskarray(values) if is_masked_array(values) else None
         for nodata in self.nodata:
             with np.errstate(over="ignore"):  # A float32 limit, written with too few digits
@@ -167,6 +151,7 @@ class ReadOptions(NamedTuple):
         return present
 
     def _opacity(self, alpha: Array) -> Array:
+        """Return an alpha channel of any type as uint8."""
         if alpha.dtype == np.uint8:
             return alpha
         is_unit = alpha.dtype.kind in "fb" and self.strongest_alpha <= 1
@@ -174,7 +159,7 @@ class ReadOptions(NamedTuple):
         return np.asarray(np.ceil(np.nan_to_num(alpha / opaque).clip(0, 1) * 255), np.uint8)
 
     def filled_bands(self, values: Array) -> Mask:
-        """Whether each picked band holds any data."""
+        """Return whether each chosen band of the (..., C) `values` holds any data."""
         values = self._picked(values)
         holds, present = np.isfinite(np.asarray(values)), self._present(values)
         if present is not None and not self.is_picture:
@@ -182,7 +167,7 @@ class ReadOptions(NamedTuple):
         return np.asarray(holds.reshape(-1, values.shape[-1]).any(axis=0))
 
     def with_bands(self, is_filled: Mask) -> Self:
-        """Leave out the bands that hold nothing, which would exclude every pixel."""
+        """Return these options without the empty bands, which would exclude every pixel."""
         if is_filled.all() or not is_filled.any():
             return self
         numbers = np.array(self.bands or range(1, len(is_filled) + 1))
@@ -191,75 +176,8 @@ class ReadOptions(NamedTuple):
         return self._replace(bands=tuple(numbers[is_filled].tolist()))
 
 
-ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str]
-
-_BYTES_PER_THREAD = 1 << 22
-NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
-
-
-def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
-    return isinstance(image, str | os.PathLike)
-
-
-def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
-    """Read `image`, and refuse it if no pixel is left."""
-    decoding = DecodeOptions(options.max_pixels, options.alpha, options.channel_axis, threads)
-    decoding = decoding._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
-    raster = read_raster(image, decoding, options)
-    if _is_callers(raster.values, image):
-        raster = raster._replace(values=_copied(raster.values, threads))
-    geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
-    raster = raster._replace(geometry=geometry)
-    mask = None if options.mask is None else read_mask(options, grid, threads)
-    read_options = ReadOptions.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
-    pixels = read_options.pixels(raster, grid, mask, threads)
-    if pixels.count == 0:
-        read_options = read_options.with_bands(read_options.filled_bands(raster.values))
-        pixels = read_options.pixels(raster, grid, mask, threads)
-    if pixels.count == 0:
-        raise InputError(NOTHING_LEFT)
-    return pixels
-
-
-def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
-    """The mask of every pixel. That of one plane serves for all the planes of a stack."""
-    source = options.mask
-    try:
-        is_file = is_path(source) or isinstance(source, Image.Image)
-        shape = () if is_file else np.shape(source)
-        fitting = [grid.shape[-n_axes:] for n_axes in range(2, len(grid.shape) + 1)]
-        has_channels = shape not in fitting and shape[:-1] in fitting
-        axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
-        decoding = DecodeOptions(options.max_pixels, None, axis, threads, as_stored=True)
-        mask = mask_of(read_raster(source, decoding, PixelOptions()))
-    except ValueError as error:
-        raise InputError(f"the mask cannot be used: {error}") from error
-    if mask.shape != grid.shape[-mask.ndim :]:
-        raise InputError(
-            f"the mask is {Grid.of(mask.shape)} pixels but the image is {grid}; resize the mask"
-        )
-    return np.broadcast_to(mask, grid.shape)
-
-
-def has_alpha(values: Any, options: PixelOptions) -> bool:
-    """Whether the last channel of a NumPy or Dask array is transparency."""
-    if values.shape[-1] not in (2, 4) or options.alpha is not None:
-        return values.shape[-1] in (2, 4) and bool(options.alpha)
-    is_asked_for = values.shape[-1] in (options.band_numbers or ())
-    return not is_asked_for and looks_like_alpha(values[..., -1])
-
-
-def raster_of(values: Array, with_alpha: bool) -> Raster:
-    values, alpha = split_alpha(values) if with_alpha else (values, None)
-    return Raster(values, alpha, geometry=array_geometry(values))
-
-
-def array_geometry(values: Any) -> Geometry:
-    """An array with channels last has the last of the axes t, z, y and x."""
-    return Geometry("tzyx"[1 - values.ndim :])
-
-
 def read_raster(image: ImageLike, decoding: DecodeOptions, options: PixelOptions) -> Raster:
+    """Return a path, Pillow image or array as a raster, with any alpha channel split off."""
     if is_path(image):
         raster = read_image(Path(image), decoding)
     elif isinstance(image, Image.Image):
@@ -278,14 +196,34 @@ def read_raster(image: ImageLike, decoding: DecodeOptions, options: PixelOptions
     return raster
 
 
+def has_alpha(values: Any, options: PixelOptions) -> bool:
+    """Return whether the last channel of a (..., C) NumPy or Dask array is alpha."""
+    if values.shape[-1] not in (2, 4) or options.alpha is not None:
+        return values.shape[-1] in (2, 4) and bool(options.alpha)
+    is_asked_for = values.shape[-1] in (options.band_numbers or ())
+    return not is_asked_for and looks_like_alpha(values[..., -1])
+
+
+def raster_of(values: Array, with_alpha: bool) -> Raster:
+    """Return a (..., C) array as a raster, whose alpha is the last channel if `with_alpha`."""
+    values, alpha = split_alpha(values) if with_alpha else (values, None)
+    return Raster(values, alpha, geometry=array_geometry(values))
+
+
+def array_geometry(values: Any) -> Geometry:
+    """Return the geometry of a (..., C) array, whose other axes are the last of t, z, y and x."""
+    return Geometry("tzyx"[1 - values.ndim :])
+
+
 def _is_callers(values: Array, image: ImageLike) -> bool:
-    """Whether a result, which draws from its pixels later, would hold some that may change."""
+    """Return whether `values` would stay in memory that the caller may change later."""
     is_kept = values.flags.c_contiguous and values.dtype == kernel_dtype(values.dtype)
     is_writable = isinstance(image, np.ndarray) and image.flags.writeable
     return is_kept and is_writable and np.may_share_memory(values, cast(Array, image))
 
 
 def _copied(values: Array, threads: int) -> Array:
+    """Return a copy of the values, made by several threads if they are many."""
     if values.nbytes < 2 * _BYTES_PER_THREAD or is_masked_array(values):
         return values.copy()
     copy = np.empty_like(values)
@@ -293,3 +231,90 @@ def _copied(values: Array, threads: int) -> Array:
     parts = (np.array_split(array.reshape(-1), n_parts) for array in (copy, values))
     in_parallel([partial(np.copyto, *pair) for pair in zip(*parts, strict=True)])
     return copy
+
+
+def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
+    """Return the user's mask, in the grid's shape. A 2D mask applies to every plane of a stack."""
+    source = options.mask
+    try:
+        is_file = is_path(source) or isinstance(source, Image.Image)
+        shape = () if is_file else np.shape(source)
+        fitting = [grid.shape[-n_axes:] for n_axes in range(2, len(grid.shape) + 1)]
+        has_channels = shape not in fitting and shape[:-1] in fitting
+        axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
+        decoding = DecodeOptions(options.max_pixels, None, axis, threads, as_stored=True)
+        mask = mask_of(read_raster(source, decoding, PixelOptions()))
+    except ValueError as error:
+        raise InputError(f"the mask cannot be used: {error}") from error
+    if mask.shape != grid.shape[-mask.ndim :]:
+        raise InputError(
+            f"the mask is {Grid.of(mask.shape)} pixels but the image is {grid}; resize the mask"
+        )
+    return np.broadcast_to(mask, grid.shape)
+
+
+def mask_of(raster: Raster) -> Mask:
+    """Return the boolean mask that an image shows, by its alpha if that varies or by its levels."""
+    values = missing_as_zero(raster.values)
+    levels, is_colored = reduce(np.maximum, np.moveaxis(values, -1, 0)), not is_grey(values)
+
+    if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
+        mask: Mask = raster.alpha > raster.alpha.max() / 2
+        painted = levels[mask]
+        # Black and white on a transparent layer is a mask in itself. Any other paint just marks.
+        if not is_colored and painted.min() == 0 < painted.max():
+            mask &= binarize(levels, raster.is_lossy)
+    elif is_colored and levels.min() > _BLACK * levels.max():
+        raise InputError(
+            "it is in colours and has no black, so it does not say which part to use; "
+            "save it as white on black"
+        )
+    else:
+        mask = binarize(levels, raster.is_lossy)
+    return mask if raster.missing is None else mask & ~raster.missing
+
+
+def missing_as_zero(values: Array) -> Array:
+    """Return the values with 0 in place of those that are masked or NaN."""
+    values = values.filled(0) if is_masked_array(values) else values
+    return np.nan_to_num(values) if values.dtype.kind == "f" else values
+
+
+def is_grey(values: Array) -> bool:
+    """Return whether all channels of the (..., C) values are equal."""
+    first, *others = np.moveaxis(values, -1, 0)
+    return all(np.array_equal(first, other) for other in others)
+
+
+def binarize(levels: Any, is_lossy: bool = False) -> Any:
+    """Return NumPy or Dask `levels` as a boolean mask of the same shape.
+
+    In a label image, every nonzero value is set. A soft or lossily compressed mask is thresholded
+    halfway between its extremes.
+    """
+    if levels.dtype == bool:
+        return levels
+    if levels.dtype.kind == "f":
+        levels = np.where(np.isfinite(levels), levels, 0)
+    lowest, highest = float(levels.min()), float(levels.max())
+    middle = (lowest + highest) / 2
+    if lowest < highest and (is_lossy or _is_soft(levels, middle, highest)):
+        return levels >= middle
+    return levels != 0
+
+
+def _is_soft(levels: Any, middle: float, highest: float) -> bool:
+    """Return whether `levels` are a soft mask and not a label image.
+
+    Labels are integers and form regions of constant value. A soft mask's low values vary from pixel
+    to pixel.
+    """
+    if levels.dtype.kind == "f" and bool((levels != levels.round()).any()):
+        return True
+    if not (127 < highest <= 255 or 32767 < highest <= 65535) or min(levels.shape[-2:]) < 3:
+        return False
+    inner = levels[..., 1:-1, 1:-1]
+    is_faint = (inner != 0) & (inner < middle)
+    across = (inner == levels[..., 1:-1, :-2]) | (inner == levels[..., 1:-1, 2:])
+    down = (inner == levels[..., :-2, 1:-1]) | (inner == levels[..., 2:, 1:-1])
+    return bool((is_faint & across & down).sum() < _LEAST_FLAT_SHARE * is_faint.sum())

@@ -1,4 +1,4 @@
-"""Strokes that show classes: a label image, or paint on a transparent layer."""
+"""Reading marks (scribbles) that show classes, from a label image or a transparent paint layer."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,15 @@ from PIL import Image
 from segment.arrays import Array, Mask
 from segment.errors import InputError
 from segment.image.grid import Grid
-from segment.image.loading import ImageLike, is_grey, is_path, read_raster, without_blanks
+from segment.image.loading import ImageLike, is_grey, is_path, missing_as_zero, read_raster
 from segment.io.raster import DecodeOptions, Raster, full_scale
 from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
 
 SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
 _MOST_PAINTS = 64
-_FAINTEST = 1 / 6  # Of the most opaque stroke
+_FAINTEST = 1 / 6  # Up to this fraction of the largest alpha, a pixel is unmarked.
 _LEAST_FLAT_SHARE = 0.2
-_SHADE = 8  # Levels that are counted together
+_SHADE = 8  # A shade is a histogram bin this many levels wide in each channel.
 
 
 class Marks(NamedTuple):
@@ -25,9 +25,13 @@ class Marks(NamedTuple):
 
 
 def read_marks(source: ImageLike, grid: Grid, max_pixels: int) -> Marks:
-    """In a label image the stored values are the ids. In a layer, each colour gets one."""
+    """Return the marks for an image of this grid.
+
+    In a label image, the stored values are the ids. In a transparent layer, each paint colour gets
+    an id.
+    """
     try:
-        raster = _stored(source, grid, max_pixels)
+        raster = _read_stored(source, grid, max_pixels)
         if (shape := raster.values.shape[:-1]) != grid.shape:
             raise InputError(f"they are {Grid.of(shape)} pixels but the image is {grid}")
         marks = _marks_of(raster)
@@ -39,16 +43,17 @@ def read_marks(source: ImageLike, grid: Grid, max_pixels: int) -> Marks:
 
 
 def in_id_order(paints: Array) -> Array:
-    """From dark to light."""
+    """Return the (n, 3) paint colours sorted from dark to light."""
     return paints[np.argsort(paints.sum(axis=1), kind="stable")]
 
 
 def paint_gaps(colors: Array, paints: Array) -> Array:
-    """(colors, paints): how far each lies from each, in 8-bit levels."""
+    """Return the (n, m) Euclidean distances between (n, 3) colours and (m, 3) paints."""
     return np.asarray(np.linalg.norm(colors[:, None] - paints.astype(np.float32), axis=2))
 
 
-def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
+def _read_stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
+    """Return the source's values as they are stored, with no colour conversion."""
     is_file = is_path(source) or isinstance(source, Image.Image)
     has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
     axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
@@ -57,7 +62,8 @@ def _stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
 
 
 def _marks_of(raster: Raster) -> Marks:
-    values = without_blanks(raster.values)
+    """Return the marks in a raster, which may be a paint layer or a label image."""
+    values = missing_as_zero(raster.values)
     if raster.missing is not None:
         values = values * ~raster.missing[..., None]
     if raster.alpha is not None and 2 * float(raster.alpha.min()) <= raster.alpha.max():
@@ -81,12 +87,15 @@ def _marks_of(raster: Raster) -> Marks:
 
 
 def _are_ids(levels: Array) -> bool:
-    """Greys so near to black that nobody painted them: a label image whose 0 is transparent."""
+    """Return whether the opaque levels are too dark to be paint, and so are a label image's ids."""
     return levels.dtype.kind != "f" and 0 < levels.max(initial=0) < SAME_PAINT
 
 
 def _marks_of_layer(values: Array, painted: tuple[Array, ...]) -> Marks:
-    """Where one stroke's soft edge lies over another, the blend counts as the nearer paint."""
+    """Return the marks in a layer, whose `painted` pixels are given as index arrays.
+
+    Where one stroke's soft edge lies over another, the blend counts as the nearer paint.
+    """
     if values.shape[-1] not in (1, 3):
         raise InputError(f"a layer is grey or RGB, and this has {values.shape[-1]} channels")
     colors = np.rint(values[painted] * (255 / _white(values))).clip(0, 255).astype(np.uint8)
@@ -105,13 +114,14 @@ def _marks_of_layer(values: Array, painted: tuple[Array, ...]) -> Marks:
 
 
 def _white(values: Array) -> float:
+    """Return the value that stands for white in a layer."""
     if values.dtype.kind == "f" and values.max() <= 1:
         return 1
     return 255 if values.itemsize > 2 and values.max() <= 255 else full_scale(values.dtype)
 
 
 def _are_flat(shade_of: Array, painted: tuple[Array, ...], shape: tuple[int, ...]) -> Mask:
-    """Which painted pixels touch no other shade. Blends always lie against one."""
+    """Return which painted pixels have no 4-neighbour of another shade, as blends always do."""
     *planes, y, x = painted
     framed = np.zeros((*shape[:-2], shape[-2] + 2, shape[-1] + 2), np.uint16)
     framed[*planes, y + 1, x + 1] = own = shade_of.astype(np.uint16) + 1
@@ -123,7 +133,7 @@ def _are_flat(shade_of: Array, painted: tuple[Array, ...], shape: tuple[int, ...
 
 
 def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
-    """The commonest shades, without those that are near one of them, or a blend of two."""
+    """Return the (m, 3) paints: the commonest shades, less near duplicates and blends of two."""
     paints = shades[:0]
     for index in np.argsort(-counts, kind="stable"):
         shade = shades[index]
@@ -138,6 +148,6 @@ def _paints(shades: Array, counts: Array, flat_shares: Array) -> Array:
 
 
 def _is_blend(shade: Array, paints: Array) -> bool:
-    """It lies between two paints in every channel, whether they were mixed as light or levels."""
+    """Return whether a shade lies between two paints in every channel, as any mixture does."""
     lows, highs = np.minimum(paints[:, None], paints), np.maximum(paints[:, None], paints)
     return bool(((lows - _SHADE <= shade) & (shade <= highs + _SHADE)).all(axis=2).any())

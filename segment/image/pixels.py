@@ -1,4 +1,4 @@
-"""An image in memory: its numbers, its grid, which pixels count, and their range."""
+"""An image in memory: its values, its grid, which pixels are included, and their range."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +17,11 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True, eq=False)
 class Pixels:
-    """`Chunks` has the same `range`, `whole`, `map` and `collect`, so code on those serves both."""
+    """An image in memory, or one chunk of a larger image.
+
+    `Chunks` also has `range`, `with_halo`, `whole`, `map` and `collect`, so code that uses only
+    those works on both.
+    """
 
     values: Array  # (*grid.shape, C), in C order and of a type that kernels take
     grid: Grid
@@ -28,8 +32,8 @@ class Pixels:
     white: float | None = None  # If the file says that it is a picture
     stated_range: Bounds | None = None
     geometry: Geometry = Geometry()
-    threads: int = 1  # For the survey
-    core: View | None = None  # If the rest is a halo, which belongs to other chunks
+    threads: int = 1  # For computing the range statistics
+    core: View | None = None  # In a chunk with a halo, the part that is not halo
     _byte_copies: dict[float, Array | None] = field(default_factory=dict, init=False)
 
     @property
@@ -38,24 +42,23 @@ class Pixels:
 
     @property
     def rows(self) -> Array:
-        """The values with a row for each pixel."""
+        """The values as a (pixels, C) array."""
         return self.values.reshape(-1, self.n_channels)
 
     @cached_property
     def count(self) -> int:
+        """The number of included pixels."""
         return self.grid.size if self.included is None else int(np.count_nonzero(self.included))
 
     @cached_property
     def range_statistics(self) -> RangeStatistics:
         if self.storage == "uint8":
-            return RangeStatistics(
-                self.storage, self.n_channels, None, self.stated_range, None, frozenset()
-            )
-        extent = Extrema.of(self.values, self.included, self.count, self.threads)
+            return RangeStatistics.of_bytes(self.n_channels, self.stated_range)
+        extrema = Extrema.of(self.values, self.included, self.count, self.threads)
         whites = WHITES[self.storage] if self.n_channels == 3 else ()
         exact = frozenset(white for white in whites if self.as_bytes(white) is not None)
         return RangeStatistics(
-            self.storage, self.n_channels, self.white, self.stated_range, extent, exact
+            self.storage, self.n_channels, self.white, self.stated_range, extrema, exact
         )
 
     @property
@@ -63,13 +66,13 @@ class Pixels:
         return self.range_statistics.range
 
     def as_bytes(self, white: float) -> Array | None:
-        """The 8-bit picture that these values are a copy of, scaled to `white`, if they are one."""
+        """Return the values as uint8 if they are 8-bit levels scaled to `white`, or else None."""
         if white not in self._byte_copies:
             self._byte_copies[white] = self._byte_copy(white)
         return self._byte_copies[white]
 
     def without_hot(self) -> Self:
-        """The same image with its hot pixels excluded."""
+        """Return the same image with its hot pixels excluded."""
         if not (bounds := self.range_statistics.hot_beyond):
             return self
         (low, high), rows = np.array(bounds), self.rows
@@ -79,10 +82,11 @@ class Pixels:
         return replace(self, included=included)
 
     def in_color(self) -> Self:
-        """A grey image as red, green and blue."""
+        """Return a grey image as RGB, with three equal channels."""
         return replace(self, values=self.values.repeat(3, axis=-1), bands=None)
 
     def sliced(self, view: View) -> Self:
+        """Return a part of the image, whose pixels keep their positions in the whole."""
         if (grid := self.grid.sliced(view)) == self.grid:
             return self
         return replace(
@@ -94,23 +98,24 @@ class Pixels:
             alpha=None if self.alpha is None else self.alpha[view],
         )
 
-    def with_halo(self, reach: Callable[[Grid], Sequence[int]]) -> Self:
-        """Parts that also hold all within `reach` of them, as the one part here does."""
+    def with_halo(self, halo_of: Callable[[Grid], Sequence[int]]) -> Self:
+        """Return the image itself, since it is not in chunks and so needs no halo."""
         return self
 
     def without_halo(self) -> Self:
+        """Return the core of a chunk, or the image itself if it has no halo."""
         return self if self.core is None else self.sliced(self.core)
 
     def whole(self, wanted_by: str) -> Self:
-        """All the pixels at once."""
+        """Return the image itself. `Chunks` raises an error here, which names `wanted_by`."""
         return self
 
     def map(self, function: Callable[[Self, int], Array], threads: int, like: Array) -> Any:
-        """`function(pixels, threads)`, which gives each pixel an item such as `like`."""
+        """Return `function(self, threads)`, an array with an item like `like` for each pixel."""
         return function(self, threads)
 
     def collect(self, function: Callable[..., Value], threads: int, *arrays: Any) -> list[Value]:
-        """`function(pixels, *arrays, threads)` for each part, of which there is one."""
+        """Return `function(self, *arrays, threads)` in a list, as the result of the only chunk."""
         return [function(self, *arrays, threads)]
 
     def _byte_copy(self, white: float) -> Array | None:

@@ -1,4 +1,4 @@
-"""Showing an image's values as 8-bit RGB."""
+"""Rendering an image's raw values as 8-bit RGB."""
 
 import math
 from typing import NamedTuple, Self
@@ -13,19 +13,22 @@ from segment.image.ranges import BYTES, ValueRange
 _MOST_DIRECTIONS = 12
 _MOST_ANALYSED = 24  # With more points, BLAS leaves threads spinning that slow the next fit.
 _N_PROJECTIONS = 200
-_MOST_GAPS = 40_000  # Between two points, over all the projections that are tried
+_MOST_GAPS = 40_000  # Limits the pairwise distances computed over all the projections
 _MARGIN = 25  # Levels left at both ends, for the pixels that lie beyond the landmarks
 
 
 class Display(NamedTuple):
-    """The range runs from black to white, unless many bands are projected onto three colours."""
+    """A mapping from raw values to RGB.
+
+    It shows the range from black to white, or projects many bands linearly onto three colours.
+    """
 
     range: ValueRange
-    projection: Floats | None = None  # (C + 1, 3): levels for a unit of each band, and for none
+    projection: Floats | None = None  # (C + 1, 3): the weights of each band, then an offset
 
     @classmethod
     def of(cls, value_range: ValueRange, landmarks: Floats) -> Self:
-        """`landmarks` are rows of values that should look different, such as clusters' means."""
+        """Return a display that tells the (n, C) `landmarks` apart, such as clusters' means."""
         n_channels = landmarks.shape[1]
         if n_channels <= 3 or (n_channels, value_range.storage) == (4, "uint8"):
             return cls(value_range)
@@ -35,7 +38,7 @@ class Display(NamedTuple):
         return cls(value_range, _projection(points))
 
     def show(self, values: Array) -> Array:
-        """Raw values, with channels last, as 8-bit RGB."""
+        """Return (..., C) raw values as (..., 3) uint8 RGB."""
         if values.dtype == np.uint8 and self.range == BYTES and self.projection is None:
             return values if values.shape[-1] == 3 else as_rgb(values)
         rows = values.reshape(-1, values.shape[-1])
@@ -45,14 +48,14 @@ class Display(NamedTuple):
         return picture.reshape(*values.shape[:-1], 3)
 
     def photo(self, pixels: Pixels, index: tuple[int | slice, ...]) -> Array:
-        """Part of an image as 8-bit RGB, and white where it is transparent."""
+        """Return the part `index` of an image as uint8 RGB, white where it is transparent."""
         photo = self.show(pixels.values[index])
         if pixels.alpha is None:
             return photo
         return np.where(pixels.alpha[index][..., None] > 0, photo, np.uint8(255))
 
     def values_of(self, colors: Array, n_channels: int) -> Floats:
-        """The raw values whose first three bands are these 8-bit RGB colours."""
+        """Return (n, n_channels) raw values whose first three bands show as (n, 3) RGB `colors`."""
         levels = colors @ LUMA[:, None] if n_channels == 1 else colors[:, :n_channels]
         levels = np.pad(levels, ((0, 0), (0, n_channels - levels.shape[1])))
         return np.asarray(self.range.low + levels * (self.range.span / 255))
@@ -68,12 +71,16 @@ class Display(NamedTuple):
 
 
 def as_rgb(values: Array) -> Array:
-    """Grey as grey, two bands as magenta and green, and otherwise the first three bands."""
+    """Return (..., 3) values: grey as grey, two bands as magenta and green, or the first three."""
     return values.take({1: [0, 0, 0], 2: [0, 1, 0]}.get(values.shape[-1], [0, 1, 2]), axis=-1)
 
 
 def _projection(points: Floats) -> Floats:
-    """Of the principal components and some random mixes, the one that parts the points best."""
+    """Return the (C + 1, 3) affine map to RGB that best separates the (n, C) `points`.
+
+    The candidates are the first three principal components, and random mixtures of the leading
+    ones.
+    """
     n_bands = points.shape[1]
     if len(points) < 2 or not np.ptp(points, axis=0).any():
         return np.vstack([np.full((n_bands, 3), 255 / n_bands), np.zeros(3)])

@@ -1,4 +1,8 @@
-"""Uniform samples of pixels, alone or in small windows: each draws a key, and the lowest stay."""
+"""Uniform random samples of pixels, alone or with a window around each.
+
+This is bottom-k sampling: every pixel draws a random key, and those with the lowest keys are kept.
+The samples of several chunks or images can so be merged into one uniform sample of them all.
+"""
 
 import math
 from collections.abc import Sequence
@@ -17,43 +21,48 @@ Window = tuple[int, ...]
 _SAMPLE_PIXELS = 1_000_000
 _SAMPLE_VALUES = 8_000_000
 _FLAT_WINDOW, _DEEP_WINDOW = (1, 32, 32), (12, 12, 12)
-_FLAT_CELLS, _DEEP_CELLS = (1, 48, 48), (3, 32, 32)  # Wider, since texture's votes carry further
-# How many of each a sample holds: few pixels in all, since they are voted on many times over
+_FLAT_TEXTURE_WINDOW, _DEEP_TEXTURE_WINDOW = (1, 48, 48), (3, 32, 32)
+# How many of each a sample holds: few pixels in all, since mean field passes over them many times
 _WINDOWS: dict[Window, int] = {
     _FLAT_WINDOW: 390,
     _DEEP_WINDOW: 230,
-    _FLAT_CELLS: 48,
-    _DEEP_CELLS: 48,
+    _FLAT_TEXTURE_WINDOW: 48,
+    _DEEP_TEXTURE_WINDOW: 48,
 }
 
 
 class Sample(NamedTuple):
+    """Sampled pixels or windows, with their random keys."""
+
     keys: Floats  # (n,)
     values: Array  # (n, *window, C)
-    positions: Floats  # (n, *window, coordinates), as shares of the longest side
+    positions: Floats  # (n, *window, coordinates), as fractions of the longest side
     included: Mask  # (n, *window)
 
     @classmethod
     def joined(cls, samples: Sequence[Self]) -> Self:
+        """Return the samples concatenated. Grey ones are widened if others are in colour."""
         n_channels = max(sample.values.shape[-1] for sample in samples)
         wide = (sample._replace(values=widened(sample.values, n_channels)) for sample in samples)
         return cls(*map(np.concatenate, zip(*wide, strict=True)))
 
     def lowest(self, count: int) -> "Sample":
+        """Return the `count` items with the lowest keys."""
         kept = _lowest(self.keys, count)
         return Sample(self.keys[kept], self.values[kept], self.positions[kept], self.included[kept])
 
 
 def window_for(grid: Grid, options: ImageOptions) -> Window:
+    """Return the window that a fit with these options needs around each sampled pixel."""
     if options.texture:
-        return _DEEP_CELLS if grid.is_deep else _FLAT_CELLS
+        return _DEEP_TEXTURE_WINDOW if grid.is_deep else _FLAT_TEXTURE_WINDOW
     if options.smooth or options.marks is not None:
         return _DEEP_WINDOW if grid.is_deep else _FLAT_WINDOW
     return ()
 
 
 def capacity(n_channels: int, window: Window = ()) -> int:
-    """How many pixels or windows a sample holds."""
+    """Return the greatest number of pixels or windows that a sample holds."""
     room = _SAMPLE_VALUES // n_channels // math.prod(window)
     return min(max(room, 16), _WINDOWS[window]) if window else min(max(room, 1000), _SAMPLE_PIXELS)
 
@@ -61,9 +70,10 @@ def capacity(n_channels: int, window: Window = ()) -> int:
 def draw_sample(
     pixels: Pixels, coordinates: str, window: Window, cutoff: float, rng: np.random.Generator
 ) -> Sample:
-    """The included pixels whose keys are lowest and under `cutoff`, in the middle of windows.
+    """Return a sample of windows centred on the included pixels with the lowest keys.
 
-    A window may reach into the halo, but its middle is never there.
+    Only keys under `cutoff` are kept. A window may extend into the halo, but is never centred
+    there.
     """
     core = pixels.without_halo()
     keys, indices = _draw(core.count, capacity(pixels.n_channels, window), cutoff, rng)
@@ -88,7 +98,7 @@ def draw_sample(
 def windows_of(
     pixels: Pixels, coordinates: str, window: Window, rng: np.random.Generator
 ) -> Sample:
-    """Windows at random, or all of a small image as one window for each volume or plane."""
+    """Return random windows, or all of a small image as one window for each volume or plane."""
     grid = pixels.grid
     if grid.size > capacity(pixels.n_channels, window) * math.prod(window):
         return draw_sample(pixels, coordinates, window, 1.0, rng)
@@ -107,7 +117,10 @@ def windows_of(
 
 
 def widened(values: Array, n_channels: int) -> Array:
-    """Grey among colour is r = g = b. Any features of texture come after those."""
+    """Return (..., C) values with the first channel repeated to make `n_channels`.
+
+    Grey so becomes r = g = b, and any texture features follow unchanged.
+    """
     repeats = [n_channels - values.shape[-1] + 1] + [1] * (values.shape[-1] - 1)
     return values if values.shape[-1] == n_channels else values.repeat(repeats, axis=-1)
 
@@ -115,20 +128,24 @@ def widened(values: Array, n_channels: int) -> Array:
 def relative_positions(
     grid: Grid, index: Sequence[Array], coordinates: str, shape: tuple[int, ...]
 ) -> Floats:
-    shares = np.empty((*shape, len(coordinates)))
+    """Return the (*shape, coordinates) positions of pixels, as fractions of the longest side.
+
+    `index` has an array for each of the grid's axes, and these broadcast to `shape`.
+    """
+    positions = np.empty((*shape, len(coordinates)))
     units = zip(grid.offsets(coordinates), grid.pixels_per_side(coordinates), strict=True)
     for column, (offset, side) in enumerate(units):
-        shares[..., column] = (index[grid.axes.index(coordinates[column])] + offset) / side
-    return shares
+        positions[..., column] = (index[grid.axes.index(coordinates[column])] + offset) / side
+    return positions
 
 
 def _draw(
     n_pixels: int, most: int, cutoff: float, rng: np.random.Generator
 ) -> tuple[Floats, Array]:
-    """The lowest keys under `cutoff`, and the pixels that drew them."""
+    """Return up to `most` of the lowest keys under `cutoff`, and the pixels that drew them."""
     if n_pixels <= 4 * most:
         keys, ranks = rng.random(n_pixels), np.arange(n_pixels)
-    else:  # Few can stay, so keys are drawn from the lowest up, each for a random pixel.
+    else:  # Few are kept, so draw only the lowest keys, in order, each for a random pixel.
         expected = n_pixels * cutoff
         gaps, places = rng.random((min(most, int(expected + 10 * expected**0.5 + 50)), 2)).T
         keys, ranks = np.cumsum(-np.log1p(-gaps)) / n_pixels, (places * n_pixels).astype(np.int64)
@@ -138,7 +155,7 @@ def _draw(
 
 
 def _lowest(keys: Floats, count: int) -> Array:
-    """The places of the `count` lowest keys, in their own order."""
+    """Return the indices of the `count` lowest keys, in ascending order of index."""
     if len(keys) <= count:
         return np.arange(len(keys))
     return np.flatnonzero(keys < np.partition(keys, count)[count])

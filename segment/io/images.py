@@ -1,9 +1,8 @@
-"""A folder's images as the slices of one volume."""
+"""Reading an image file of any format, or a folder of slices, as a `Raster`."""
 
 import logging
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +26,12 @@ _JPEG2000_MAGIC = b"\0\0\0\x0cjP  ", b"\xff\x4f\xff\x51"
 _RAW_MAGIC = b"II*\0\x10\0\0\0CR", b"\0\0\0\x18ftypcrx", b"IIRO", b"IIRS", b"IIU\0", b"FUJIFILM"
 
 
-def read_image(path: Path, reading: DecodeOptions) -> Raster:
-    """Read a file, or a folder of slices. Of an animation, that is the first frame."""
+def read_image(path: Path, options: DecodeOptions) -> Raster:
+    """Return the image in a file or a folder of slices, or an animation's first frame."""
     try:
         if path.is_dir():
-            return _read_folder(path, reading)
-        return _with_mask_file(_read_file(path, reading), path, reading)
+            return _read_folder(path, options)
+        return _with_mask_file(_read_file(path, options), path, options)
     except (SegmentError, MemoryError, Warning):
         raise
     except UnidentifiedImageError:
@@ -46,7 +45,8 @@ def read_image(path: Path, reading: DecodeOptions) -> Raster:
         raise InputError(cause or f"the image is damaged ({detail}); export it again") from error
 
 
-def _read_file(path: Path, reading: DecodeOptions) -> Raster:
+def _read_file(path: Path, options: DecodeOptions) -> Raster:
+    """Return the image in a file, whose format is told from its first bytes."""
     head = _head(path)
     if not head:
         raise InputError("the file is empty")
@@ -55,28 +55,28 @@ def _read_file(path: Path, reading: DecodeOptions) -> Raster:
     if head.startswith(_TIFF_MAGIC):
         from segment.io.tiff import read_tiff
 
-        return read_tiff(path, reading)
+        return read_tiff(path, options)
     if head.startswith(_JPEG2000_MAGIC):
         from segment.io.jpeg2000 import read_jpeg2000
 
-        return read_jpeg2000(path, reading)
+        return read_jpeg2000(path, options)
     if _is_dicom(head):
         raise InputError(_DICOM)
     if head.startswith(_GZIP_MAGIC) or b"n+1\0" in head[344:348] or b"n+2\0" in head[4:8]:
         from segment.io.nifti import read_nifti
 
-        return read_nifti(path, head.startswith(_GZIP_MAGIC), reading)
-    raster, is_turned = read_photo(path, head, reading)
+        return read_nifti(path, head.startswith(_GZIP_MAGIC), options)
+    raster, is_turned = read_photo(path, head, options)
     if is_turned:
         return raster
     return raster._replace(geometry=map_geometry((), path, raster.values.shape))
 
 
-def _read_folder(folder: Path, reading: DecodeOptions) -> Raster:
+def _read_folder(folder: Path, options: DecodeOptions) -> Raster:
 
     files = [path for path in folder.iterdir() if path.name[0] != "." and not path.is_dir()]
     if images := [path for path in files if is_image_name(path.name)]:
-        return _read_slices(images, reading, read_image)
+        return _read_slices(images, options)
     is_dicom = any(path.is_file() and _is_dicom(_head(path)) for path in files)
     raise InputError(_DICOM if is_dicom else "the folder has no images")
 
@@ -90,13 +90,13 @@ def _head(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def _with_mask_file(raster: Raster, path: Path, reading: DecodeOptions) -> Raster:
-    """GDAL keeps the mask of a.tif in a.tif.msk."""
+def _with_mask_file(raster: Raster, path: Path, options: DecodeOptions) -> Raster:
+    """Return the raster with the mask from any GDAL sidecar file, such as a.tif.msk for a.tif."""
     mask_path = path.with_name(f"{path.name}.msk")
     if not os.path.lexists(mask_path):
         return raster
     try:
-        mask = read_image(mask_path, DecodeOptions(reading.max_pixels, as_stored=True)).values
+        mask = read_image(mask_path, DecodeOptions(options.max_pixels, as_stored=True)).values
         if mask.shape[:-1] != raster.values.shape[:-1]:
             raise InputError("it is not of the image's size")
     except InputError as error:
@@ -105,14 +105,12 @@ def _with_mask_file(raster: Raster, path: Path, reading: DecodeOptions) -> Raste
     return raster._replace(missing=missing if raster.missing is None else missing | raster.missing)
 
 
-def _read_slices(
-    paths: list[Path], reading: DecodeOptions, read: Callable[[Path, DecodeOptions], Raster]
-) -> Raster:
-    """Stack the files in natural order. The first one says where they lie."""
+def _read_slices(paths: list[Path], options: DecodeOptions) -> Raster:
+    """Return the files stacked as a volume, in natural order, with the first one's geometry."""
 
     def read_slice(path: Path) -> Raster:
         try:
-            raster = read(path, reading)
+            raster = read_image(path, options)
         except InputError as error:
             raise InputError(f"{path.name}: {error}") from error
         if raster.geometry.axes != "yx":
@@ -124,15 +122,15 @@ def _read_slices(
     if len(paths) == 1:
         return first
     shape = len(paths), *first.values.shape[:2]
-    check_size(shape, reading.max_pixels, first.values.shape[2])
+    check_size(shape, options.max_pixels, first.values.shape[2])
     values = np.empty((*shape, first.values.shape[2]), first.values.dtype)
     alpha, missing, is_lossy = None, None, False
     for z, path in enumerate(paths):
         part = read_slice(path) if z else first
-        if _described(part) != _described(first):
+        if _description(part) != _description(first):
             raise InputError(
-                f"slices must be alike, but {path.name} is {_described(part)} "
-                f"and {paths[0].name} is {_described(first)}"
+                f"slices must be alike, but {path.name} is {_description(part)} "
+                f"and {paths[0].name} is {_description(first)}"
             )
         values[z], is_lossy = part.values, is_lossy or part.is_lossy
         if part.alpha is not None:
@@ -146,16 +144,18 @@ def _read_slices(
     flat = first.geometry
     steps = {axis: (size, flat.unit) for axis, size in zip("yx", flat.spacing or (), strict=False)}
     geometry = flat._replace(axes="zyx", spacing=None, unit=None, nifti=None)
-    geometry = with_steps(geometry, steps, reading)
+    geometry = with_steps(geometry, steps, options)
     return Raster(values, alpha, missing, first.nodata, first.white, geometry, is_lossy)
 
 
 def _natural_order(path: Path) -> tuple[list[int | str], str]:
+    """Return a sort key by which slice2 comes before slice10."""
     parts = re.split(r"(\d+)", path.name.casefold())
     return [int(part) if number % 2 else part for number, part in enumerate(parts)], path.name
 
 
-def _described(raster: Raster) -> str:
+def _description(raster: Raster) -> str:
+    """Return, in words, the properties that all slices must share."""
     height, width, channels = raster.values.shape
     nodata = "" if raster.nodata is None else f" with nodata {raster.nodata}"
     return f"{width}×{height} in {counted(channels, 'channel')} of {raster.values.dtype}{nodata}"

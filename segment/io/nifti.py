@@ -21,7 +21,8 @@ _GEOMETRY_FIELDS = (
 _LENGTHS, _TIMES = {1: "m", 2: "mm", 3: "µm"}, {8: "s", 16: "ms", 24: "µs"}
 
 
-def read_nifti(path: Path, is_compressed: bool, reading: DecodeOptions) -> Raster:
+def read_nifti(path: Path, is_compressed: bool, options: DecodeOptions) -> Raster:
+    """Return a .nii or .nii.gz file as a raster, with its slope and intercept applied."""
     with gzip.open(path) if is_compressed else path.open("rb") as file:
         header = _header(file.read(max(_HEADERS)))
         nx, ny, nz, nt, *more = sides = (*header.get_data_shape(), 1, 1, 1)
@@ -31,7 +32,7 @@ def read_nifti(path: Path, is_compressed: bool, reading: DecodeOptions) -> Raste
         stored = header.get_data_dtype()
         samples = len(stored.names or "1")  # Colours are records of three or four bytes.
         stored = np.dtype(np.uint8) if stored.names else stored
-        check_size(shape if min(sides) > 0 else (0,), reading.max_pixels, math.prod(more) * samples)
+        check_size(shape if min(sides) > 0 else (0,), options.max_pixels, math.prod(more) * samples)
 
         slope, offset = header.get_slope_inter()
         is_scaled = samples == 1 and (slope, offset) not in ((None, None), (1, 0))
@@ -48,12 +49,12 @@ def read_nifti(path: Path, is_compressed: bool, reading: DecodeOptions) -> Raste
                     plane[...] = numbers * np.float64(slope) + offset if is_scaled else numbers
         file.read(1)  # At its end, gzip checks the checksum.
     geometry = Geometry(axes, nifti=_only_geometry(header).binaryblock)
-    geometry = with_steps(geometry, _steps(header), reading)
+    geometry = with_steps(geometry, _steps(header), options)
     return Raster(values.reshape(*shape, -1), geometry=geometry)
 
 
 def write_nifti(file: BinaryIO, values: Array, geometry: Geometry, is_labels: bool) -> None:
-    """`values` has a last axis of channels, which NIfTI holds in its fifth."""
+    """Write (..., C) `values` as .nii.gz with this geometry. Channels go in the fifth axis."""
     header = _header(geometry.nifti or b"")
     if values.shape[-1] > 1:
         pixdim = header["pixdim"].copy()
@@ -70,7 +71,7 @@ def write_nifti(file: BinaryIO, values: Array, geometry: Geometry, is_labels: bo
 
 
 def _header(start: bytes) -> Any:
-    """Without its extensions, and without nibabel's repairs, which it prints."""
+    """Return the header in a file's first bytes, without extensions or nibabel's noisy repairs."""
     for length, kind in _HEADERS.items():
         if start[:4] in (length.to_bytes(4, "little"), length.to_bytes(4, "big")):
             if len(start) < length:
@@ -82,7 +83,7 @@ def _header(start: bytes) -> Any:
 
 
 def _only_geometry(header: Any) -> Any:
-    """The other fields may describe the patient."""
+    """Return a copy of the header with only its geometry: other fields may identify the patient."""
     clean = type(header)()
     for field in _GEOMETRY_FIELDS:
         clean[field] = header[field]
@@ -91,6 +92,7 @@ def _only_geometry(header: Any) -> Any:
 
 
 def _steps(header: Any) -> dict[str, Measure]:
+    """Return the step and its unit along each of x, y, z and t."""
     code = int(header["xyzt_units"])
     # The spaces that an affine can name are all in millimetres.
     is_placed = header["qform_code"] > 0 or header["sform_code"] > 0

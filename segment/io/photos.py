@@ -1,4 +1,7 @@
-"""Picture files: by Pillow, but for the depths and tags that it would lose."""
+"""Reading JPEG, PNG, WebP, AVIF, HEIC, GIF, BMP and PNM files, and Pillow images.
+
+Pillow decodes them, except where it would lose bit depth or colour tags.
+"""
 
 import io
 import re
@@ -17,7 +20,7 @@ from PIL import Image, ImageFile
 
 from segment.arrays import Array
 from segment.errors import InputError
-from segment.io.profiles import as_seen, profile_of, spread
+from segment.io.profiles import profile_of, rescale_levels, to_srgb
 from segment.io.raster import (
     TRUNCATED,
     DecodeOptions,
@@ -45,13 +48,41 @@ _TURNS: dict[object, Image.Transpose] = {
 }
 _limits_lock = threading.RLock()
 
+_HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_PNM_HEADER = rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s"
 
-def open_picture(source: Path | BinaryIO, reading: DecodeOptions) -> ImageFile.ImageFile:
-    """Read a header. Our size limit replaces Pillow's, which is below what phones take."""
-    with lifted(Image, "MAX_IMAGE_PIXELS", None):
+
+def read_photo(path: Path, head: bytes, options: DecodeOptions) -> tuple[Raster, bool]:
+    """Return the first frame of a file that starts with `head`, and whether EXIF turned it."""
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
+        return _heif(path, options), False
+    if head.startswith(b"\x89PNG"):
+        return _png(path.read_bytes(), options)
+    if head.startswith(b"\xff\xd8") and (position := _unusual_jpeg_precision(path)):
+        return _deep_jpeg(path.read_bytes(), position, options)
+    if head.startswith(b"P") and (header := re.match(_PNM_HEADER, head)) and header[4] != b"255":
+        return _pnm(path, header, options), False
+    with open_picture(path, options) as image:
+        if image.format == "AVIF":
+            raster = _avif(image, path.read_bytes(), options)
+        else:
+            raster = from_pillow(image, options)
+        if image.format == "WEBP":
+            with path.open("rb") as file:
+                raster = raster._replace(is_lossy=_is_lossy_webp(file))
+        return raster, _orientation(image) != 1
+
+
+def open_picture(source: Path | BinaryIO, options: DecodeOptions) -> ImageFile.ImageFile:
+    """Return a Pillow image of which only the header has been read and its size checked.
+
+    Our limit on size replaces Pillow's, which is below what phones take.
+    """
+    with pillow_limit(Image, "MAX_IMAGE_PIXELS", None):
         image = Image.open(source, formats=_FORMATS)
     try:
-        check_size((image.height, image.width), reading.max_pixels)
+        check_size((image.height, image.width), options.max_pixels)
         if _has_more_content(image):
             note_other_frames()
     except BaseException:
@@ -62,8 +93,8 @@ def open_picture(source: Path | BinaryIO, reading: DecodeOptions) -> ImageFile.I
 
 
 @contextmanager
-def lifted(module: object, limit: str, value: int | None) -> Iterator[None]:
-    """Change one of Pillow's limits for a moment."""
+def pillow_limit(module: object, limit: str, value: int | None) -> Iterator[None]:
+    """Set one of Pillow's global limits for the length of a `with` block."""
     with _limits_lock:
         usual = getattr(module, limit)
         setattr(module, limit, value)
@@ -73,37 +104,42 @@ def lifted(module: object, limit: str, value: int | None) -> Iterator[None]:
             setattr(module, limit, usual)
 
 
-def from_pillow(image: Image.Image, reading: DecodeOptions) -> Raster:
+def from_pillow(image: Image.Image, options: DecodeOptions) -> Raster:
+    """Return a Pillow image as a raster."""
     image.load()
-    mode = "P" if reading.as_stored and image.mode == "P" else _array_mode(image)
+    mode = "P" if options.as_stored and image.mode == "P" else _array_mode(image)
     values = _to_array(image, mode, image.getexif().get(ORIENTATION))
     if mode == "LAB":
         values[..., 1:] ^= 0x80  # Pillow gives a and b as signed bytes.
-        return Raster(as_seen(values, "lab", None, reading.threads)[0])
-    raster = picture(values, mode in ("LA", "RGBA"), image.info, reading)
+        return Raster(to_srgb(values, "lab", None, options.threads)[0])
+    raster = picture_raster(values, mode in ("LA", "RGBA"), image.info, options)
     return raster._replace(is_lossy=image.format in ("JPEG", "MPO", "AVIF", "HEIF"))
 
 
-def picture(
+def picture_raster(
     values: Array,
     has_alpha: bool,
     info: Mapping[Any, Any],
-    reading: DecodeOptions,
+    options: DecodeOptions,
     top: int | None = None,
 ) -> Raster:
-    """Finish upright H×W×C `values`. `info` is as Pillow's, and `top` as for `as_seen`."""
+    """Return upright (H, W, C) `values` as a raster, with alpha split off and colours in sRGB.
+
+    `info` is like Pillow's `Image.info`, and `top` is as for `to_srgb`.
+    """
     values, alpha = split_alpha(values) if has_alpha else (values, None)
     space, white = _SPACES[values.shape[2]], None
-    if not reading.as_stored:
-        values, white = as_seen(values, space, profile_of(info, space), reading.threads, top)
+    if not options.as_stored:
+        values, white = to_srgb(values, space, profile_of(info, space), options.threads, top)
     elif space == "cmyk":  # No ink is white, whatever the profile.
-        values, white = as_seen(values, space, None, reading.threads, top)
-    if alpha is not None and reading.alpha is False:
+        values, white = to_srgb(values, space, None, options.threads, top)
+    if alpha is not None and options.alpha is False:
         values, alpha = np.dstack([values, alpha]), None
     return Raster(values, alpha, white=white)
 
 
 def _has_more_content(image: Image.Image) -> bool:
+    """Return whether the file has further frames that are more than previews."""
     if image.format == "MPO":  # Phones store previews and gain maps as further frames.
         entries = getattr(image, "mpinfo", {})[0xB002][1:]
         return any(entry["Attribute"]["MPType"].startswith("Multi-Frame") for entry in entries)
@@ -111,6 +147,7 @@ def _has_more_content(image: Image.Image) -> bool:
 
 
 def _array_mode(image: Image.Image) -> str:
+    """Return the Pillow mode in which to read the image's pixels."""
     if image.mode in ("CMYK", "LAB", "I", "F") or image.mode.startswith("I;16"):
         return image.mode
     colors = "L" if image.mode in ("1", "L", "LA", "La") else "RGB"
@@ -118,7 +155,11 @@ def _array_mode(image: Image.Image) -> str:
 
 
 def _to_array(image: Image.Image, mode: str, orientation: object) -> Array:
-    """Copy in strips, which stay in the cache; in one piece, Pillow makes two more full copies."""
+    """Return the image as an upright (H, W, C) array in this `mode`.
+
+    It is copied in strips, which stay in the cache. In one piece, Pillow would make two more
+    copies.
+    """
     width, height = image.size
     sample = np.atleast_3d(np.asarray(Image.new(mode, (1, 1))))
     is_turned = orientation in (5, 6, 7, 8)
@@ -137,64 +178,43 @@ def _to_array(image: Image.Image, mode: str, orientation: object) -> Array:
     return values
 
 
-_HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
-_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_PNM_HEADER = rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s"
-
-
-def read_photo(path: Path, head: bytes, reading: DecodeOptions) -> tuple[Raster, bool]:
-    """Read the first frame of a file that starts with `head`, and say if it had to be turned."""
-    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
-        return _heif(path, reading), False
-    if head.startswith(b"\x89PNG"):
-        return _png(path.read_bytes(), reading)
-    if head.startswith(b"\xff\xd8") and (position := _unusual_jpeg_precision(path)):
-        return _deep_jpeg(path.read_bytes(), position, reading)
-    if head.startswith(b"P") and (header := re.match(_PNM_HEADER, head)) and header[4] != b"255":
-        return _pnm(path, header, reading), False
-    with open_picture(path, reading) as image:
-        if image.format == "AVIF":
-            raster = _avif(image, path.read_bytes(), reading)
-        else:
-            raster = from_pillow(image, reading)
-        if image.format == "WEBP":
-            with path.open("rb") as file:
-                raster = raster._replace(is_lossy=_is_lossy_webp(file))
-        return raster, _orientation(image) != 1
-
-
 def _orientation(image: Image.Image) -> object:
     return Image.Image.getexif(image).get(ORIENTATION, 1)  # PNG's own method decodes the pixels.
 
 
-def _finish(
-    values: Array, image: Image.Image, reading: DecodeOptions, top: int | None = None
+def _upright_raster(
+    values: Array, image: Image.Image, options: DecodeOptions, top: int | None = None
 ) -> Raster:
+    """Return values from another decoder as a raster, by the tags that Pillow read into `image`."""
     values = upright(np.atleast_3d(values), _orientation(image))
     has_alpha = values.shape[2] in (2, 4) and image.mode != "CMYK"
-    return picture(values, has_alpha, image.info, reading, top)
+    return picture_raster(values, has_alpha, image.info, options, top)
 
 
-def _png(data: bytes, reading: DecodeOptions) -> tuple[Raster, bool]:
+def _png(data: bytes, options: DecodeOptions) -> tuple[Raster, bool]:
+    """Return a PNG at its full bit depth, and whether EXIF turned it."""
     from PIL import PngImagePlugin
 
     chunks = _png_chunks(data)
-    with lifted(PngImagePlugin, "MAX_TEXT_CHUNK", PngImagePlugin.MAX_TEXT_MEMORY):
-        image = open_picture(io.BytesIO(data), reading)
+    with pillow_limit(PngImagePlugin, "MAX_TEXT_CHUNK", PngImagePlugin.MAX_TEXT_MEMORY):
+        image = open_picture(io.BytesIO(data), options)
         if b"eXIf" in chunks:  # It may follow the pixels, where opening does not look.
             image.info["exif"] = bytes(chunks[b"eXIf"])
-        if reading.as_stored and image.mode == "P":
-            return from_pillow(image, reading), _orientation(image) != 1
+        if options.as_stored and image.mode == "P":
+            return from_pillow(image, options), _orientation(image) != 1
     if len(chunks.get(b"cICP", b"")) == 4:
         image.info |= {"cicp": tuple(chunks[b"cICP"]), "icc_profile": None}
     values = np.atleast_3d(imagecodecs.png_decode(data))
-    if reading.as_stored and (bits := chunks[b"IHDR"][8]) < 8:
+    if options.as_stored and (bits := chunks[b"IHDR"][8]) < 8:
         values[..., 0] >>= 8 - bits
-    return _finish(values, image, reading), _orientation(image) != 1
+    return _upright_raster(values, image, options), _orientation(image) != 1
 
 
 def _png_chunks(data: bytes) -> dict[bytes, memoryview]:
-    """Damage must be found here: the decoder never frees the pixels of a file that it gives up."""
+    """Return the data of the first chunk of each type, after checking the pixels' checksums.
+
+    Damage must be found here, because the decoder leaks memory when it fails.
+    """
     chunks: dict[bytes, memoryview] = {}
     rest = memoryview(data)[8:]
     while b"IEND" not in chunks:
@@ -210,39 +230,42 @@ def _png_chunks(data: bytes) -> dict[bytes, memoryview]:
     return chunks
 
 
-def _avif(image: Image.Image, data: bytes, reading: DecodeOptions) -> Raster:
+def _avif(image: Image.Image, data: bytes, options: DecodeOptions) -> Raster:
+    """Return an AVIF image, as 16 bits if it has 10 or 12."""
     boxes = data.partition(b"mdat")[0]
     if len(codes := boxes.partition(b"colrnclx")[2][:4]) == 4:
         image.info["cicp"] = struct.unpack(">HH", codes)
     configuration = data.partition(b"av1C")[2][:3]
     if len(configuration) < 3 or not configuration[2] & 0x40:
-        return from_pillow(image, reading)
+        return from_pillow(image, options)
     bits = 12 if configuration[2] & 0x20 else 10
-    values = _sixteen_bits(imagecodecs.avif_decode(data, index=0), bits, reading)
-    return _finish(values, image, reading)._replace(is_lossy=True)
+    values = _sixteen_bits(imagecodecs.avif_decode(data, index=0), bits, options)
+    return _upright_raster(values, image, options)._replace(is_lossy=True)
 
 
-def _heif(path: Path, reading: DecodeOptions) -> Raster:
+def _heif(path: Path, options: DecodeOptions) -> Raster:
     if not find_spec("pillow_heif"):
         raise InputError("reading HEIC needs the heif extra: pip install pillow-heif")
     import pillow_heif
 
     # It decodes upright.
     file = pillow_heif.open_heif(path, convert_hdr_to_8bit=False, hdr_to_16bit=False)
-    check_size(file.size[::-1], reading.max_pixels)
+    check_size(file.size[::-1], options.max_pixels)
     if len(file) > 1:
         note_other_frames()
     values = np.atleast_3d(np.array(file))[:, : file.size[0]]
-    values = _sixteen_bits(values, file.info["bit_depth"], reading)
-    return picture(values, file.has_alpha, file.info, reading)._replace(is_lossy=True)
+    values = _sixteen_bits(values, file.info["bit_depth"], options)
+    return picture_raster(values, file.has_alpha, file.info, options)._replace(is_lossy=True)
 
 
-def _sixteen_bits(values: Array, bits: int, reading: DecodeOptions) -> Array:
-    return values if bits <= 8 or reading.as_stored else spread(values, 2**bits - 1, np.uint16)
+def _sixteen_bits(values: Array, bits: int, options: DecodeOptions) -> Array:
+    return (
+        values if bits <= 8 or options.as_stored else rescale_levels(values, 2**bits - 1, np.uint16)
+    )
 
 
 def _unusual_jpeg_precision(path: Path) -> int | None:
-    """Where the file states its bits per sample, unless they are 8."""
+    """Return the offset of the byte that holds a JPEG's bits per sample, or None if they are 8."""
     with path.open("rb") as file:
         position = 2
         while file.seek(position) and len(start := file.read(5)) == 5 and start[0] == 0xFF:
@@ -252,20 +275,23 @@ def _unusual_jpeg_precision(path: Path) -> int | None:
     return None
 
 
-def _deep_jpeg(data: bytes, position: int, reading: DecodeOptions) -> tuple[Raster, bool]:
+def _deep_jpeg(data: bytes, position: int, options: DecodeOptions) -> tuple[Raster, bool]:
+    """Return a JPEG that does not have 8 bits per sample, and whether EXIF turned it."""
     if data.find(b"\xff\xd9", position) < 0:
         raise InputError(TRUNCATED)
     # Pillow reads the size and the tags, but only of what claims to have 8 bits.
-    image = open_picture(io.BytesIO(data[:position] + b"\x08" + data[position + 1 :]), reading)
-    raster = _finish(imagecodecs.jpeg8_decode(data), image, reading, 2 ** data[position] - 1)
+    image = open_picture(io.BytesIO(data[:position] + b"\x08" + data[position + 1 :]), options)
+    raster = _upright_raster(
+        imagecodecs.jpeg8_decode(data), image, options, 2 ** data[position] - 1
+    )
     is_lossless = data[position - 3] & 3 == 3
     return raster._replace(is_lossy=not is_lossless), _orientation(image) != 1
 
 
-def _pnm(path: Path, header: re.Match[bytes], reading: DecodeOptions) -> Raster:
-    """Pillow would scale the values, and cut colours to 8 bits."""
+def _pnm(path: Path, header: re.Match[bytes], options: DecodeOptions) -> Raster:
+    """Return a PGM or PPM whose maximum is not 255, which Pillow would rescale."""
     kind, width, height, top = map(int, header.groups())
-    check_size((height, width), reading.max_pixels)
+    check_size((height, width), options.max_pixels)
     if not 0 < top < 65536:
         raise ValueError(f"its maximum is {top}")
     count = height * width * (3 if kind in (3, 6) else 1)
@@ -281,7 +307,7 @@ def _pnm(path: Path, header: re.Match[bytes], reading: DecodeOptions) -> Raster:
         )
     if len(values) < count:
         raise InputError(TRUNCATED)
-    return picture(values.astype(dtype).reshape(height, width, -1), False, {}, reading, top)
+    return picture_raster(values.astype(dtype).reshape(height, width, -1), False, {}, options, top)
 
 
 def _is_lossy_webp(file: BinaryIO) -> bool:

@@ -1,4 +1,4 @@
-"""Encoding PNG and GIF. Nothing of the source file is copied."""
+"""Encoding PNG and GIF. No metadata of the source file is copied."""
 
 import struct
 import zlib
@@ -22,7 +22,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 def png(image: Array) -> bytes:
-    """Grey, RGB or RGBA at 8 or 16 bits, or a boolean mask as black and white.
+    """Return the PNG file of an (H, W) or (H, W, 3 or 4) image of 8 or 16 bits, or of a mask.
 
     libpng would take twice as long, for a larger file, because it cannot use libdeflate.
     """
@@ -38,11 +38,12 @@ def png(image: Array) -> bytes:
 
 
 def png_writer(make: Callable[[], Array]) -> Writer:
+    """Return a writer of the PNG of `make()`, which is only called when the file is written."""
     return bytes_writer(lambda: png(make()))
 
 
 class LabelPng:
-    """Ids that index a palette. They are compressed once, however many palettes they get."""
+    """A label image as an indexed PNG. It is compressed once, however many palettes it is given."""
 
     def __init__(self, labels: Array) -> None:
         rows = np.zeros((labels.shape[0], 1 + labels.shape[1]), np.uint8)  # 0 is "not filtered".
@@ -50,20 +51,21 @@ class LabelPng:
         self._header, self._data = _header(rows[:, 1:], _INDEXED), _data_chunks(rows)
 
     def in_colors(self, palette: Array, has_excluded: bool = True) -> bytes:
+        """Return the PNG file with this (n, 3) palette. With `has_excluded`, 0 is transparent."""
         colors = _chunk(b"PLTE", palette.tobytes())
         transparency = _chunk(b"tRNS", b"\0") if has_excluded else b""
         return b"".join([self._header, colors, transparency, *self._data, _chunk(b"IEND", b"")])
 
 
 def label_png(labels: Array, palette: Array) -> bytes:
-    """Ids that index `palette`, with 0 transparent; above 255 ids, 16-bit grey."""
+    """Return the PNG file of (H, W) labels: indexed with 0 transparent, or 16-bit past 255 ids."""
     if len(palette) > 256:
         return png(labels.astype(np.uint16, copy=False))
     return LabelPng(labels).in_colors(palette)
 
 
 def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: Array) -> None:
-    """A looping GIF of label images."""
+    """Write (H, W) label images as a looping GIF, in the colours of an (n, 3) palette."""
 
     def indexed(labels: Array) -> tuple[Array, Array]:
         if len(palette) > 256:  # GIF has no more colours, so they repeat.
@@ -74,7 +76,7 @@ def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: A
 
 
 def write_rgb_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int) -> None:
-    """A looping GIF of drawings. A frame holds just what changed, in its own 255 colours."""
+    """Write (H, W, 3) frames as a looping GIF. Each stores what changed, in its own 255 colours."""
 
     def changes() -> Iterator[tuple[Array, Array]]:
         before: Array | int = -1
@@ -89,7 +91,10 @@ def write_rgb_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int) -> Non
 
 
 def _quantized(codes: Array) -> tuple[Array, Array]:
-    """Indices from 1 and a palette, for colours packed into 32 bits. The commonest stay exact."""
+    """Return (n,) indices from 1 and their palette, for (n,) colours packed into 32 bits.
+
+    The commonest colours stay exact, and Pillow quantizes the rest.
+    """
     distinct, inverse, counts = np.unique(codes, return_inverse=True, return_counts=True)
     colors = distinct.view(np.uint8).reshape(-1, 4)[:, :3]
     is_exact = np.zeros(len(colors), bool)
@@ -103,7 +108,10 @@ def _quantized(codes: Array) -> tuple[Array, Array]:
 
 
 def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_frames: int) -> None:
-    """Index 0 is transparent. Pillow's `save` would hold all the frames, and merge twins."""
+    """Write a GIF from pairs of indices and a palette, in which index 0 is transparent.
+
+    Pillow's `save` would hold all the frames in memory, and merge identical ones.
+    """
     from PIL import GifImagePlugin
 
     for number, (indices, palette) in enumerate(frames, 1):
@@ -124,7 +132,7 @@ def _header(image: Array, color_type: int) -> bytes:
 
 
 def _data_chunks(rows: Array) -> list[bytes]:
-    """Each row starts with the number of its filter."""
+    """Return the compressed IDAT chunks of `rows`, each of which starts with its filter type."""
     data = bytes(imagecodecs.deflate_encode(cast(bytes, rows), level=1))
     starts = range(0, len(data), _CHUNK_BYTES)
     return [_chunk(b"IDAT", data[start : start + _CHUNK_BYTES]) for start in starts]

@@ -1,4 +1,4 @@
-"""Label files and stacks that other programs lay exactly over the input."""
+"""Writing labels and stacks as TIFF or NIfTI with the input's geometry, so that they overlay it."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _IMAGEJ_SPACINGS = 1e-6, 1e6  # What TIFF's fractions hold with enough digits
 
 
 def placed_labels(labels: Array, geometry: Geometry, palette: Array) -> dict[str, Writer]:
-    """A writer for each such file, by name; there are none for an ordinary photo."""
+    """Return a writer for each label file with a geometry, by name. A plain photo has none."""
     if geometry.axes == "yx" and not (geometry.geotags or geometry.spacing or geometry.nifti):
         return {}
     write = partial(write_stack, values=labels, geometry=geometry, palette=palette)
@@ -35,7 +35,7 @@ def stack_suffix(geometry: Geometry) -> str:
 def write_stack(
     file: BinaryIO, values: Array, geometry: Geometry, palette: Array | None = None
 ) -> None:
-    """`values` has the geometry's axes, and may have a last one of channels.
+    """Write `values`, which have the geometry's axes and optionally a last one of channels.
 
     A boolean mask is written as 0 and 255. With a `palette`, the values are ids and 0 is no data.
     """
@@ -53,6 +53,7 @@ def write_stack(
 
 
 def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Array | None) -> None:
+    """Write (..., H, W, C) values as a GeoTIFF, an ImageJ TIFF or, failing that, an OME-TIFF."""
     import tifffile
 
     *outer, height, width, channels = values.shape
@@ -68,13 +69,13 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
             options |= {"shape": (channels, height, width), "planarconfig": "separate"}
     elif values.dtype.char in "BHf" and has_usual_spacing and not is_big:
         # Without an axis of samples, tifffile would take a width of 1 for it.
-        options |= {"shape": (*options["shape"], 1), **_imagej(f"{axes}S", geometry)}
+        options |= {"shape": (*options["shape"], 1), **_imagej_options(f"{axes}S", geometry)}
     else:
-        options |= _ome(axes, geometry)
+        options |= _ome_options(axes, geometry)
     if palette is not None:
         tags += [(NODATA_CODE, 2, 0, "0")] if geometry.geotags else []
         if values.itemsize <= 2:
-            options |= _colors(palette, values.dtype, options)
+            options |= _palette_options(palette, values.dtype, options)
     tifffile.imwrite(
         file,
         _planes(values) if "planarconfig" not in options else np.moveaxis(values, -1, 0),
@@ -92,7 +93,8 @@ def _planes(values: Array) -> Iterator[Array]:
         yield from np.moveaxis(values[index], -1, 0)
 
 
-def _imagej(axes: str, geometry: Geometry) -> dict[str, Any]:
+def _imagej_options(axes: str, geometry: Geometry) -> dict[str, Any]:
+    """Return tifffile's keywords for an ImageJ file with this geometry."""
     metadata: dict[str, Any] = {"axes": axes}
     options = {"imagej": True, "metadata": metadata}
     if geometry.spacing:
@@ -106,7 +108,8 @@ def _imagej(axes: str, geometry: Geometry) -> dict[str, Any]:
     return options
 
 
-def _ome(axes: str, geometry: Geometry) -> dict[str, Any]:
+def _ome_options(axes: str, geometry: Geometry) -> dict[str, Any]:
+    """Return tifffile's keywords for an OME-TIFF with this geometry."""
     metadata: dict[str, Any] = {"axes": axes}
     for axis, size in zip("XYZ", reversed(geometry.spacing or ()), strict=False):
         metadata[f"PhysicalSize{axis}"] = size
@@ -116,7 +119,10 @@ def _ome(axes: str, geometry: Geometry) -> dict[str, Any]:
     return {"ome": True, "metadata": metadata}
 
 
-def _colors(palette: Array, dtype: np.dtype[Any], options: dict[str, Any]) -> dict[str, Any]:
+def _palette_options(
+    palette: Array, dtype: np.dtype[Any], options: dict[str, Any]
+) -> dict[str, Any]:
+    """Return tifffile's keywords for a colour map that shows ids in the (n, 3) palette."""
     table = np.zeros((3, 256**dtype.itemsize), np.uint16)
     table[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
     if dtype.itemsize == 1 or "imagej" not in options:

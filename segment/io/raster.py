@@ -1,4 +1,4 @@
-"""What every image reader gives back, and the checks that they share."""
+"""The types and checks that all image readers share."""
 
 import math
 from typing import Any, NamedTuple
@@ -21,30 +21,30 @@ _BANDS_PER_PIXEL = 8  # An image with more bands counts as that many more pixels
 
 
 class DecodeOptions(NamedTuple):
-    """What the user says about a file."""
+    """The user's options for decoding a file."""
 
     max_pixels: int
     alpha: bool | None = None  # False makes alpha one more band.
     channel_axis: ChannelAxis = "auto"
     threads: int = 1
     as_stored: bool = False  # For masks: the numbers in the file, not the colours they stand for
-    has_spacing: bool = False  # Which takes the place of the file's
+    has_spacing: bool = False  # Whether the user gave a spacing, which overrides the file's
 
 
 class Geometry(NamedTuple):
-    """Where an image's pixels lie, as far as its file says. Labels are written with the same."""
+    """The axes, spacing and position that a file states. Its labels are written with the same."""
 
     axes: str = "yx"  # Or "zyx", "tyx" or "tzyx"
     spacing: tuple[float, ...] | None = None  # For each of the axes but t
     unit: str | None = None  # Of the spacing
     geotags: GeoTags = ()
-    has_world_file: bool = False  # Which says the same as the geotags
+    has_world_file: bool = False  # Whether the geotags are also in a world file
     interval: float | None = None  # Seconds from one time point to the next
     nifti: bytes | None = None  # A NIfTI header that holds nothing but the input's geometry
 
 
 class Raster(NamedTuple):
-    """An upright image at its full depth, in sRGB if it has colours."""
+    """A decoded image: upright, at its full bit depth, and in sRGB if it has colours."""
 
     values: Array  # (*shape, C), where the shape has the geometry's axes
     alpha: Array | None = None  # Of the shape
@@ -56,7 +56,7 @@ class Raster(NamedTuple):
 
 
 def channels_last(array: Any, channel_axis: ChannelAxis) -> Any:
-    """A NumPy or Dask array with a last axis of channels."""
+    """Return a view of a NumPy or Dask image as (..., C), after checking its type and shape."""
     shape = array.shape
     if array.dtype.kind not in "buif":
         raise InputError(f"an image is real numbers, a Pillow image or a path; got {array.dtype}")
@@ -80,7 +80,7 @@ def channels_last(array: Any, channel_axis: ChannelAxis) -> Any:
 
 
 def looks_like_alpha(band: Any) -> bool:
-    """Whether a NumPy or Dask band is mostly clear or opaque, with a flat top at full scale."""
+    """Return whether a NumPy or Dask band is mostly 0 or full scale, as an alpha channel is."""
     top = float(np.where(np.isfinite(band), band, 0).max())
     if top not in ((1, 255, 65535) if band.dtype.kind in "fb" else (255, 65535)):
         return False
@@ -89,6 +89,7 @@ def looks_like_alpha(band: Any) -> bool:
 
 
 def check_size(shape: tuple[int, ...], max_pixels: int, bands: int = 1) -> None:
+    """Raise `InputError` if an image of this shape is empty or over the limit."""
     if min(*shape, bands) < 1:
         raise InputError("the image has no pixels")
     if math.prod(shape) * -(-bands // _BANDS_PER_PIXEL) > max_pixels:
@@ -105,7 +106,7 @@ def note_other_frames() -> None:
 
 
 def upright(values: Array, orientation: object, y: int = 0) -> Array:
-    """A view of stored pixels as an EXIF orientation says to show them. Axis `y` is before x."""
+    """Return a view of `values` turned by an EXIF orientation. Axes `y` and `y + 1` are y and x."""
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(y, y + 1)
     if orientation in (2, 3, 6, 7):
@@ -116,8 +117,10 @@ def upright(values: Array, orientation: object, y: int = 0) -> Array:
 
 
 def split_alpha(values: Array, index: int = -1) -> tuple[Array, Array]:
+    """Return (..., C) values without channel `index`, and that channel."""
     return np.delete(values, index, axis=-1), np.array(values[..., index])
 
 
 def full_scale(dtype: np.dtype[Any]) -> float:
+    """Return the largest value of an integer type, or 1 for any other type."""
     return float(np.iinfo(dtype).max) if dtype.kind in "ui" else 1.0

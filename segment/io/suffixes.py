@@ -1,4 +1,4 @@
-"""Which file names are images'. What a file holds is decided from its content."""
+"""Recognising image files by name. A file's format is decided from its content instead."""
 
 from pathlib import PurePath
 
@@ -13,5 +13,5 @@ def is_image_name(name: str) -> bool:
 
 
 def stem_of(name: str) -> str:
-    """The name without its suffix, which has two parts in brain.nii.gz."""
+    """Return the name without its suffix, which has two parts in brain.nii.gz."""
     return PurePath(name[:-3] if name.lower().endswith(".nii.gz") else name).stem

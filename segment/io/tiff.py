@@ -11,7 +11,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from segment.arrays import Array, Mask
 from segment.io.maps import NODATA_CODE, geotags_of, map_geometry
-from segment.io.profiles import as_seen
+from segment.io.profiles import to_srgb
 from segment.io.raster import (
     DecodeOptions,
     Geometry,
@@ -43,29 +43,29 @@ _LOSSY_COMPRESSIONS = 6, 7, 33007, 34892  # Kinds of JPEG
 _WEBP_COMPRESSIONS = 34927, 50001
 
 
-def read_tiff(path: Path, reading: DecodeOptions) -> Raster:
+def read_tiff(path: Path, options: DecodeOptions) -> Raster:
     with tifffile.TiffFile(path) as file:
-        series = main_series(file, reading.max_pixels)
-        page, roles = series.keyframe, roles_of(series, reading.channel_axis)
+        series = main_series(file, options.max_pixels)
+        page, roles = series.keyframe, roles_of(series, options.channel_axis)
         axes = "".join(axis for axis in "tzyx" if axis in roles)
         order = [i for role in "tzyxc-" for i, own in enumerate(roles) if own == role]
         shape = tuple(series.shape[axis] for axis in order[: len(axes)])
-        check_size(shape, reading.max_pixels, series.size // max(math.prod(shape), 1))
-        values = decode(file, series, reading.max_pixels, reading.threads)
+        check_size(shape, options.max_pixels, series.size // max(math.prod(shape), 1))
+        values = decode(file, series, options.max_pixels, options.threads)
         values = values.transpose(order).reshape(*shape, -1)
 
         orientation = page.tags.valueof("Orientation", 1)
-        geometry = _geometry(file, page, axes, orientation, reading)
-        missing, nodata = _masked(file, shape), _nodata(page, values)
+        geometry = _geometry(file, page, axes, orientation, options)
+        missing, nodata = _internal_mask(file, shape), _nodata(page, values)
         raster = Raster(
             values, missing=missing, nodata=nodata, geometry=geometry, is_lossy=_is_lossy(page)
         )
         # Tags on colour and alpha are about the samples of a pixel, and not about other channels.
         channels = [name for name, role in zip(series.axes, roles, strict=True) if role == "c"]
         if values.shape[-1] == page.samplesperpixel and (values.shape[-1] == 1 or "S" in channels):
-            raster = _with_alpha(raster, page, reading.alpha)
-            if not reading.as_stored:
-                raster = _as_shown(raster, page, reading.threads)
+            raster = _with_alpha(raster, page, options.alpha)
+            if not options.as_stored:
+                raster = _with_colors(raster, page, options.threads)
 
     y = len(axes) - 2
     return raster._replace(
@@ -76,8 +76,9 @@ def read_tiff(path: Path, reading: DecodeOptions) -> Raster:
 
 
 def _geometry(
-    file: Any, page: Any, axes: str, orientation: object, reading: DecodeOptions
+    file: Any, page: Any, axes: str, orientation: object, options: DecodeOptions
 ) -> Geometry:
+    """Return the geometry from a TIFF's GeoTIFF, OME or ImageJ tags, for the upright image."""
     steps, geometry = steps_of(file, page), Geometry()
     if orientation == 1:
         shape = page.imagelength, page.imagewidth
@@ -88,7 +89,7 @@ def _geometry(
         steps |= {
             axis: (size, geometry.unit) for axis, size in zip("yx", geometry.spacing, strict=True)
         }
-    return with_steps(geometry._replace(axes=axes, spacing=None, unit=None), steps, reading)
+    return with_steps(geometry._replace(axes=axes, spacing=None, unit=None), steps, options)
 
 
 def _is_lossy(page: Any) -> bool:
@@ -99,6 +100,7 @@ def _is_lossy(page: Any) -> bool:
 
 
 def _nodata(page: Any, values: Array) -> float | None:
+    """Return the value of GDAL's nodata tag, or None if there is no usable one."""
     text = str(page.tags.valueof(NODATA_CODE, "")).strip().lower().replace(",", ".")
     if "#" in text:  # As programs for Windows once printed them: 1.#QNAN, -1.#IND, -1.#INF
         infinity = -math.inf if "-" in text else math.inf
@@ -115,14 +117,15 @@ def _nodata(page: Any, values: Array) -> float | None:
     return nodata
 
 
-def _masked(file: Any, shape: tuple[int, ...]) -> Mask | None:
-    """Where the file's own mask is 0."""
+def _internal_mask(file: Any, shape: tuple[int, ...]) -> Mask | None:
+    """Return where the file's own transparency mask is 0, or None if it has none."""
     masks = (series for series in file.series[1:] if series.keyframe.is_mask)
     mask = next((series for series in masks if series.shape == shape), None)
     return None if mask is None else decode(file, mask, math.prod(shape), 1) == 0
 
 
 def _with_alpha(raster: Raster, page: Any, is_alpha: bool | None) -> Raster:
+    """Return the raster with its alpha band split off, and any premultiplication undone."""
     extras = enumerate(page.extrasamples, page.samplesperpixel - len(page.extrasamples))
     band = next((band for band, kind in extras if kind != EXTRASAMPLE.UNSPECIFIED), 0)
     if band < 1 or is_alpha is False:
@@ -140,8 +143,8 @@ def _with_alpha(raster: Raster, page: Any, is_alpha: bool | None) -> Raster:
     return raster._replace(values=values, alpha=alpha)
 
 
-def _as_shown(raster: Raster, page: Any, threads: int) -> Raster:
-    """Apply what the file says about its colours."""
+def _with_colors(raster: Raster, page: Any, threads: int) -> Raster:
+    """Return the raster with its palette, photometric interpretation and ICC profile applied."""
     stored, nodata = raster.values, raster.nodata
     is_plain = page.photometric in (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR)
     if nodata is not None and (page.iccprofile or not is_plain):  # The numbers will change.
@@ -153,7 +156,7 @@ def _as_shown(raster: Raster, page: Any, threads: int) -> Raster:
     values, top = _intensities(page, stored)
     if not (space := _COLOR_SPACES.get((page.photometric, values.shape[-1]))):
         return raster._replace(values=values)
-    values, white = as_seen(values, space, page.iccprofile, threads, top)
+    values, white = to_srgb(values, space, page.iccprofile, threads, top)
     # Instruments and maps also call three bands RGB.
     is_picture = page.iccprofile or page.photometric != PHOTOMETRIC.RGB
     return raster._replace(
@@ -162,7 +165,7 @@ def _as_shown(raster: Raster, page: Any, threads: int) -> Raster:
 
 
 def _intensities(page: Any, values: Array) -> tuple[Array, int | None]:
-    """Values in which a larger number is more light, and the largest that can be stored."""
+    """Return the values such that larger means lighter, and their full scale if they have one."""
     kind = values.dtype.kind
     # tifffile has already widened samples of unequal depth.
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8

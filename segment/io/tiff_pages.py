@@ -1,4 +1,4 @@
-"""What the axes of a TIFF are, and how long a step along each is."""
+"""The structure of a TIFF: finding its image, checking and decoding it, and naming its axes."""
 
 import math
 import mmap
@@ -17,7 +17,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 from segment.arrays import Array
 from segment.errors import InputError
 from segment.io.maps import GEO_CODES, NODATA_CODE
-from segment.io.photos import ORIENTATION, lifted
+from segment.io.photos import ORIENTATION, pillow_limit
 from segment.io.raster import RAW_PHOTO, TRUNCATED, check_size, note_other_frames
 from segment.io.units import Measure
 from segment.notices import notify
@@ -28,9 +28,16 @@ _DESCRIPTION, _COLOR_MAP, _PROFILE = 270, 320, 34675
 _MEANINGFUL_CODES = {_DESCRIPTION, _COLOR_MAP, _PROFILE, NODATA_CODE, *GEO_CODES}
 _MOST_PLANES = 1 << 24
 
+_CHANNELS = "CES"  # tifffile's letters for channels, wavelengths and the samples of a pixel
+_UNNAMED = "QI"
+_MOST_COLUMNS_AS_BANDS = 32
+
 
 def main_series(file: Any, max_pixels: int) -> Any:
-    """The first image that is no preview or mask. Plain pages of one size are its slices."""
+    """Return the first tifffile series that is not a preview or a mask.
+
+    Plain pages that all have one size become the slices of one series.
+    """
     _check_directories(file)
     if file.pages.first.is_dng:
         raise InputError(RAW_PHOTO)
@@ -64,7 +71,7 @@ def main_series(file: Any, max_pixels: int) -> Any:
 
 
 def decode(file: Any, series: Any, max_pixels: int, threads: int) -> Array:
-    """The series as an array of its shape."""
+    """Return the series as an array of its own shape, also where tifffile cannot decode it."""
     page = series.keyframe
     _check_segments(series, max_pixels)
     is_planar = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
@@ -92,14 +99,15 @@ def decode(file: Any, series: Any, max_pixels: int, threads: int) -> Array:
 
 
 def _from_ycbcr(path: str, index: int) -> Array:
-    with lifted(Image, "MAX_IMAGE_PIXELS", None), Image.open(path, formats=["TIFF"]) as image:
+    """Return one YCbCr page as (H, W, 3) RGB, decoded by Pillow and not yet turned upright."""
+    with pillow_limit(Image, "MAX_IMAGE_PIXELS", None), Image.open(path, formats=["TIFF"]) as image:
         image.seek(index)
         image.getexif().pop(ORIENTATION, None)
         return np.asarray(image.convert("RGB"))
 
 
 def _check_directories(file: Any) -> None:
-    """tifffile passes over the pages and tags that lie beyond the end of the file."""
+    """Raise `InputError` if pages or tags lie beyond the file's end. tifffile skips them."""
     form, handle = file.tiff, file.filehandle
     if not file.pages:
         raise InputError(TRUNCATED)
@@ -116,7 +124,10 @@ def _check_directories(file: Any) -> None:
 
 
 def _has_stale_description(file: Any) -> bool:
-    """Programs that take planes out of a stack often copy its description."""
+    """Return whether the ImageJ description counts more planes than the file was written with.
+
+    Programs that take planes out of a stack often copy its description.
+    """
     page = file.pages.first
     if (
         not file.is_imagej
@@ -131,7 +142,7 @@ def _has_stale_description(file: Any) -> bool:
 
 
 def _check_declared_size(file: Any, series: Any) -> None:
-    """Where a description promises more than there is, tifffile gives what it finds."""
+    """Raise `InputError` if declared planes are missing, which tifffile would ignore."""
     if file.is_imagej and series.kind not in ("imagej", "ome", "mmstack", "shaped"):
         raise InputError(TRUNCATED)
     if any(page is None for page in series.pages if not series.is_truncated):
@@ -139,6 +150,7 @@ def _check_declared_size(file: Any, series: Any) -> None:
 
 
 def _check_segments(series: Any, max_pixels: int) -> None:
+    """Raise `InputError` if a strip or tile is missing or cut short, or a tile is too large."""
     page = series.keyframe
     if page.is_tiled:  # A tile is decoded whole, however little of it the image covers.
         check_size(page.tile, max(max_pixels, _MOST_PLANES), page.samplesperpixel)
@@ -154,13 +166,8 @@ def _check_segments(series: Any, max_pixels: int) -> None:
             raise InputError(TRUNCATED)
 
 
-_CHANNELS = "CES"  # tifffile's letters for channels, wavelengths and the samples of a pixel
-_UNNAMED = "QI"
-_MOST_COLUMNS_AS_BANDS = 32
-
-
 def roles_of(series: Any, channel_axis: ChannelAxis) -> str:
-    """For each axis of a tifffile series: t, z, y or x, c for channels, or - if it is dropped."""
+    """Return a letter for each axis of a series: t, z, y, x, c for channels, or - to drop it."""
     names, shape = series.axes.upper(), series.shape
     if channel_axis == "auto":
         is_narrow = shape[-1] <= _MOST_COLUMNS_AS_BANDS and shape[-1] < min(shape[-3:-1], default=0)
@@ -201,7 +208,7 @@ def roles_of(series: Any, channel_axis: ChannelAxis) -> str:
 
 
 def ome_images(file: Any) -> list[dict[str, str]]:
-    """The attributes of each image that an OME-TIFF declares."""
+    """Return the attributes of each image that an OME-TIFF declares."""
     try:
         root = ElementTree.fromstring(file.ome_metadata or "<none/>")
     except ElementTree.ParseError as error:
@@ -210,7 +217,10 @@ def ome_images(file: Any) -> list[dict[str, str]]:
 
 
 def steps_of(file: Any, page: Any) -> dict[str, Measure]:
-    """As OME or ImageJ states them. Any other resolution is one for printing."""
+    """Return the step and its unit along each axis, as OME or ImageJ states them.
+
+    Any other resolution in a TIFF is meant for printing, and is ignored.
+    """
     steps: dict[str, Measure] = {}
     for ome in ome_images(file)[:1]:
         keys = {"t": "TimeIncrement", **{axis: f"PhysicalSize{axis.upper()}" for axis in "zyx"}}
@@ -231,7 +241,7 @@ def steps_of(file: Any, page: Any) -> dict[str, Measure]:
 
 
 def _pixel_size(resolution: tuple[int, int]) -> float:
-    """To the digits that ImageJ's fractions are good for."""
+    """Return the pixel size for a TIFF resolution, to the 7 digits that ImageJ keeps."""
     pixels, length = resolution
     return float(f"{length / pixels:.7g}") if pixels else 0.0
 
@@ -244,5 +254,6 @@ def _number(text: Any) -> float:
 
 
 def _unescaped(unit: object) -> str:
+    """Return a unit with ImageJ's Unicode escapes decoded, and unprintable characters removed."""
     text = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda match: chr(int(match[1], 16)), str(unit))
     return "".join(filter(str.isprintable, text))

@@ -33,7 +33,7 @@ _PLAIN = {word: plain for plain, words in _SPELLINGS.items() for word in words.s
 
 
 def with_steps(
-    geometry: Geometry, steps: Mapping[str, Measure], reading: DecodeOptions
+    geometry: Geometry, steps: Mapping[str, Measure], options: DecodeOptions
 ) -> Geometry:
     """Add the spacing and interval from a file's step along each axis. A step of 0 is unknown."""
     known = {
@@ -45,7 +45,7 @@ def with_steps(
         geometry = geometry._replace(interval=_tidy(known["t"][0] * seconds))
     if "x" not in known:
         return geometry
-    is_wanted = not (reading.as_stored or reading.has_spacing)
+    is_wanted = not (options.as_stored or options.has_spacing)
     if is_wanted and "z" in geometry.axes and "z" not in known:
         notify(
             "nothing says how far apart the slices are; "

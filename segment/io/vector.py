@@ -1,4 +1,8 @@
-"""Millions of points as text, which Python's own formatting is too slow for."""
+"""Writing outlines as GeoJSON and as SVG.
+
+GeoJSON is in the image's map coordinates, or else in pixels. SVG has a group for each id. A kernel
+formats the numbers, because Python is too slow for millions of points.
+"""
 
 import json
 import math
@@ -22,6 +26,13 @@ _PIXEL_DIGITS = 8  # A corner is placed to so many decimals of a pixel,
 _MOST_DIGITS = 15  # unless a float does not hold them.
 _COMPACT = json.JSONEncoder(separators=(",", ":")).encode
 
+_SVG_DECIMALS = 2
+_COMMANDS = "zM", "c", " ", " ", "l"  # For a ring's start, a cubic's three points, and a line's end
+_LINE = 4
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+_ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
+
 
 class Feature(NamedTuple):
     coordinates: str
@@ -32,9 +43,13 @@ class Feature(NamedTuple):
 def polygon_texts(
     points: Array, ring_starts: Array, polygon_starts: Array, tags: GeoTags
 ) -> list[str]:
-    """The coordinates of each polygon, without the outer brackets. `points` are in pixels."""
+    """Return the GeoJSON coordinates of each polygon, without the outer brackets.
+
+    The (n, 2) `points` are x and y in pixels. `ring_starts` indexes the points and `polygon_starts`
+    the rings, and each ends with the total count.
+    """
     decimals, lengths = 0, np.diff(ring_starts)
-    if world := _placement(tags):
+    if world := _world_transform(tags):
         a, d, b, e, _, _ = world
         if a * e < b * d:  # The map is a mirror image, and an outer ring has to run anticlockwise.
             mirrors = np.repeat(ring_starts[:-1] + ring_starts[1:] - 1, lengths)
@@ -47,26 +62,30 @@ def polygon_texts(
 
 
 def properties_text(number: int, name: str, color: Sequence[int], kind: str) -> str:
-    """Without the braces. QuPath reads `objectType` and `classification`."""
+    """Return a feature's properties without braces. QuPath reads `objectType`, `classification`."""
     classification = {"name": name, "color": color}
     properties = {"id": number, "name": name, "objectType": kind, "classification": classification}
     return _COMPACT(properties)[1:-1]
 
 
 def geojson_text(features: Iterable[Feature], tags: GeoTags) -> str:
+    """Return the text of a GeoJSON FeatureCollection, with the map's CRS if that has a name."""
     head: dict[str, Any] = {"type": "FeatureCollection"}
-    if _placement(tags) and (name := crs_name(tags)):
+    if _world_transform(tags) and (name := crs_name(tags)):
         head["crs"] = {"type": "name", "properties": {"name": name}}
-    elif _placement(tags):
+    elif _world_transform(tags):
         notify("the outlines have map coordinates, but no named CRS; assign the image's to them")
     elif tags:
         notify("the image's tags do not place it on a plain grid, so the outlines are in pixels")
-    lines = ",\n".join(_feature(number, feature) for number, feature in enumerate(features, 1))
+    lines = ",\n".join(_feature_text(number, feature) for number, feature in enumerate(features, 1))
     return f'{_COMPACT(head)[:-1]},"features":[\n{lines}\n]}}\n'
 
 
-def _feature(number: int, feature: Feature) -> str:
-    """With no number of its own, GDAL would take the property `id` for one, and find it twice."""
+def _feature_text(number: int, feature: Feature) -> str:
+    """Return one GeoJSON feature.
+
+    It gets an id of its own, or GDAL would use the property `id`, which is not unique.
+    """
     plane = place = ""
     if feature.plane:
         plane = f',"plane":{_COMPACT({"c": -1, "z": 0, "t": 0, **feature.plane})}'  # For QuPath
@@ -77,8 +96,8 @@ def _feature(number: int, feature: Feature) -> str:
     )
 
 
-def _placement(tags: GeoTags) -> tuple[float, ...] | None:
-    """The world file's numbers, unless they are damaged."""
+def _world_transform(tags: GeoTags) -> tuple[float, ...] | None:
+    """Return the six numbers of the map's world file, or None if they are missing or damaged."""
     if not (world := world_numbers(tags)):
         return None
     a, d, b, e, _, _ = world
@@ -86,7 +105,7 @@ def _placement(tags: GeoTags) -> tuple[float, ...] | None:
 
 
 def _on_map(points: Array, world: Sequence[float]) -> tuple[Array, int]:
-    """Map coordinates as whole numbers of their last decimal place, and which place that is."""
+    """Return (n, 2) pixel positions as fixed-point map coordinates, and the decimal places."""
     a, d, b, e, x, y = world
     column, row = points.T - 0.5
     placed = np.stack([x + a * column + b * row, y + d * column + e * row], axis=1)
@@ -94,12 +113,6 @@ def _on_map(points: Array, world: Sequence[float]) -> tuple[Array, int]:
     room = _MOST_DIGITS - math.ceil(math.log10(np.abs(placed).max(initial=1)))
     decimals = max(0, min(wanted, room))
     return np.rint(placed * 10.0**decimals).astype(np.int64), decimals
-
-
-_SVG_DECIMALS = 2
-_COMMANDS = "zM", "c", " ", " ", "l"  # For a ring's start, a cubic's three points, and a line's end
-_LINE = 4
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Group(NamedTuple):
@@ -110,7 +123,11 @@ class Group(NamedTuple):
 
 
 def path_data(segments: Floats, is_line: Mask, ring_starts: Array, cuts: Array) -> list[str]:
-    """A path for the rings from each of `cuts` to the next."""
+    """Return the SVG path data of the rings from each of `cuts` to the next.
+
+    `segments` is (n, 4, 2), the control points of cubic Bézier curves, of which those in `is_line`
+    are straight. `ring_starts` indexes the segments, and ends with n.
+    """
     # Rounded before the differences are taken, so that neighbours land on the very same points.
     points = np.rint(segments * 10**_SVG_DECIMALS).astype(np.int64)
     points[:, 1:] -= points[:, :1]
@@ -126,10 +143,11 @@ def path_data(segments: Floats, is_line: Mask, ring_starts: Array, cuts: Array) 
 def svg_text(
     groups: Iterable[Group], shape: Sequence[int], size: Sequence[str], backing: str | None
 ) -> str:
-    """`shape` is the height and width in pixels, and `size` is the same on the page.
+    """Return the text of an SVG file.
 
-    `backing` is the colour of a sheet under the groups. However exactly two shapes meet, some
-    renderers round their edges apart, and the page would show between them.
+    `shape` is the height and width in pixels, and `size` is the same on the page. `backing` is the
+    colour of a rectangle under the groups: however exactly two shapes meet, some renderers round
+    their edges apart, and the page would show between them.
     """
     head = (
         '<svg xmlns="http://www.w3.org/2000/svg" '
@@ -140,11 +158,11 @@ def svg_text(
     )
     if backing:
         head += f'\n<rect id="backing" width="{shape[1]}" height="{shape[0]}" fill="{backing}"/>'
-    return "\n".join([head, *map(_group, groups), "</svg>\n"])
+    return "\n".join([head, *map(_group_text, groups), "</svg>\n"])
 
 
-def _group(group: Group) -> str:
-    """Editors take a layer's name from its id, its Inkscape label or its title."""
+def _group_text(group: Group) -> str:
+    """Return one SVG group, with its name as id, Inkscape label and title, for any editor."""
     name = escape(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", group.name))
     stem = re.sub("[^A-Za-z0-9]+", "-", group.name).strip("-")
     key = f"{stem if stem[:1].isalpha() else 'id'}-{group.id}"
@@ -155,29 +173,29 @@ def _group(group: Group) -> str:
     )
 
 
-_ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
-
-
 def format_points(
     points: Array, decimals: int, prefixes: Sequence[str], choices: Array, cuts: Array
 ) -> list[str]:
-    """The text of the points from each of `cuts` to the next. Each is its prefix and then "x,y".
+    """Return the text of the points from each of `cuts` to the next, each as a prefix and "x,y".
 
-    `points` are whole numbers of the last decimal place, and `choices` index the `prefixes`.
+    The (n, 2) `points` are fixed-point integers with `decimals` places. The (n,) `choices` index
+    the `prefixes`.
     """
     table = np.array([prefix.encode() for prefix in prefixes], bytes)
     letters = table.view(np.uint8).reshape(len(prefixes), -1)
     n_digits = max(len(str(np.abs(points).max(initial=0))), decimals + 1)
     text = np.empty(len(points) * (table.itemsize + 2 * n_digits + 5), np.uint8)
     ends = np.zeros(len(points) + 1, np.int64)
-    _spell(frozen(points.astype(np.int64, copy=False)), decimals, letters, choices, text, ends)
+    _format_points(
+        frozen(points.astype(np.int64, copy=False)), decimals, letters, choices, text, ends
+    )
     whole, places = str(text[: ends[-1]].data, "ascii"), ends[cuts].tolist()
     return [whole[start:end] for start, end in pairwise(places)]
 
 
 @inline
-def _spell_number(number: int, decimals: int, text: Array, start: int) -> int:
-    """Write it with no needless zeros, and give where it ends."""
+def _format_number(number: int, decimals: int, text: Array, start: int) -> int:
+    """Write a fixed-point number into `text` without trailing zeros, and return where it ends."""
     if number < 0:
         text[start] = _MINUS
         start += 1
@@ -198,7 +216,7 @@ def _spell_number(number: int, decimals: int, text: Array, start: int) -> int:
 
 
 @kernel
-def _spell(
+def _format_points(
     points: Array, decimals: int, letters: Array, choices: Array, text: Array, ends: Array
 ) -> None:
     end = 0
@@ -208,7 +226,7 @@ def _spell(
             if letter:
                 text[end] = letter
                 end += 1
-        end = _spell_number(points[point, 0], decimals, text, end)
+        end = _format_number(points[point, 0], decimals, text, end)
         text[end] = _COMMA
-        end = _spell_number(points[point, 1], decimals, text, end + 1)
+        end = _format_number(points[point, 1], decimals, text, end + 1)
         ends[point + 1] = end

@@ -1,4 +1,7 @@
-"""Writing files whole or not at all, and tables in which text stays text."""
+"""Atomic file writes, and CSV that is safe to open in a spreadsheet.
+
+A file is written under a hidden name, as a draft, and renamed once it is complete.
+"""
 
 import csv
 import io
@@ -16,12 +19,12 @@ Files = Iterator[tuple[str, Writer]]
 """A name and a writer for each file. What they hold is only made when the writers are called."""
 
 _DRAFT_SUFFIX = ".segment-draft"
-_LONE_SUFFIX = ".segment-lone-draft"  # Not of a result, so one that is saved nearby spares it
+_LONE_SUFFIX = ".segment-lone-draft"  # For single files; a result's clean-up leaves these alone
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r", "\n"
 
 
 def draft_of(path: Path, suffix: str = _DRAFT_SUFFIX) -> Path:
-    """The hidden name that a file has while it is being written."""
+    """Return the hidden name that a file has while it is being written."""
     return path.with_name(f".{path.name}.{os.getpid()}{suffix}")
 
 
@@ -31,8 +34,8 @@ def lock_of(path: Path) -> Path:
 
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
-    """Wait for any other run that writes `path`. Drafts of it are then a killed run's."""
-    with _explained(path):
+    """Wait for the lock on `path`, and hold it. Any draft of it is then a killed run's."""
+    with _explaining_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
     with file_lock(lock_of(path)) as is_free:
         if not is_free:
@@ -41,20 +44,22 @@ def sole_writer(path: Path) -> Iterator[None]:
 
 
 def write_draft(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None:
-    with _explained(path):
+    """Write the draft of `path`, and leave the file itself as it is."""
+    with _explaining_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft_of(path, suffix).open("wb") as file:
             write(file)
 
 
 def write_whole(path: Path, write: Writer) -> None:
+    """Write a file atomically, under its lock."""
     with sole_writer(path):
         remove_left_drafts(path.parent, f".{path.name}.", _LONE_SUFFIX)
         replace_file(path, write, _LONE_SUFFIX)
 
 
 def replace_file(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None:
-    """For one who is the `sole_writer` already."""
+    """Write a file atomically. The caller must be its `sole_writer` already."""
     try:
         write_draft(path, write, suffix)
         draft_of(path, suffix).replace(path)
@@ -63,7 +68,8 @@ def replace_file(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explaining_errors(path: Path) -> Iterator[None]:
+    """Turn an `OSError` into a message that names `path` and says what to do."""
     try:
         yield
     except OSError as error:
@@ -77,7 +83,7 @@ def discard_draft(path: Path, suffix: str = _DRAFT_SUFFIX) -> None:
 
 
 def remove_left_drafts(folder: Path, prefix: str = ".", suffix: str = _DRAFT_SUFFIX) -> bool:
-    """Remove the drafts that a killed run left, and say whether there were any."""
+    """Remove the drafts that a killed run left, and return whether there were any."""
     drafts = [path for path in folder.glob(f"*{suffix}") if path.name.startswith(prefix)]
     for draft in drafts:
         draft.unlink(missing_ok=True)
@@ -93,7 +99,7 @@ def text_writer(text: str) -> Writer:
 
 
 def csv_writer(header: Sequence[object], rows: Iterable[Iterable[object]]) -> Writer:
-    """CSV in UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return a writer of UTF-8 CSV. Text that would run as a formula gets a leading apostrophe."""
 
     def write(file: BinaryIO) -> None:
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")

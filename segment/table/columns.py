@@ -1,4 +1,4 @@
-"""From a table file to the numbers to cluster: which columns count, and which rows are whole."""
+"""From a table file to the numbers to cluster: choosing columns, and dropping incomplete rows."""
 
 import re
 import unicodedata
@@ -19,12 +19,14 @@ from segment.table.numbers import common_unit, is_missing, is_number, read_numbe
 from segment.table.sheet import Sheet, TableFile
 
 _RECORD_NUMBERS = 50
-_JUDGED_CELLS = 2000
+_SAMPLED_CELLS = 2000
 _NO_CLASS = "", "NA", "N/A", "n/a", "#N/A", "?", "NaN", "nan", "NULL"
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
+    """The numeric columns and complete rows of a table, and what was left out."""
+
     names: list[str]  # Of the columns in use
     values: Floats  # The rows that have a number in all of them
     is_whole: Mask  # For every row of the file
@@ -34,15 +36,16 @@ class Table:
 
 
 def read_table(path: Path, options: TableOptions) -> Table:
+    """Return the numbers to cluster from a text table or a workbook, with any known classes."""
     references = " ".join([*options.columns, *options.ignore, options.classes or ""])
     if options.header is None and re.search(r"[^\d\s,-]", references):
         options = replace(options, header=True)  # Names imply a header.
     source = TableFile(path, options)
     headers = source.layout.names or [""] * source.layout.width
     names = [name or f"column {number}" for number, name in enumerate(headers, 1)]
-    wanted = set(_find("columns", options.columns, names))
-    ignored = set(_find("ignore", options.ignore, names))
-    classes = _find("classes", [options.classes] if options.classes else [], names)
+    wanted = set(_find_columns("columns", options.columns, names))
+    ignored = set(_find_columns("ignore", options.ignore, names))
+    classes = _find_columns("classes", [options.classes] if options.classes else [], names)
     if len(classes) > 1:
         raise OptionError("classes", "takes one column")
     sheet = source.read(classes[0] if classes else None)
@@ -53,7 +56,7 @@ def read_table(path: Path, options: TableOptions) -> Table:
             return "the classes"
         if index in ignored or (wanted and index not in wanted):
             return "as asked"
-        return "" if wanted else _unfit(columns[index], index, sheet.names)
+        return "" if wanted else _reason_to_skip(columns[index], index, sheet.names)
 
     reasons = list(map(reason_to_leave_out, range(len(columns))))
     used = [index for index, reason in enumerate(reasons) if not reason]
@@ -81,8 +84,8 @@ def read_table(path: Path, options: TableOptions) -> Table:
     )
 
 
-def _unfit(column: "_Column", index: int, headers: list[str] | None) -> str:
-    """Why a column should not be clustered unless it is asked for, if there is a reason."""
+def _reason_to_skip(column: "_Column", index: int, headers: list[str] | None) -> str:
+    """Return why a column is not clustered unless it is asked for, or "" if it is clustered."""
     header = headers[index] if headers else ""
     if is_id_header(header):
         return "an id"
@@ -105,12 +108,17 @@ def _unfit(column: "_Column", index: int, headers: list[str] | None) -> str:
 
 
 class _Column:
+    """The cells of one column, as float64 or as text that is parsed on demand."""
+
     def __init__(self, cells: Array) -> None:
         self.cells = cells
 
     @cached_property
     def _readings(self) -> tuple[Floats, Floats, Mask]:
-        """Each cell's value with a decimal point and with a comma, or NaN; and if it is filled."""
+        """Each cell's value with a decimal point, that with a comma, and whether it is filled.
+
+        A cell that is not a number has the value NaN.
+        """
         if self.cells.dtype != object:
             return self.cells, self.cells, ~np.isnan(self.cells)
         known = {
@@ -121,13 +129,13 @@ class _Column:
         return point, comma, is_present > 0
 
     @cached_property
-    def _judged(self) -> list[str]:
+    def _sampled(self) -> list[str]:
         present = [cell for cell in self.cells if not is_missing(cell)]
-        return present[:: 1 + len(present) // _JUDGED_CELLS]
+        return present[:: 1 + len(present) // _SAMPLED_CELLS]
 
     @cached_property
     def _unit(self) -> str:
-        return common_unit(self._judged)
+        return common_unit(self._sampled)
 
     @property
     def is_present(self) -> Mask:
@@ -138,22 +146,24 @@ class _Column:
         """Whether most cells are words. A few words among numbers are mistakes instead."""
         if self.cells.dtype != object:
             return False
-        return not self._unit and 2 * sum(map(is_number, self._judged)) < len(self._judged)
+        return not self._unit and 2 * sum(map(is_number, self._sampled)) < len(self._sampled)
 
     @property
     def decimal(self) -> str | None:
-        """The mark with which more cells are numbers, if there is one."""
+        """The decimal mark with which more cells are numbers, or None if it makes no difference."""
         point, comma, _ = self._readings
         lead = int(np.isnan(comma).sum()) - int(np.isnan(point).sum())
         return "." if lead > 0 else "," if lead < 0 else None
 
     def counts_rows(self, least: int) -> bool:
-        """Whether it holds whole numbers that nearly all differ, and `least` of them or more."""
+        """Return whether it looks like row numbers: `least` or more integers, nearly all unique."""
         numbers = self._readings[0][self.is_present]
         is_whole = np.array_equal(numbers, numbers.round())
         return is_whole and len(np.unique(numbers)) >= max(0.9 * len(numbers), least)
 
     def numbers(self, decimal: str | None, name: str, sheet: Sheet) -> Floats:
+        """Return the (rows,) values, with NaN for empty cells. Any other non-number is an error."""
+
         def refuse(rows: Mask, problem: str) -> None:
             if rows.any():
                 row = int(rows.argmax())
@@ -170,8 +180,8 @@ class _Column:
         return values
 
 
-def _find(option: str, items: Sequence[str], names: list[str]) -> list[int]:
-    """The columns that a list of names, numbers from 1 and ranges such as 3-32 means."""
+def _find_columns(option: str, items: Sequence[str], names: list[str]) -> list[int]:
+    """Return the indices of the columns given by names, numbers from 1, or ranges such as 3-32."""
     found: list[int] = []
     folded = list(map(_folded, names))
     for item in items:
@@ -196,6 +206,10 @@ def _find(option: str, items: Sequence[str], names: list[str]) -> list[int]:
 
 
 def _class_names(cells: Array) -> Array:
+    """Return each row's class as text, or "" if unknown.
+
+    Spellings that differ only in case, spacing or Unicode form become the commonest of them.
+    """
     if cells.dtype != object:
         cells = np.array(["" if np.isnan(cell) else f"{cell:.15g}" for cell in cells], object)
     spellings = defaultdict(list)
@@ -212,11 +226,11 @@ def _class_names(cells: Array) -> Array:
 
 
 def _folded(name: str) -> str:
-    """What is left of a name without its case, its spacing and the encoding of its accents."""
+    """Return a name with its case, spacing and Unicode form normalised."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("\0", " ").split())
 
 
 def class_order(name: str) -> tuple[float, str]:
-    """Sorts class 2 before class 10, and both before words."""
+    """Return a sort key by which class 2 comes before class 10, and both before words."""
     number = read_number(name).point
     return np.inf if number is None else number, name

@@ -1,4 +1,4 @@
-"""Finding a table's shape from its first rows: the separator, any title, and the header."""
+"""Detecting a table's layout from its first rows: the separator, any title, and the header."""
 
 import csv
 import re
@@ -23,7 +23,7 @@ from segment.table.numbers import (
 Rows = list[list[str]]
 
 HEAD_ROWS = 200
-_JUDGED_CELLS = 4000
+_SAMPLED_CELLS = 4000
 _ID_HEADER = re.compile(
     r"(?i:(row[ _]?)?(index|idx|id)|row([ _]?(no|number|names?))?|n[or]\.|#|unnamed: 0)"
     r"|(?i:.*[ _.-]id|id[ _.-].*)|.*[a-z](Id|ID)"
@@ -48,6 +48,7 @@ def is_date_header(name: str) -> bool:
 
 
 def split_rows(lines: list[str], separator: str) -> Rows:
+    """Return the lines as rows of stripped cells. A separator of " " means any whitespace."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     try:
@@ -58,9 +59,9 @@ def split_rows(lines: list[str], separator: str) -> Rows:
 
 
 def find_separator(lines: list[str], decimal: str | None) -> str:
-    """The separator that splits the body into the most numbers; " " is any blank space."""
+    """Return the separator that splits the body into the most numbers; " " is any whitespace."""
 
-    def merit(separator: str) -> float:
+    def score(separator: str) -> float:
         try:
             body = _body(split_rows(lines, separator))
         except InputError:  # With the wrong separator, a long line is one overlong cell.
@@ -71,15 +72,15 @@ def find_separator(lines: list[str], decimal: str | None) -> str:
 
     # These three are rare inside cells. Commas and spaces are not, so they have to compete.
     for separator in ";\t|":
-        if merit(separator):
+        if score(separator):
             return separator
     commas_are_decimal = decimal == "," and not any('"' in line for line in lines)
     body = [line for (line,) in _body([[line.strip()] for line in lines])]
-    commas = 0 if commas_are_decimal else merit(",")
+    commas = 0 if commas_are_decimal else score(",")
     if commas and all(map(_COMMA_OUTSIDE_NUMBER.search, body)):
         return ","
     # The space in '1.5 cm' separates nothing.
-    spaces = 0 if UNIT.fullmatch(common_unit(body)) else merit(" ")
+    spaces = 0 if UNIT.fullmatch(common_unit(body)) else score(" ")
     return " " if spaces > commas else "," if commas else "\t"
 
 
@@ -90,6 +91,10 @@ def holds_numbers(rows: Rows) -> bool:
 def find_layout(
     rows: Rows, lines: Sequence[int], has_header: bool | None, separator: str = ""
 ) -> TableLayout:
+    """Return the column names, the first row of data and the width, from a table's first rows.
+
+    `lines` has each row's line number, for messages. If `has_header` is None, it is detected.
+    """
     head = _Head(rows, lines)
     first, width = head.first_clean_row, head.width
     # A title fills few of the columns.
@@ -119,7 +124,7 @@ def find_layout(
 
 
 class _Head:
-    """The first rows of a table, judged by the columns that hold numbers further down."""
+    """The first rows of a table, examined in the columns that hold numbers further down."""
 
     def __init__(self, rows: Rows, lines: Sequence[int]) -> None:
         if not (body := _body(rows)):
@@ -132,13 +137,14 @@ class _Head:
         self._used = [n for n, cells in enumerate(columns) if 4 * sum(map(bool, cells)) > len(body)]
         self.n_used = len(self._used)
         self.rows = [row + [""] * (self.width - len(row)) for row in rows]
-        self._units = [common_unit(_judged(cells)) for cells in columns]
+        self._units = [common_unit(_first_present(cells)) for cells in columns]
         self._numeric = [n for n, cells in enumerate(columns) if _is_numeric(cells, self._units[n])]
         if not self._numeric:
             raise InputError("no column holds numbers")
         self.first_clean_row = next(filter(self._has_only_numbers, self.filled), self.filled[-1])
 
     def is_full(self, row: int) -> bool:
+        """Return whether a row fills every column in use, except perhaps the first."""
         return all(self.rows[row][column] for column in self._used if column)
 
     def has_only_words(self, row: int) -> bool:
@@ -146,7 +152,7 @@ class _Head:
         return not numbers and 2 * len(words) >= len(self._numeric)
 
     def is_numbered_header(self, row: int) -> bool:
-        """Whether a row with numbers in it names the columns all the same."""
+        """Return whether a row is the header even though it holds numbers."""
         later = [number for number in self.filled if number > row]
         has_id, *have_ids = (is_id_header(self.rows[number][0]) for number in (row, *later))
         if has_id and not any(have_ids):
@@ -157,7 +163,7 @@ class _Head:
                 f"line {self.lines[row]} has {words[0]!r} among numbers, in column {column}; "
                 "pass --header if the line names the columns, or correct the cell"
             )
-        if is_header := _counts_columns([self._cells(number) for number in (row, *later)]):
+        if is_header := _is_numeric_header([self._cells(number) for number in (row, *later)]):
             notify(f"took line {self.lines[row]} as the header; pass --no-header if it is data")
         return is_header
 
@@ -166,6 +172,7 @@ class _Head:
         return not words and 2 * len(numbers) >= len(self._numeric)
 
     def _split(self, row: int) -> tuple[list[str], list[str]]:
+        """Return the numbers and the words that a row has in the numeric columns."""
         cells = [cell for cell in self._cells(row) if not is_missing(cell)]
         return list(filter(is_number, cells)), list(filterfalse(is_number, cells))
 
@@ -174,13 +181,14 @@ class _Head:
 
 
 def _body(rows: Rows) -> Rows:
-    """The later rows, which are past any title."""
+    """Return the later non-blank rows, which are past any title."""
     filled = [row for row in rows if any(row)]
     return filled[min(len(filled) // 2, 30) :]
 
 
 def _share_of_numbers(body: Rows) -> float:
-    rows = body[: 2 + _JUDGED_CELLS // max(map(len, body))][:40]
+    """Return the fraction of the filled cells that are numbers, in the first rows of the body."""
+    rows = body[: 2 + _SAMPLED_CELLS // max(map(len, body))][:40]
     columns = [[cell for cell in cells if cell] for cells in zip_longest(*rows, fillvalue="")]
     n_numbers = sum(_count_numbers(cells, common_unit(cells)) for cells in columns)
     return n_numbers / sum(map(len, columns))
@@ -190,12 +198,12 @@ def _count_numbers(cells: list[str], unit: str) -> int:
     return sum(is_number(without_unit(cell, unit)) for cell in cells)
 
 
-def _judged(cells: Iterable[str]) -> list[str]:
+def _first_present(cells: Iterable[str]) -> list[str]:
     return list(islice(filterfalse(is_missing, cells), 20))
 
 
 def _is_numeric(cells: Iterable[str], unit: str) -> bool:
-    present = _judged(cells)
+    present = _first_present(cells)
     return bool(present) and 2 * _count_numbers(present, unit) >= len(present)
 
 
@@ -204,8 +212,8 @@ def _are_units(row: list[str]) -> bool:
     return bool(cells) and all(UNIT.fullmatch(cell) or _BRACKETED.fullmatch(cell) for cell in cells)
 
 
-def _counts_columns(rows: Rows) -> bool:
-    """Whether the first row runs 0, 1, 2 or 2020, 2021, 2022 over data that is nothing like it."""
+def _is_numeric_header(rows: Rows) -> bool:
+    """Return whether the first row runs like 0, 1, 2 or 2020, 2021, 2022, over unlike data."""
     values = np.array([[read_number(cell).point for cell in row[:50]] for row in rows[:50]], float)
     values = values[:, 1:] if np.isnan(values[0, 0]) else values  # The blank over an index
     first, rest = values[0], values[1:][np.isfinite(values[1:])]
@@ -221,6 +229,7 @@ def _counts_columns(rows: Rows) -> bool:
 
 
 def _names(row: list[str], width: int) -> list[str]:
+    """Return at least `width` column names from a header row, without any comment sign."""
     is_comment = row[0] == "#" and len(row) > width
     names = row[1:] if is_comment else [re.sub(r"^#\s+", "", row[0]), *row[1:]]
     if len(names) == width - 1:  # R writes no name over its row names.

@@ -1,4 +1,4 @@
-"""Scoring clusters against known classes."""
+"""Scoring clusters against known classes, matched one to one by linear sum assignment."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Numbers as people type them: with decimal commas, grouped digits, currency signs and units."""
+"""Parsing numbers as people type them: decimal commas, grouped digits, currency signs and units."""
 
 import re
 from collections import Counter
@@ -24,6 +24,7 @@ _DECORATED = re.compile(
 
 
 def _pattern(decimal: str, grouper: str) -> re.Pattern[str]:
+    """Return the pattern of an unsigned number with this decimal mark and thousands separator."""
     whole = (
         rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouper}{_GROUPERS}]\d{{2,3}})*[{grouper}{_GROUPERS}]\d{{3}})"
     )
@@ -36,7 +37,7 @@ _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 
 
 class StoredNumber(str):
-    """The spelling of a number that a workbook holds as one, so no decimal mark is in doubt."""
+    """The text of a cell that a workbook stores as a number, so its decimal mark is certain."""
 
 
 class Readings(NamedTuple):
@@ -51,6 +52,7 @@ def is_missing(cell: str) -> bool:
 
 
 def read_number(cell: str) -> Readings:
+    """Return a cell's value under either decimal mark. "(5)" and "5-" are −5, and "5%" is 0.05."""
     if isinstance(cell, StoredNumber):
         return Readings(float(cell), float(cell))
     parts = _DECORATED.fullmatch(cell.strip().lstrip("'").translate(_TO_ASCII))
@@ -74,7 +76,7 @@ def is_number(cell: str) -> bool:
 
 
 def split_unit(cell: str) -> tuple[str, str]:
-    """'1.5 cm' as '1.5' and 'cm'. Any other cell stays whole, with no unit."""
+    """Return '1.5 cm' as ('1.5', 'cm'). A cell that is no number with a unit gives (cell, '')."""
     parts = _WITH_UNIT.fullmatch(cell) if len(cell) < 50 else None
     if not parts or is_number(cell) or not is_number(parts[1]):
         return cell, ""
@@ -82,13 +84,14 @@ def split_unit(cell: str) -> tuple[str, str]:
 
 
 def common_unit(cells: Iterable[str]) -> str:
-    """The unit that most of a column's cells end in, if any.
+    """Return the unit that most of a column's cells end in, or "" if there is none.
 
-    A cell alone cannot tell: '400 nm' over plain numbers is a name.
+    One cell alone cannot tell: '400 nm' above plain numbers is a column's name.
     """
     units = Counter(split_unit(cell)[1] for cell in cells if not is_missing(cell))
     return next((unit for unit, count in units.items() if 2 * count > units.total()), "")
 
 
 def without_unit(cell: str, unit: str) -> str:
+    """Return the cell without `unit`, if it ends in that."""
     return split_unit(cell)[0] if unit and split_unit(cell)[1] == unit else cell

@@ -1,4 +1,4 @@
-"""Choosing a workbook's sheet, and reading the rows of it that are not blank."""
+"""Reading a text table or a workbook into columns of cells. Only this file imports pandas."""
 
 import io
 import re
@@ -31,8 +31,19 @@ from segment.table.numbers import MISSING, StoredNumber, is_number
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
+_ZIP_MAGIC = b"PK\x03\x04"
+WORKBOOK_MAGIC = _ZIP_MAGIC, b"\xd0\xcf\x11\xe0"
+MAX_BYTES = 2 << 30
+_MOST_BLANK_ROWS = 1000
+_ROW_NUMBER = re.compile(rb'row r="(\d{1,7})"')
+_REFERENCE = re.compile(rb'(<[^<>]* r="[A-Z]*)(\d{1,7})"')
+# zipfile raises all of these for damage, and RuntimeError for a password or an unknown method.
+_DAMAGE = CalamineError, BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError
+
 
 class Sheet(NamedTuple):
+    """The cells of a table, by column."""
+
     names: list[str] | None
     columns: list[Array]  # float64 where every cell is a plain number or empty, and otherwise str
     lines: Array  # Of each row in the file, from 1
@@ -67,7 +78,7 @@ class TableFile:
         self._widest = max(map(len, head))
 
     def read(self, as_text: int | None) -> Sheet:
-        """The rows that are not blank. Column `as_text` keeps its spelling, numbers or not."""
+        """Return the rows of data, without blank rows and footers. Column `as_text` stays text."""
         names, first_row, width = self.layout
         if self._worksheet:
             columns = self._worksheet.columns(first_row)
@@ -91,6 +102,7 @@ class TableFile:
         return Sheet(names, [cells[rows] for cells in columns[:width]], lines[rows])
 
     def _parse(self, as_text: int | None) -> Any:
+        """Return the text's rows of data as a pandas DataFrame, with one spare column."""
         decimal, columns = self._plain_decimal(), range(self._widest + 1)
         # Column 0 keeps its spelling of a gap, so that a row of them differs from a blank line.
         gaps = [form for word in MISSING for form in (word, word.upper(), word.title())] + ["NaN"]
@@ -116,7 +128,7 @@ class TableFile:
             ) from error
 
     def _plain_decimal(self) -> str | None:
-        """The decimal mark, if it is certain enough to let pandas read the numbers, for speed."""
+        """Return the decimal mark if it is certain, so that pandas can parse numbers quickly."""
         if self._separator == ",":
             has_commas = '"' in self._text and re.search(r'"[^",]*\d,\d[^"]*"', self._text)
             return None if has_commas or self._decimal == "," else "."
@@ -127,6 +139,7 @@ class TableFile:
 
 
 def _decoded(data: bytes) -> str:
+    """Return UTF-8, UTF-16 or Windows-1252 bytes as text with Unix line endings."""
     readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
     # Tables are too unlike prose for the library's own ranking, and valid UTF-8 is no accident.
     text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
@@ -136,13 +149,14 @@ def _decoded(data: bytes) -> str:
 
 
 def _cells(series: Any) -> Array:
+    """Return a pandas column as float64 if it is numeric, and otherwise as stripped strings."""
     if series.dtype.kind in "iuf":
         return np.asarray(series, np.float64)
     return np.asarray(series.astype(object).fillna("").map(str).str.strip(), object)
 
 
 def _count_footers(columns: list[Array], filled: Array, rows: Array, lines: Array) -> int:
-    """How many of the last rows are totals, or notes set apart below the table."""
+    """Return how many of the last rows are totals, or notes set apart below the table."""
     count = 0
     for place in range(len(rows) - 1, max(len(rows) - 8, 0), -1):
         row = rows[place]
@@ -161,29 +175,21 @@ def _count_footers(columns: list[Array], filled: Array, rows: Array, lines: Arra
     return count
 
 
-_ZIP_MAGIC = b"PK\x03\x04"
-WORKBOOK_MAGIC = _ZIP_MAGIC, b"\xd0\xcf\x11\xe0"
-MAX_BYTES = 2 << 30
-_MOST_BLANK_ROWS = 1000
-_ROW_NUMBER = re.compile(rb'row r="(\d{1,7})"')
-_REFERENCE = re.compile(rb'(<[^<>]* r="[A-Z]*)(\d{1,7})"')
-# zipfile raises all of these for damage, and RuntimeError for a password or an unknown method.
-_DAMAGE = CalamineError, BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError
-
-
 class Worksheet(NamedTuple):
+    """The non-blank rows of one sheet of a workbook."""
+
     rows: list[list[Any]]
     lines: list[int]  # Each row's number as the spreadsheet shows it
 
     def head(self) -> list[list[str]]:
-        return [list(map(_spelling, row)) for row in self.rows[:HEAD_ROWS]]
+        return [list(map(_cell_text, row)) for row in self.rows[:HEAD_ROWS]]
 
     def columns(self, first_row: int) -> list[Array]:
         return list(map(_column, zip(*self.rows[first_row:], strict=True)))
 
 
 def read_worksheet(data: bytes, wanted: str | None) -> Worksheet:
-    """The sheet with this name or number, or else the first visible one that holds numbers."""
+    """Return the sheet with this name or number, or else the first visible one with numbers."""
     try:
         data, lines = _close_gaps(data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -200,9 +206,9 @@ def read_worksheet(data: bytes, wanted: str | None) -> Worksheet:
         choices |= {name.casefold(): name for name in book.sheet_names}
         if wanted.casefold() not in choices:
             raise OptionError("sheet", f"has no sheet {wanted!r} to take; there are {listed}")
-        return _read(book, choices[wanted.casefold()], lines)
+        return _read_named_sheet(book, choices[wanted.casefold()], lines)
     for name in visible:
-        sheet = _read(book, name, lines)
+        sheet = _read_named_sheet(book, name, lines)
         if len(sheet.rows) > 1 and holds_numbers(sheet.head()):
             if len(visible) > 1:
                 notify(f"used the sheet {name!r}; --sheet chooses among {listed}")
@@ -210,7 +216,7 @@ def read_worksheet(data: bytes, wanted: str | None) -> Worksheet:
     raise InputError("no visible sheet holds rows of numbers; name one with --sheet")
 
 
-def _read(book: CalamineWorkbook, name: str, lines: Sequence[int]) -> Worksheet:
+def _read_named_sheet(book: CalamineWorkbook, name: str, lines: Sequence[int]) -> Worksheet:
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         top = sheet.start[0] if sheet.start else 0
@@ -225,7 +231,7 @@ def _read(book: CalamineWorkbook, name: str, lines: Sequence[int]) -> Worksheet:
 
 
 def _close_gaps(data: bytes) -> tuple[bytes, Sequence[int]]:
-    """The workbook without its long runs of blank rows, and the true number of each row left.
+    """Return the workbook without its long runs of blank rows, and each row's original number.
 
     Calamine allocates the rectangle around a sheet's cells: 830 MB for one stray at Z1048576.
     """
@@ -258,12 +264,13 @@ def _unreadable(error: Exception) -> InputError:
 
 
 def _column(cells: tuple[Any, ...]) -> Array:
+    """Return a worksheet's column as float64 if it has only numbers and blanks, or else as text."""
     if all(type(cell) in (float, int) or cell == "" for cell in cells):
         return np.array([np.nan if cell == "" else cell for cell in cells], np.float64)
-    return np.array(list(map(_spelling, cells)), object)
+    return np.array(list(map(_cell_text, cells)), object)
 
 
-def _spelling(cell: object) -> str:
+def _cell_text(cell: object) -> str:
     if type(cell) in (float, int):
-        return StoredNumber(str(cell).removesuffix(".0"))  # Which it never had on screen
+        return StoredNumber(str(cell).removesuffix(".0"))  # A spreadsheet shows 1.0 as 1.
     return str(cell).strip()

@@ -1,4 +1,4 @@
-"""Clustering a table: the best start, how it matches the classes, and what other starts found."""
+"""Clustering a table: the best fit, how it matches the classes, and what the other starts found."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Partition:
-    """One partition of the rows, however its clusters were numbered."""
+    """One partition of the rows, whatever its numbering, and how many starts found it."""
 
     inertia: float
     accuracy: float | None
@@ -27,6 +27,8 @@ class Partition:
 
 
 class TableClustering:
+    """The k-means fit of a table's rows, with a tally of the partitions that its starts found."""
+
     def __init__(self, table: Table, options: ClusterOptions) -> None:
         self.table = table
         if table.classes is not None:
@@ -36,16 +38,17 @@ class TableClustering:
         # A cluster is recognised by the sum of its rows' random tags, which is exact in float64.
         self._tags = np.random.default_rng(0).integers(1 << 26, size=len(table.values))
         self._outcomes: dict[bytes, Partition] = {}
-        self.fit = fit_rows(table.values, options, observe=self._note)
+        self.fit = fit_rows(table.values, options, observe=self._count_partition)
         self.sizes = np.bincount(self.fit.labels, minlength=len(self.fit.centers))
         self.match = self._match(self.fit.labels)
 
     @property
     def outcomes(self) -> list[Partition]:
-        """The commonest first."""
+        """The distinct partitions that the starts found, the commonest first."""
         return sorted(self._outcomes.values(), key=lambda seen: (-seen.n_starts, seen.inertia))
 
     def report(self) -> dict[str, Any]:
+        """Return a summary of the fit that can be written as JSON."""
         report = {
             "rows": len(self.table.values),
             "skipped": len(self.table.is_whole) - len(self.table.values),
@@ -63,6 +66,7 @@ class TableClustering:
         return report
 
     def files(self) -> dict[str, Writer]:
+        """Return a writer for each output file, by name."""
         labels = np.full(len(self.table.is_whole), None)
         labels[self.table.is_whole] = self.fit.labels + 1
         centers = (self.fit.centers * self.fit.scale).tolist()
@@ -82,7 +86,7 @@ class TableClustering:
             files["confusion.csv"] = csv_writer(header, rows)
         return files
 
-    def _note(self, fit: Fit) -> None:
+    def _count_partition(self, fit: Fit) -> None:
         sums = np.bincount(fit.labels, self._tags)
         key = np.sort(sums[sums > 0]).tobytes()
         if key not in self._outcomes:
@@ -93,6 +97,7 @@ class TableClustering:
         outcome.inertia = min(outcome.inertia, fit.inertia)
 
     def _match(self, labels: Array) -> Match | None:
+        """Return the match of (rows,) labels to the known classes, or None if there are none."""
         if self.table.classes is None:
             return None
         from segment.table.matching import match_classes  # SciPy takes long to load.
