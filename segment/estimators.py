@@ -52,7 +52,7 @@ class KMeans(
     max_iter : int
         The maximum number of centre updates.
     verbose, copy_x, algorithm : int, bool, str
-        Accepted, and change nothing.
+        Accepted for compatibility, and ignored.
 
     Examples
     --------
@@ -91,9 +91,9 @@ class KMeans(
         X : (N, d) array
             Dense rows of finite numbers.
         y : ignored
-            There for pipelines.
+            Accepted for compatibility with pipelines.
         sample_weight : (N,) array, optional
-            How much each row counts.
+            The weight of each row.
         """
         require_whole("n_clusters", self.n_clusters, 1)
         options = ClusterOptions(
@@ -126,7 +126,7 @@ class KMeans(
         return self
 
     def predict(self, X: ArrayLike) -> Array:
-        """The index of each row's nearest centre.
+        """Return the (N,) index of each row's nearest centre.
 
         Parameters
         ----------
@@ -136,7 +136,7 @@ class KMeans(
         return nearest_rows(self._checked(X), self.cluster_centers_)
 
     def transform(self, X: ArrayLike) -> Array:
-        """The distance, not squared, from each row to each centre.
+        """Return the (N, k) distances, not squared, from each row to each centre.
 
         Parameters
         ----------
@@ -149,16 +149,16 @@ class KMeans(
     def score(
         self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Minus the inertia of `X`.
+        """Return minus the inertia of `X`.
 
         Parameters
         ----------
         X : (N, d) array
             Dense rows of finite numbers.
         y : ignored
-            There for pipelines.
+            Accepted for compatibility with pipelines.
         sample_weight : (N,) array, optional
-            How much each row counts.
+            The weight of each row.
         """
         rows = self._checked(X)
         gaps = rows - self.cluster_centers_[nearest_rows(rows, self.cluster_centers_)]
@@ -166,7 +166,7 @@ class KMeans(
         return -float(distances.sum() if weights is None else distances @ weights)
 
     def _runs(self, rows: Array, options: ClusterOptions) -> list[ClusterOptions]:
-        """A function for `init` is called once for each start, and the engine draws any other."""
+        """Return the options of each fit. If `init` is a function, each start is a fit."""
         if not callable(self.init):
             return [options]
         state = check_random_state(seed_of(options.rng) % 2**32)
@@ -272,7 +272,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         X : batch of images
             Arrays, Pillow images or paths.
         y : ignored
-            There for pipelines.
+            Accepted for compatibility with pipelines.
         marks : list, optional
             The strokes on each image, as for `segment.fit_images`. They replace `n_clusters`.
         """
@@ -285,7 +285,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         return self
 
     def transform(self, X: Iterable[ImageLike]) -> Array | list[Array]:
-        """Each image as `output` says: in one array if they are of one size, and else in a list.
+        """Return each image's `output`: in one array if all are of one size, or else in a list.
 
         Parameters
         ----------
@@ -304,7 +304,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         return np.stack(results) if len({result.shape for result in results}) == 1 else results
 
     def _mean_values(self, result: Clustering) -> Array:
-        """A row for 0 and for each id, in the units and the type of the result's image."""
+        """Return the (k + 1, C) mean of each label from 0, in the image's own units and type."""
         pixels = result.image.whole("ImageSegmenter")
         if pixels.storage == "uint8":
             return render.with_background(self.model_.colors)
@@ -325,12 +325,14 @@ def _warn(text: str) -> None:
 
 
 def _seed(random_state: Any) -> Any:
+    """Return scikit-learn's `random_state` as a value for the library's `rng`."""
     if isinstance(random_state, int | np.integer | np.random.Generator):
         return random_state
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def _weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    """Return `sample_weight` checked and as (n_rows,) floats, or None if it is None."""
     if sample_weight is None:
         return None
     given = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight

@@ -15,13 +15,16 @@ UNPRINTABLE = r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]"  # Control codes and undecoda
 _LONGEST_NAME = 200
 
 
-def option(default: Any, flag: str, kind: object, meaning: str) -> Any:
-    """Declare an option. `kind` is what the command line parses, or the allowed words."""
-    return field(default=default, metadata={"flag": flag, "kind": kind, "meaning": meaning})
+def option(default: Any, flag: str, kind: object, help: str) -> Any:
+    """Return a dataclass field for an option, from which its flag is also made.
+
+    `kind` is a key of `_KINDS` in cli/flags.py, or a tuple of the allowed words.
+    """
+    return field(default=default, metadata={"flag": flag, "kind": kind, "help": help})
 
 
 def gather(group: type[Options], values: Mapping[str, Any]) -> Options:
-    """The options of `group` from a call's keywords or a command's flags, which may hold more."""
+    """Return an instance of the option class `group`, from those `values` that are its fields."""
     names = group.__dataclass_fields__  # type: ignore[attr-defined]
     return group(**{name: value for name, value in values.items() if name in names})
 
@@ -39,7 +42,7 @@ def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
 
 
 def require_name(name: object) -> None:
-    """A name for an id, which --select must not take for an id or a point."""
+    """Raise an error unless `name` can name an id. --select must not read it as an id or point."""
     if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME):
         problem = f"takes names of 1 to {_LONGEST_NAME} characters, not {name!r:.60}"
         raise OptionError("merge", problem)
@@ -50,7 +53,7 @@ def require_name(name: object) -> None:
 
 
 def merge_groups(items: Sequence[str]) -> dict[str, list[int]]:
-    """The ids of each name, from texts such as crop=2,3."""
+    """Return the ids of each name, from texts such as "crop=2,3"."""
     groups: dict[str, list[int]] = {}
     for item in items:
         name, sign, listed = item.rpartition("=")
@@ -71,7 +74,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def as_numbers(value: Any) -> list[float]:
-    """One number, several, or text with commas between them; nothing if it is none of those."""
+    """Return the floats in a number, a sequence or comma-separated text, or [] if it is invalid."""
     try:
         return list(map(float, value.split(",") if isinstance(value, str) else as_list(value)))
     except (TypeError, ValueError, OverflowError):
@@ -79,7 +82,7 @@ def as_numbers(value: Any) -> list[float]:
 
 
 def spanned_numbers(text: str) -> list[int]:
-    """The numbers in a list such as 30,20,10-12; nothing if it is no such list."""
+    """Return the integers in a list with ranges, such as "30,20,10-12", or [] if it is invalid."""
     numbers: list[int] = []
     for item in text.split(","):
         if not (span := re.fullmatch(r"\s*(\d{1,5})(?:-(\d{1,5}))?\s*", item)):

@@ -30,18 +30,20 @@ def kmeans(
     rng: Seed = 0,
     threads: int | None = None,
 ) -> tuple[Array, Floats, Floats, Floats]:
-    """`[Idx, C, sumD, D] = kmeans(X, K)`. It runs until nothing moves, or for `max_iter` updates.
+    """Cluster rows as MATLAB's `[Idx, C, sumD, D] = kmeans(X, K)` does.
+
+    It runs until no row changes its cluster, or for `max_iter` updates.
 
     Parameters
     ----------
     X : (N, P) array
         Rows with NaN are left out. A row vector is taken as a column.
     K : int
-        May be left out when `start` gives the centres.
+        The number of clusters. It may be left out when `start` gives the centres.
     start : str or array
         "plus", "sample", another strategy's name, K×P centres, or K×P×R for R replicates.
     replicates : int
-        Starts to try; the lowest total distance wins.
+        The number of starts to try. The one with the lowest total distance is kept.
 
     Returns
     -------

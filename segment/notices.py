@@ -11,6 +11,7 @@ from segment.errors import SegmentWarning
 
 
 def _warn(message: str) -> None:
+    """Issue a warning that points at the first caller outside this package."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("segment."):
         frame, level = frame.f_back, level + 1
@@ -39,6 +40,7 @@ def listener() -> Listener:
 
 
 def notify(message: str) -> None:
+    """Pass a notice to the listener. In the library, it becomes a `SegmentWarning`."""
     listener().notice(message)
 
 
@@ -47,12 +49,13 @@ def report_progress(task: str, done: int, total: int) -> None:
 
 
 def listen(new: Listener) -> None:
-    """Set the listener of this thread for good."""
+    """Set this thread's listener permanently."""
     _listener.set(new)
 
 
 @contextmanager
 def listening(new: Listener) -> Iterator[None]:
+    """Use another listener within a `with` block."""
     token = _listener.set(new)
     try:
         yield
@@ -61,10 +64,10 @@ def listening(new: Listener) -> Iterator[None]:
 
 
 def quietly() -> AbstractContextManager[None]:
-    """Drop the notices of work that the caller did not ask for by name."""
+    """Return a context that drops notices, for internal work that the user did not ask for."""
     return listening(listener()._replace(notice=_ignore))
 
 
 def counted(count: int, noun: str) -> str:
-    """Put a count before its noun: '1 cluster', '1,200 clusters'."""
+    """Return a count with its noun: '1 cluster', '1,200 clusters'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,4 +1,4 @@
-"""The clustering options: one definition of names, defaults and limits for command and library."""
+"""The options: one definition of their names, defaults and limits, for command and library."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ COLOR_SPACES = ("rgb", "lab")
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or else the number of cores that this process may use."""
+    """Return `threads`, or if that is None the number of cores that this process may use."""
     if threads is not None:
         require_whole("threads", threads, 1)
     return min(int(threads or core_count()), MAX_THREADS)
@@ -54,7 +54,7 @@ class RunOptions:
 
     rng: int | Generator | None = option(0, "--seed", int, "Seed for every random choice.")
     threads: int | None = option(
-        None, "--threads", int, "Never changes the result.  [default: all cores]"
+        None, "--threads", int, "Threads to use; never changes the result.  [default: all cores]"
     )
 
     def __post_init__(self) -> None:
@@ -80,7 +80,9 @@ class ClusterOptions(RunOptions):
         "How to pick the starting centres; all compares them.",
     )
     n_init: int = option(3, "--n-init", int, "Starts to try; the lowest inertia wins.")
-    max_iter: int = option(100, "--max-iter", int, "Most centre updates; 0 only assigns.")
+    max_iter: int = option(
+        100, "--max-iter", int, "Maximum number of centre updates; 0 only assigns."
+    )
     tol: float = option(
         1e-4, "--tol", float, "Stop when centres move this little; 0 waits until nothing moves."
     )
@@ -113,7 +115,7 @@ class PixelOptions:
         None, "--mask", "file", "An image that is white, or painted, at the pixels to use."
     )
     min_size: int = option(
-        0, "--min-size", int, "Merge patches under this many pixels into a neighbour."
+        0, "--min-size", int, "Merge connected components under N pixels into a neighbour."
     )
     max_pixels: int = option(
         DEFAULT_MAX_PIXELS, "--max-pixels", int, "Refuse files of more pixels or voxels."
@@ -125,7 +127,7 @@ class PixelOptions:
         "The axis of the bands, if a TIFF does not say; none is grey.",
     )
     bands: str | Sequence[int] | None = option(
-        None, "--bands", "list", "Read only these, counted from 1, such as 30,20,10-12."
+        None, "--bands", "list", "Read only these bands, counted from 1, such as 30,20,10-12."
     )
     value_range: str | Sequence[float] | None = option(
         None, "--range", "pair", "The values that count as 0 and 1.  [default: from the image]"
@@ -197,20 +199,25 @@ class ImageOptions(PixelOptions, ClusterOptions):
         str,
         "Letters from rgbxyz, or a 0/1 mask such as 11100.  [default: all colour channels]",
     )
-    color_space: str = option("rgb", "--color-space", COLOR_SPACES, "lab makes the letters labxy.")
+    color_space: str = option(
+        "rgb", "--color-space", COLOR_SPACES, "With lab, the letters of --features are labxy."
+    )
     position_weight: float | None = option(
         None,
         "--position-weight",
         float,
-        "How much position counts; adds it unless --features is given.  [default: 0.25]",
+        "Weight of position; adds x and y unless --features is given.  [default: 0.25]",
     )
     smooth: float = option(
-        0.0, "--smooth", float, "Let neighbours vote, to remove noise. 1 suits most images."
+        0.0,
+        "--smooth",
+        float,
+        "Remove noise: neighbours tend to share a label. 1 suits most images.",
     )
     texture: bool = option(
-        False, "--texture", bool, "Tell surfaces apart by their pattern too. It also smooths."
+        False, "--texture", bool, "Cluster on local texture as well as colour. It also smooths."
     )
-    flatten: bool = option(False, "--flatten", bool, "Even out the lighting first.")
+    flatten: bool = option(False, "--flatten", bool, "Correct uneven illumination first.")
     marks: Any = option(
         None, "--marks", "file", "Strokes that show each class: a transparent layer, or labels."
     )
@@ -311,12 +318,14 @@ class OutputOptions:
         "A name (green), id, point (@120,45) or colour; repeatable. Writes a mask and a cut-out.",
     )
     invert: bool = option(False, "--invert", bool, "Select the other clusters.")
-    largest: bool = option(False, "--largest", bool, "Keep the selection's largest patch.")
+    largest: bool = option(
+        False, "--largest", bool, "Keep the selection's largest connected component."
+    )
     fill_holes: bool = option(False, "--fill-holes", bool, "Fill the selection's holes.")
     objects: bool = option(
-        False, "--objects", bool, "Count and measure the selection's patches in objects.csv."
+        False, "--objects", bool, "Measure the selection's connected components in objects.csv."
     )
-    split: bool = option(False, "--split", bool, "Part the objects that touch.")
+    split: bool = option(False, "--split", bool, "Separate touching objects by watershed.")
     geojson: bool = option(False, "--geojson", bool, "Write outlines.geojson: exact polygons.")
     svg: bool = option(False, "--svg", bool, "Write outlines.svg: smooth shapes in mean colours.")
 
@@ -326,6 +335,8 @@ class OutputOptions:
             if getattr(self, name) and not self.select:
                 raise OptionError(name, "refines a selection, so add --select")
         if self.objects and not self.select:
-            raise OptionError("objects", "counts the patches of a selection, so add --select")
+            raise OptionError(
+                "objects", "counts the connected components of a selection, so add --select"
+            )
         if self.split and not self.objects:
-            raise OptionError("split", "parts objects, so add --objects")
+            raise OptionError("split", "separates touching objects, so add --objects")

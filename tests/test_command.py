@@ -222,7 +222,7 @@ def test_a_missing_file_is_one_line(run):
 
 
 @pytest.mark.parametrize(
-    "name", ["images:images", "images:regions", "cut:cut", "fit:fit", "table:table"]
+    "name", ["commands:images", "commands:regions", "commands:fit", "cut:cut", "table:table"]
 )
 def test_help_has_every_flag_under_a_heading(name):
     command = pkgutil.resolve_name(f"segment.cli.{name}")

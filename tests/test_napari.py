@@ -24,7 +24,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 from segment.napari_plugin import layers
-from segment.napari_plugin.axes import possible_axes
+from segment.napari_plugin.layers import possible_axes
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +169,7 @@ def test_transparent_pixels_are_left_out(viewer, panel, photo):
 @pytest.mark.parametrize("is_large", [False, True])
 def test_a_lazy_pyramid(viewer, panel, photo, monkeypatch, is_large):
     if is_large:
-        monkeypatch.setattr(layers, "MOST_BYTES_READ", photo.size // 2)
+        monkeypatch.setattr(layers, "MAX_BYTES_READ", photo.size // 2)
     lazy = da.from_array(photo, (50, 50, 3))
     viewer.add_image([lazy, lazy[::2, ::2]], multiscale=True)
     press(panel)

@@ -19,7 +19,7 @@ from skimage.measure import regionprops
 
 import segment
 from benchmarks.measuring import f1_score
-from segment.cli.summary import Summaries
+from segment.cli.run import SummaryTables
 from segment.measure import contours
 from tests.files import map_tags, tiff
 
@@ -284,7 +284,7 @@ def test_one_table_gathers_the_objects_of_all_images(run):
     Image.fromarray(dots).save("dots.png")
     flags = {"=many": "--select white", "none": "--select red", "sized": "--select 1 --spacing 2"}
     Path("objects.csv").write_text("someone else's")
-    with Summaries() as summaries:
+    with SummaryTables() as summaries:
         for name, own in flags.items():
             out = run("dots.png", "-k", 2, "--objects", "--json", "-o", name, *own.split()).out
             summaries.add(name, json.loads(out), Path(name, "dots"))

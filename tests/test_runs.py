@@ -15,7 +15,7 @@ from pictures import GREEN, RED, contents, read, save, stripes
 
 from segment import SegmentError, locks
 from segment.api import many
-from segment.cli.recipe import Recipe
+from segment.cli.task import ImageTask
 from segment.cli.workers import workers_for
 from segment.io import writing
 from segment.io.folder import MANIFEST, ResultFolder
@@ -46,7 +46,7 @@ def test_an_unexpected_exception_fails_only_its_input(run, monkeypatch, command)
 
         return call
 
-    monkeypatch.setattr(Recipe, "segment", failing(Recipe.segment))
+    monkeypatch.setattr(ImageTask, "segment", failing(ImageTask.segment))
     monkeypatch.setattr(many, "load_pixels", failing(many.load_pixels))
     save("in/bad.png", TWO), save("in/good.png", TWO)
     finished = run(*command.split(), "-k", 2)
@@ -74,14 +74,14 @@ def test_looping_links_and_impossible_names_fail_alone(run):
 
 @pytest.mark.parametrize("changed", ["a.png", "mask.png"])
 def test_resume_redoes_an_input_that_changed_during_its_fit(run, monkeypatch, changed):
-    def segment_and_change(*arguments, segment=Recipe.segment):
+    def segment_and_change(*arguments, segment=ImageTask.segment):
         result = segment(*arguments)
         save(changed, stripes(0, 255, 255))
         return result
 
     command = save("a.png", stripes(9, 9, 9)), "--mask", save("mask.png", stripes(255, 255, 0))
     with monkeypatch.context() as patch:
-        patch.setattr(Recipe, "segment", segment_and_change)
+        patch.setattr(ImageTask, "segment", segment_and_change)
         run(*command)
     stale = read("outputs/a/labels.png")
     run(*command, "--resume")

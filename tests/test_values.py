@@ -29,7 +29,7 @@ THIRDS = stripes(0, 1, 2, width=30, height=60)
 def dask_route(request, monkeypatch):
     """A small Dask array is fitted whole, and a large one from what its chunks contribute."""
     if request.param == "pooled":
-        monkeypatch.setattr("segment.api.chunked.capacity", lambda _: 0)
+        monkeypatch.setattr("segment.api.many.capacity", lambda _: 0)
 
 
 @pytest.mark.parametrize("axis", [0, 1, 2, -1, -3])

@@ -68,9 +68,10 @@ def segment_image(
 
 
 def cluster_image(image: Image, options: ImageOptions) -> Clustering:
+    """Return the clustering of an opened image, which is in memory or in Dask chunks."""
     threads = thread_count(options.threads)
     if isinstance(image, Chunks):
-        from segment.api.chunked import fit_chunks
+        from segment.api.many import fit_chunks
 
         image, fitted = fit_chunks(image, options)
         labels = None

@@ -1,11 +1,11 @@
-"""k-means on the pixels of many images together."""
+"""One k-means fit over many images, or over the chunks of a Dask array, in bounded memory."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from itertools import repeat
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +16,20 @@ from PIL import Image
 from segment.arrays import Seed
 from segment.errors import InputError, OptionError, SegmentError
 from segment.fields import gather
-from segment.image.loading import ImageLike, is_path, load_pixels
+from segment.image.chunks import Chunks
+from segment.image.loading import NOTHING_LEFT, ImageLike, is_path, load_pixels
+from segment.image.pixels import Pixels
+from segment.image.sampling import capacity
 from segment.keywords import public_api
 from segment.model.model import Fitted
 from segment.model.pool import Contribution, Pool, Request, contribution_of
-from segment.model.training import fit_pool
+from segment.model.training import fit_pixels, fit_pool
 from segment.notices import notify, quietly, report_progress
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
 from segment.results.clustering import Model
 from segment.tasks import run_in_order
+
+_PREVIEW_PIXELS = 1 << 24  # The size of the part of a Dask image that flattening is set up on
 
 
 @public_api
@@ -62,20 +67,21 @@ def fit_images(
     """Learn one set of clusters from any number of images, reading each of them once.
 
     Without position, the fit of 8-bit colour or 16-bit grey is exact over every pixel. Otherwise it
-    uses a seeded sample of a million pixels, and warns that it did. The starts that count pixels in
-    order ("first", "strided" and "stratified") are refused.
+    uses a seeded sample of a million pixels, and warns that it did. The starts that depend on the
+    order of the pixels ("first", "strided" and "stratified") are refused.
 
     Parameters
     ----------
     images : iterable of arrays, Pillow images or paths
-        Memory stays bounded however many there are.
+        The images. Memory stays bounded however many there are.
     marks : list of arrays, Pillow images, paths or None, optional
         The strokes on each image, as for `segment_image`, and None for an image that has none.
     init : str or (k, d) array
         "k-means++", "random", "max-min", "mean-std"; "all", which keeps the best of those; or the
         starting centres in feature units.
     executor : concurrent.futures.Executor, optional
-        Reads the images, which are best given as paths. Threads of this process by default.
+        The executor that reads the images, which are then best given as paths. By default they are
+        read on threads of this process.
 
     Returns
     -------
@@ -93,6 +99,7 @@ def fit_images(
 def fit_many(
     images: Iterable[ImageLike], options: ImageOptions, executor: Executor | None = None
 ) -> Fitted:
+    """Return the fit of one model to all `images`, raising on the first that cannot be used."""
     threads = thread_count(options.threads)
     shape: tuple[int, ...] = getattr(images, "shape", ())
     is_one_photo = len(shape) == 3 and shape[2] in (3, 4)
@@ -111,6 +118,10 @@ def fit_stream(
     in_flight: int,
     on_failure: Callable[[str, SegmentError], None],
 ) -> Fitted:
+    """Return the fit of one model to `images`, which `executor` reads `in_flight` at a time.
+
+    An image that cannot be used is passed to `on_failure`, by name, and left out.
+    """
     pool, shared = Pool(options), replace(options, marks=None)
     names: deque[str] = deque()
 
@@ -141,6 +152,7 @@ def fit_stream(
 def _with_marks(
     images: Iterable[ImageLike], marks: Any
 ) -> Iterator[tuple[ImageLike, ImageLike | None]]:
+    """Yield each image with its marks, checking that there are as many of each."""
     if marks is None:
         yield from zip(images, repeat(None))
         return
@@ -176,9 +188,74 @@ def _read_contribution(
 
 
 def _snapshot(image: ImageLike) -> ImageLike:
-    """A copy for a worker: a video reader may fill the same array with the next frame."""
+    """Return a copy of an array for a worker. A video reader may reuse it for the next frame."""
     if not isinstance(image, np.ndarray):
         return image
     copy = image.copy()
     copy.flags.writeable = False
     return copy
+
+
+def fit_chunks(image: Chunks, options: ImageOptions) -> tuple[Chunks, Fitted]:
+    """Return the Dask image, less any bands that exclude every pixel, and the fit to it."""
+    if options.marks is not None and not _is_small(image):
+        raise InputError(
+            "marks need the whole image at once, so not a large Dask array; compute and mark a "
+            "part of it, and give the whole to that result's model.apply"
+        )
+    if not (fitted := _fit_if_any_left(image, options)):
+        image = image.without_blank_bands()
+        fitted = _fit_if_any_left(image, options)
+    if not fitted:
+        raise InputError(NOTHING_LEFT)
+    return image, fitted
+
+
+def _is_small(image: Chunks) -> bool:
+    return image.grid.size <= capacity(image.n_channels)
+
+
+def _fit_if_any_left(image: Chunks, options: ImageOptions) -> Fitted | None:
+    """Return the fit, or None if every pixel is excluded.
+
+    An image no larger than a pool's sample is fitted exactly as it would be in memory.
+    """
+    pool = Pool(options)  # It refuses order-dependent starts, however small the image is.
+    if _is_small(image):
+        pixels = image.computed(image.grid.size)
+        return fit_pixels(pixels, options)[0] if pixels.count else None
+    return fit_pool(pool) if _filled(pool, image).n_pixels else None
+
+
+def _filled(pool: Pool, image: Chunks) -> Pool:
+    """Add every chunk of `image` to `pool`, and return the pool."""
+    import dask
+
+    if pool.request.is_unprepared:
+        part = _preview(image, pool.request.options)
+        if pool.request.options.flatten and not part.count:
+            return pool
+        pool.prepare_like(image.grid, part, image.range)
+    image = image.with_halo(pool.request.reach)
+    chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
+    contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
+    # A few at a time, because all that they contribute might not fit in memory.
+    while batch := list(islice(chunks, max(16, 2 * threads))):
+        tasks = (contribute(pixels, request, number, pool.cutoff) for number, pixels in batch)
+        for contribution in dask.compute(*tasks):
+            pool.add(contribution)
+        report_progress("chunks", batch[-1][0] + 1, len(image))
+    return pool
+
+
+def _preview(image: Chunks, options: ImageOptions) -> Pixels:
+    """Return the part of a Dask image from which the feature groups choose their settings.
+
+    It is the middle of the image or, if all of that is excluded, the first chunk that is not.
+    """
+    if not options.flatten:  # Only flattening looks at the values.
+        return image.computed(1)
+    if (middle := image.computed(_PREVIEW_PIXELS)).count:
+        return middle
+    chunks = (chunk.compute() for chunk in image.delayed())
+    return next((pixels for pixels in chunks if pixels.count), middle)

@@ -28,7 +28,7 @@ def kmeans(
     Parameters
     ----------
     X : (N, d) or (N,) array
-        Finite numbers, a row a sample.
+        Finite numbers, with one sample in each row.
 
     Returns
     -------

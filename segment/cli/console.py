@@ -1,4 +1,4 @@
-"""All that the commands print. Results go to standard output, and the rest to standard error."""
+"""What the commands print: reports on standard output, notices and progress on standard error."""
 
 import io
 import os
@@ -6,25 +6,29 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import click
 
+from segment.cli.task import Report
 from segment.fields import UNPRINTABLE
-from segment.notices import Listener
+from segment.notices import Listener, counted
 
 COMPILING = "compiling what this job needs, for a few seconds; later runs skip this"
 _QUIET_SECONDS = 1.0
+_MAX_LISTED = 16  # Ids or swatches in one line
 
 
 def printable(text: object) -> str:
-    """A name that cannot move the cursor or break the line."""
+    """Return `text` with control codes escaped, so that it cannot move the cursor or end a line."""
     return re.sub(UNPRINTABLE, lambda match: ascii(match[0])[1:-1], str(text))
 
 
-def print_any_name() -> None:
-    """Redirected output is UTF-8, and a terminal gets escapes for what it cannot show."""
+def configure_encoding() -> None:
+    """Make redirected output UTF-8, and escape the characters that a terminal cannot show."""
     for stream in sys.stdout, sys.stderr:
         if isinstance(stream, io.TextIOWrapper):
             encoding = stream.encoding if stream.isatty() else "utf-8"
@@ -32,13 +36,13 @@ def print_any_name() -> None:
 
 
 def swatch(color: str) -> str:
-    """Two coloured spaces; click takes the colour out again unless it prints to a terminal."""
+    """Return two spaces in a hex colour. click keeps the colour only on a terminal."""
     red, green, blue = bytes.fromhex(color[1:])
     return "  " if os.environ.get("NO_COLOR") else click.style("  ", bg=(red, green, blue))
 
 
 def aligned(rows: Iterable[Sequence[object]], left: int = 0) -> str:
-    """Columns aligned to the right, apart from the first `left` of them."""
+    """Return `rows` as a text table. The first `left` columns align left, the others right."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [
         max(len(click.unstyle(cell)) for cell in column) for column in zip(*cells, strict=True)
@@ -52,12 +56,12 @@ def aligned(rows: Iterable[Sequence[object]], left: int = 0) -> str:
 
 
 def announce_compiling() -> None:
-    """For a worker process, which has no console of its own."""
+    """Print the notice about compiling from a worker process, which has no `Console`."""
     Console().compiling()
 
 
 class Console:
-    """Lines of output, and below them a progress bar once the work has taken a second."""
+    """Prints lines from any thread, above a progress bar that appears after a second of work."""
 
     def __init__(self) -> None:
         self._started = time.monotonic()
@@ -103,3 +107,96 @@ class Console:
             if self._bar is not None:
                 self._bar.clear()
             click.echo(text, err=err)
+
+
+class ReportFormat(NamedTuple):
+    """How a command puts the report on one image into words."""
+
+    in_full: Callable[[Report], str]  # For a run on one image
+    in_one_line: Callable[[Report, Path], str]  # For each of several, with its result folder
+    excluded_note: str  # What became of the excluded pixels
+    show_error: str  # The error for --show with several images
+
+
+def cluster_table(clusters: list[dict[str, Any]]) -> str:
+    """Return the printed table of ids, colours, sizes and names."""
+    rows = [
+        (
+            row["id"],
+            swatch(row["color"]),
+            row["color"],
+            f"{row['pixels']:,}",
+            f"{row['percent']:.2f}",
+        )
+        for row in clusters
+    ]
+    lines = aligned([("id", "", "color  ", "pixels", "percent"), *rows]).splitlines()
+    names = ["name", *(printable(row["name"]) for row in clusters)]
+    return "\n".join(f"{line}  {name}" for line, name in zip(lines, names, strict=True))
+
+
+def _labels_in_full(report: Report) -> str:
+    table = cluster_table(_summed_over_time(report["clusters"]))
+    return f"{table}\n\n{_selection(report['selected'])}" if "selected" in report else table
+
+
+def _labels_in_one_line(report: Report, folder: Path) -> str:
+    clusters = _summed_over_time(report["clusters"])
+    line = f"{counted(len(clusters), 'id')} in {printable(folder)}"
+    if "selected" in report:
+        line += f"; {_selection(report['selected'])}"
+    if sys.stdout.isatty():
+        line += "  " + "".join(swatch(row["color"]) for row in clusters[:_MAX_LISTED])
+    return line
+
+
+def _cutout_in_full(report: Report) -> str:
+    return f"kept {_coverage(report['selected'])}"
+
+
+def _cutout_in_one_line(report: Report, folder: Path) -> str:
+    return f"a cut-out in {printable(folder)}; {_cutout_in_full(report)}"
+
+
+def _summed_over_time(clusters: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return one row for each id, adding up the rows that a time series has for each time point."""
+    counts = Counter[int]()
+    for row in clusters:
+        counts[row["id"]] += row["pixels"]
+    total = max(counts.total(), 1)
+    return [
+        row | {"pixels": counts[row["id"]], "percent": 100 * counts[row["id"]] / total}
+        for row in clusters[: len(counts)]
+    ]
+
+
+def _selection(selected: dict[str, Any]) -> str:
+    line = f"selected {_listed(selected['ids'])}: {_coverage(selected)}"
+    return f"{line}, {counted(selected['objects'], 'object')}" if "objects" in selected else line
+
+
+def _listed(ids: list[int]) -> str:
+    if len(ids) > _MAX_LISTED:
+        return counted(len(ids), "id")
+    return f"id{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" if ids else "nothing"
+
+
+def _coverage(selected: dict[str, Any]) -> str:
+    """Return a selection's size in words: pixels, percent, and any real area or volume."""
+    line = f"{counted(selected['pixels'], 'pixel')}, {selected['percent']:.2f}%"
+    for name, power in ("area", "²"), ("volume", "³"):
+        if name in selected:
+            size, unit = selected[name], selected["unit"]
+            line += printable(f", {size:,.6g} {unit}{power}" if unit else f", {name} {size:,.6g}")
+    return line
+
+
+LABELS_FORMAT = ReportFormat(
+    _labels_in_full,
+    _labels_in_one_line,
+    "with label 0",
+    "takes one image file; use --figure for several",
+)
+CUTOUT_FORMAT = ReportFormat(
+    _cutout_in_full, _cutout_in_one_line, "and dropped", "takes one image file"
+)

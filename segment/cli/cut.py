@@ -1,15 +1,13 @@
-"""The command that cuts an object out of a photo: `segment cut`."""
+"""The command `segment cut`. It is kept apart because its options import NumPy."""
 
 from typing import Any
 
 import click
 
 from segment.cli import flags
-from segment.cli.console import Console
-from segment.cli.methods import CUT
-from segment.cli.recipe import Recipe
-from segment.cli.reports import OF_CUTOUTS
-from segment.cli.run import Invocation
+from segment.cli.console import CUTOUT_FORMAT, Console
+from segment.cli.run import ImageRun
+from segment.cli.task import CUT, ImageTask
 from segment.cutout.hints import CutOptions
 from segment.fields import gather
 from segment.options import OutputOptions
@@ -26,7 +24,7 @@ from segment.options import OutputOptions
 @flags.flags_for(CutOptions, without=["min_size", "rng", "z_spacing"])
 @click.pass_obj
 def cut(console: Console, /, **values: Any) -> int:
-    """Cut an object out of a photo. Hints combine, and with none it takes the main subject.
+    """Cut an object out of a photo. Hints can be combined; with none, it takes the main subject.
 
     Writes cutout.png, with a soft edge, and selection.png into outputs/<name>-cut/.
 
@@ -37,5 +35,5 @@ def cut(console: Console, /, **values: Any) -> int:
       segment cut photo.jpg --marks strokes.png          strokes from a paint program
       segment cut photo.jpg --show                       drag a box, paint, and watch it update
     """
-    recipe = Recipe(CUT, gather(CutOptions, values), OutputOptions(), resume=values["resume"])
-    return gather(Invocation, values | {"wording": OF_CUTOUTS}).start(console, recipe)
+    task = ImageTask(CUT, gather(CutOptions, values), OutputOptions(), resume=values["resume"])
+    return gather(ImageRun, values | {"report_format": CUTOUT_FORMAT}).start(console, task)

@@ -1,4 +1,4 @@
-"""Command-line flags, made from the option classes that the library uses."""
+"""The command-line flags, made from the library's option classes, and their layout in --help."""
 
 from collections.abc import Callable, Container
 from dataclasses import fields
@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import click
 
-from segment.cli.help import SectionedCommand
 from segment.io.suffixes import is_image_name
 from segment.options import ImageOptions, OutputOptions, RegionOptions
 
@@ -16,9 +15,38 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
+# The headings of --help, most used first, and the options under each
+SECTIONS = {
+    "What to keep": "box keep drop",
+    "Common": "n_clusters n_regions superpixels features select marks overlay show output model",
+    "Better labels": "smooth texture flatten min_size merge color_space position_weight colors",
+    "Selections": "invert largest fill_holes objects split",
+    "More files": "gif figure frames masks ids probabilities svg geojson as_json",
+    "What the table is": "columns ignore classes header decimal sheet",
+    "What the data is": (
+        "mask stack channel_axis bands value_range nodata alpha spacing z_spacing unit max_pixels"
+    ),
+    "The fit": "init n_init max_iter tol empty standardize rng",
+    "The run": "jobs threads resume dask version help",
+}
+
+
+class SectionedCommand(click.Command):
+    """A command whose --help groups the flags under the headings of `SECTIONS`."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        rows = {flag.name: flag.get_help_record(ctx) for flag in self.get_params(ctx)}
+        for title, names in SECTIONS.items():
+            if listed := [row for name in names.split() if (row := rows.get(name))]:
+                with formatter.section(title):
+                    formatter.write_dl(listed)
+
 
 def command(function: Callable[..., Any]) -> click.Command:
-    """Each needs its own decorator, because click's keeps the first docstring that it meets."""
+    """Return `function` as a command with sectioned help.
+
+    The decorator is made anew each time, because click's keeps the first docstring that it meets.
+    """
     decorate = click.command(cls=SectionedCommand, context_settings=CONTEXT, no_args_is_help=True)
     return decorate(function)
 
@@ -31,6 +59,7 @@ def _axis(text: str) -> int | str | None:
     return None if text.lower() == "none" else _count_or_word(text)
 
 
+# The arguments of `click.option` for each kind of option
 _KINDS: dict[object, dict[str, Any]] = {
     bool: {"is_flag": True},
     int: {"type": int, "metavar": "N", "show_default": True},
@@ -49,6 +78,8 @@ _KINDS: dict[object, dict[str, Any]] = {
 
 
 def flags_for(*classes: Any, without: Container[str] = ()) -> Callable[[Command], Command]:
+    """Return a decorator that adds a flag for each field of the option `classes`."""
+
     def decorate(function: Command) -> Command:
         wanted = [
             field for group in classes for field in fields(group) if field.name not in without
@@ -58,7 +89,7 @@ def flags_for(*classes: Any, without: Container[str] = ()) -> Callable[[Command]
             settings = _KINDS[kind] if kind in _KINDS else _choice_of(kind)
             names = field.metadata["flag"], field.name
             flag = click.option(
-                *names, default=field.default, help=field.metadata["meaning"], **settings
+                *names, default=field.default, help=field.metadata["help"], **settings
             )
             function = flag(function)
         return function
@@ -71,12 +102,14 @@ def _choice_of(words: tuple[str, ...]) -> dict[str, Any]:
 
 
 def flag_of(keyword: str) -> str:
+    """Return the flag that stands for a library keyword, for use in error messages."""
     groups = ImageOptions, RegionOptions, OutputOptions
     flags = {field.name: field.metadata["flag"] for group in groups for field in fields(group)}
     return str(flags.get(keyword, f"--{keyword}"))
 
 
 def _output_folder(context: click.Context, flag: click.Parameter, text: str) -> Path:
+    """Return the value of -o as a path, refusing one that looks like the name of a file."""
     path = Path(text)
     is_file_name = is_image_name(path.name) or path.suffix.lower() in (".csv", ".json", ".xlsx")
     if is_file_name and not (text.endswith(("/", "\\")) or path.is_dir()):
@@ -103,13 +136,20 @@ output_flag = click.option(
     metavar="DIR",
     help="Where result folders go.  [default: outputs]",
 )
-json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, one line an input.")
+json_flag = click.option(
+    "--json", "as_json", is_flag=True, help="Print one line of JSON for each input."
+)
 show_flag = click.option("--show", is_flag=True, help="Open a window on the result.")
 jobs_flag = click.option(
-    "--jobs", type=click.IntRange(1), metavar="N", help="Images at a time.  [default: all cores]"
+    "--jobs",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Images to process at a time.  [default: all cores]",
 )
 stack_flag = click.option(
-    "--stack", is_flag=True, help="A folder's images are one volume's slices."
+    "--stack", is_flag=True, help="Read a folder's images as the slices of one volume."
 )
 dask_flag = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
-resume_flag = click.option("--resume", is_flag=True, help="Skip what an equal run has finished.")
+resume_flag = click.option(
+    "--resume", is_flag=True, help="Skip inputs already done with the same options."
+)

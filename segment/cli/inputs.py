@@ -1,18 +1,21 @@
-"""Finding the images that a command names, and a result folder for each."""
+"""Finding a command's input images, their marks, and a result folder for each."""
 
 import os
 import stat
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
-from segment.errors import InputError
+from segment.errors import InputError, OptionError
 from segment.io.folder import MANIFEST, ResultFolder
 from segment.io.suffixes import is_image_name, stem_of
 
 
 class Input(NamedTuple):
+    """An image file or a folder of slices."""
+
     path: Path
     place: Path  # Where its results belong below the output folder, before any suffix
 
@@ -24,9 +27,9 @@ def file_input(path: Path) -> Input:
 def find_images(
     paths: Sequence[Path], as_stacks: bool = False
 ) -> tuple[list[Input], list[InputError]]:
-    """Each file as it is named and each folder's images, once; and what could not be searched.
+    """Return the inputs that `paths` name, each once, and an error for each unsearchable folder.
 
-    With `as_stacks`, each folder that holds images is one input.
+    Folders are searched recursively. With `as_stacks`, each folder that holds images is one input.
     """
     found: dict[str, Input] = {}
     problems: list[InputError] = []
@@ -54,7 +57,10 @@ def find_images(
 
 
 def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
-    """In name order, passing over hidden names and our own results."""
+    """Yield the images under `folder` in name order, skipping hidden files and earlier results.
+
+    Errors are appended to `problems`.
+    """
 
     def note(error: OSError) -> None:
         problems.append(InputError(f"{error.filename}: {error.strerror}"))
@@ -78,21 +84,25 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
 
 
 def result_folders(
-    inputs: Sequence[Input], root: Path, ending: str = "", others: Iterable[Path] = ()
+    inputs: Sequence[Input], root: Path, suffix: str = "", others: Iterable[Path] = ()
 ) -> Iterator[Path]:
-    """A folder for each input that is its own or free, and holds none of the files being read."""
+    """Yield a result folder under `root` for each input.
+
+    Each is either unused or holds that input's earlier results. None contains an input, or one of
+    the `others` that the run reads.
+    """
     # Names are compared as a file system that ignores case would.
     taken = {str(parent).casefold() for item in inputs for parent in item.place.parents}
     read = chain((item.path for item in inputs), others)
-    holding_inputs = {parent for path in read for parent in _real(path).parents}
+    input_parents = {parent for path in read for parent in _real(path).parents}
     for item in inputs:
-        stem = f"{item.place}{ending}"
+        stem = f"{item.place}{suffix}"
         kind = item.path.suffix.lower().replace(".", "-")
         for name in chain([stem, stem + kind], (f"{stem}-{number}" for number in count(2))):
             folder = ResultFolder(root / name, item.path)
-            is_wanted = name.casefold() in taken or _real(folder.path) in holding_inputs
+            is_taken = name.casefold() in taken or _real(folder.path) in input_parents
             # In this order, because another run on this input may fill the folder meanwhile.
-            if not is_wanted and (_is_free(folder.path) or folder.is_own()):
+            if not is_taken and (_is_free(folder.path) or folder.is_own()):
                 taken.add(name.casefold())
                 yield folder.path
                 break
@@ -103,7 +113,7 @@ def is_folder(path: Path) -> bool:
 
 
 def _is_special(path: Path) -> bool:
-    """Reading a pipe or a device could wait for ever."""
+    """Return whether `path` is a pipe, a device or the like, which could block a reader."""
     try:
         return not stat.S_ISREG(path.stat().st_mode)
     except OSError:  # Reading it will say what is wrong.
@@ -111,13 +121,62 @@ def _is_special(path: Path) -> bool:
 
 
 def _real(path: Path) -> Path:
-    """`Path.resolve` would raise on a link that loops."""
+    """Return `path` with links resolved. `Path.resolve` would raise on a link that loops."""
     return Path(os.path.realpath(path))
 
 
 def _is_free(path: Path) -> bool:
-    """A manifest would hide a folder's images from later runs, so those folders are left alone."""
+    """Return whether `path` is absent, or is a folder with no manifest and no images.
+
+    A manifest written among a user's images would hide them from later runs.
+    """
     if not os.path.lexists(path):
         return True
     is_plain = is_folder(path) and not os.path.lexists(path / MANIFEST)
     return is_plain and not any(is_image_name(file.name) for file in path.rglob("*"))
+
+
+def pair_marks(inputs: list[Input], marks: Path) -> dict[Path, Path | None]:
+    """Return the marks file of each image, or None for an image without one.
+
+    `marks` is one file for one image, or a folder of files with the same names as the images.
+    """
+    paths = [item.path for item in inputs if not item.path.resolve().is_relative_to(marks)]
+    if not is_folder(marks):
+        if len(paths) > 1:
+            problem = "is one file for several images; give a folder of files named as they are"
+            raise OptionError("marks", problem)
+        return dict.fromkeys(paths, marks)
+    problems: list[InputError] = []
+    files = list(images_below(marks, problems))
+    if problems or not files:
+        raise problems[0] if problems else InputError(f"{marks}: no marks here")
+    if len(paths) == 1 and is_folder(paths[0]) and len(files) > 1:
+        return {paths[0]: marks}  # The slices of one stack's marks
+
+    by_name = defaultdict(list)
+    for path in paths:
+        by_name[_name_of(path)].append(path)
+    pairs: dict[Path, Path | None] = dict.fromkeys(paths)
+    for file in files:
+        image = _image_for(file, marks, by_name[_name_of(file)])
+        if pairs[image]:
+            raise InputError(f"{pairs[image]} and {file} are both marks for {image}; keep one")
+        pairs[image] = file
+    return pairs
+
+
+def _image_for(file: Path, marks: Path, namesakes: list[Path]) -> Path:
+    """Return the image that a marks file belongs to. Subfolders decide among equal names."""
+    folders = file.parent.relative_to(marks).parts
+    if len(namesakes) > 1 and folders:
+        namesakes = [path for path in namesakes if path.parent.parts[-len(folders) :] == folders]
+    if not namesakes:
+        raise InputError(f"{file} is named after none of the images; name it as its image is")
+    if len(namesakes) > 1:
+        raise InputError(f"{file} could mark {namesakes[0]} or {namesakes[1]}; rename one of them")
+    return namesakes[0]
+
+
+def _name_of(path: Path) -> str:
+    return path.name if is_folder(path) else stem_of(path.name)

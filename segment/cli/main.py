@@ -1,4 +1,4 @@
-"""The entry point: picks the command, and turns failures into one line and an exit status."""
+"""The entry point. It picks the command, and turns a failure into one line and an exit status."""
 
 import atexit
 import gc
@@ -10,25 +10,26 @@ from pkgutil import resolve_name
 
 import click
 
-from segment.cli.console import Console, print_any_name
+from segment.cli.commands import images
+from segment.cli.console import Console, configure_encoding
 from segment.cli.flags import flag_of
-from segment.cli.images import images
 from segment.errors import OptionError
 from segment.notices import listening
 from segment.tasks import as_failure
 
-_COMMANDS = {  # Only the one that runs is imported.
-    "compile": "segment.cli.compile:compile_kernels",
+_COMMANDS = {  # Each is imported when it is run.
+    "compile": "segment.cli.commands:compile_kernels",
     "cut": "segment.cli.cut:cut",
-    "fit": "segment.cli.fit:fit",
-    "regions": "segment.cli.images:regions",
+    "fit": "segment.cli.commands:fit",
+    "regions": "segment.cli.commands:regions",
     "table": "segment.cli.table:table",
 }
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
 
 
 def main(arguments: Sequence[str]) -> int:
-    if sys.platform == "win32":  # Its shells leave wildcards to the program.
+    """Run the command that `arguments` name, and return its exit status."""
+    if sys.platform == "win32":  # Windows shells leave wildcards to the program.
         arguments = [name for argument in arguments for name in _expanded(argument)]
     command, name = images, "segment"
     if arguments and arguments[0] in _COMMANDS:
@@ -37,13 +38,13 @@ def main(arguments: Sequence[str]) -> int:
     console = Console()
     try:
         if command is images:
-            _refuse_near_miss(arguments[:1])
+            _refuse_misspelt_command(arguments[:1])
         with (
             listening(console.listener),
             command.make_context(name, [*arguments], obj=console) as context,
         ):
             if command is images:  # Options may have come first.
-                _refuse_near_miss(context.params["inputs"][:1])
+                _refuse_misspelt_command(context.params["inputs"][:1])
             return int(command.invoke(context))
     except click.exceptions.Exit as done:
         return done.exit_code
@@ -68,7 +69,10 @@ def main(arguments: Sequence[str]) -> int:
 
 
 def _expanded(argument: str) -> list[str]:
-    """Only * and ? are wildcards on Windows, where names often have brackets."""
+    """Return the files that match a wildcard pattern, or else the argument itself.
+
+    Only * and ? are wildcards, because names on Windows often have brackets.
+    """
     import glob
 
     is_pattern = "*" in argument or "?" in argument
@@ -76,7 +80,8 @@ def _expanded(argument: str) -> list[str]:
     return sorted(matches) or [argument]
 
 
-def _refuse_near_miss(words: Sequence[object]) -> None:
+def _refuse_misspelt_command(words: Sequence[object]) -> None:
+    """Raise a usage error if a word names no file but resembles a command."""
     for word in map(str, words):
         if word.isalpha() and not os.path.lexists(word):
             from difflib import get_close_matches
@@ -88,12 +93,13 @@ def _refuse_near_miss(words: Sequence[object]) -> None:
 
 
 def run() -> None:
-    print_any_name()
+    """Run the `segment` program on `sys.argv`, and exit."""
+    configure_encoding()
     # Nothing here multiplies large matrices, and starting BLAS threads only delays the imports.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, so collecting them is wasted.
     gc.set_threshold(200_000)
-    sys.setswitchinterval(2e-4)  # So that the thread that decodes a photo is not held up by them.
+    sys.setswitchinterval(2e-4)  # Imports then do not hold up the thread that decodes the photo.
     finished: list[int] = []
     atexit.register(_exit_at_once, finished)  # The first to be registered runs last.
     finished.append(main(sys.argv[1:]))
@@ -101,7 +107,7 @@ def run() -> None:
 
 
 def _exit_at_once(finished: list[int]) -> None:
-    """Freeing every module would take as long as fitting a small photo."""
+    """Exit without freeing the modules, which would take as long as fitting a small photo."""
     with suppress(OSError, AttributeError):  # A stream may be closed, or absent.
         for status in finished:
             sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""`segment table`."""
+"""The command `segment table`, and the sections of its printed report."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from segment.plot.charts import RowPlot
     from segment.table.study import TableClustering
 
-_MOST_OUTCOMES = 5
+_MAX_OUTCOMES = 5
 _NEAR_BASELINE = 0.05
 
 
@@ -103,6 +103,7 @@ def _plot(study: TableClustering, title: str, is_standardized: bool) -> RowPlot:
 
 
 def _columns(study: TableClustering) -> list[str]:
+    """Return lines that say which rows and columns were used, and which were left out."""
     data = study.table
     size = f"{counted(len(data.values), 'row')} and {counted(len(data.names), 'column')}"
     lines = [f"Used {size}: {', '.join(data.names)}"]
@@ -117,6 +118,7 @@ def _columns(study: TableClustering) -> list[str]:
 
 
 def _centers(study: TableClustering) -> str:
+    """Return the table of sizes and centres, transposed if it is wide, and how the fit ended."""
     fit = study.fit
     rows = [["cluster", "size", *map(printable, study.table.names)]] + [
         [str(number), f"{size:,}", *(f"{value:.6g}" for value in center)]
@@ -132,6 +134,7 @@ def _centers(study: TableClustering) -> str:
 
 
 def _classes(study: TableClustering) -> str:
+    """Return the confusion matrix and the accuracy, or nothing if there are no known classes."""
     if not (match := study.match):
         return ""
     header = ["class", *(f"cluster {label + 1}" for label in match.clusters), "error"]
@@ -147,17 +150,19 @@ def _classes(study: TableClustering) -> str:
 
 
 def _strategies(study: TableClustering) -> str:
+    """Return the inertia of each starting strategy, if --init all compared them."""
     rows = [[name, _inertia(inertia)] for name, inertia in study.fit.rivals.items()]
     return aligned([["start", "inertia"], *rows], left=1) if rows else ""
 
 
 def _outcomes(study: TableClustering) -> str:
+    """Return a table of the commonest partitions that the starts converged to."""
     outcomes = study.outcomes
     n_starts = sum(outcome.n_starts for outcome in outcomes)
     if len(outcomes) == 1:
         return f"All {n_starts:,} starts gave the same outcome" if n_starts > 1 else ""
     best = min(outcomes, key=lambda outcome: outcome.inertia)
-    shown = outcomes[:_MOST_OUTCOMES]
+    shown = outcomes[:_MAX_OUTCOMES]
     rows = [["inertia", "accuracy" if study.match else "", "starts", "share", ""]] + [
         [
             _inertia(outcome.inertia),

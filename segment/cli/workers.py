@@ -1,4 +1,4 @@
-"""The executor that --jobs or --dask asks for."""
+"""The executor of a run: local worker processes for --jobs, or a Dask cluster for --dask."""
 
 import _thread
 import ctypes
@@ -20,19 +20,21 @@ from segment.notices import Listener, listen
 from segment.options import thread_count
 
 _TASKS_PER_WORKER = 4
-_MOST_WINDOWS_WORKERS = 61  # All that its process pools can wait for
-_GRACE_SECONDS = 3  # For a stopped worker to remove its drafts
+_MAX_WINDOWS_WORKERS = 61  # The limit of ProcessPoolExecutor on Windows
+_GRACE_SECONDS = 3  # For a stopped worker to remove its temporary files
 _CONNECT_SECONDS = 10
 _WORKERLESS_SECONDS = 30  # For a Dask worker to come back
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _KEPT_BYTES = -1, -3, 1 << 27
 
-_is_stopped, _is_busy = threading.Event(), threading.Event()  # Of this process, as a worker
+_is_stopped, _is_busy = threading.Event(), threading.Event()  # The state of a worker process
 
 
 class Workers(NamedTuple):
+    """An executor, and how much work to give it."""
+
     executor: Executor
-    in_flight: int
-    threads: int  # For each task
+    in_flight: int  # The most tasks to have submitted at once
+    threads: int  # Threads for each task
 
 
 @contextmanager
@@ -43,7 +45,10 @@ def workers_for(
     threads: int | None,
     announce: Callable[[], None],
 ) -> Iterator[Workers]:
-    """The first local worker that has to compile calls `announce`."""
+    """Yield the workers of the Dask scheduler at `address`, or else a pool of local processes.
+
+    The first local worker that has to compile a kernel calls `announce`.
+    """
     if address is not None:
         with _dask_workers(address, threads or 1) as workers:
             yield workers
@@ -51,7 +56,7 @@ def workers_for(
     cores = thread_count(threads)
     jobs = max(1, min(jobs or cores, n_tasks))
     if sys.platform == "win32":
-        jobs = min(jobs, _MOST_WINDOWS_WORKERS)
+        jobs = min(jobs, _MAX_WINDOWS_WORKERS)
     stops = multiprocessing.Semaphore(0)
     shared = stops, multiprocessing.Lock(), announce
     pool = _StoppablePool(jobs, initializer=_start_worker, initargs=shared)
@@ -66,6 +71,8 @@ def workers_for(
 
 
 class _StoppablePool(ProcessPoolExecutor):
+    """A process pool whose workers skip their queued tasks once they are told to stop."""
+
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         return super().submit(_unless_stopped, function, *args, **kwargs)
 
@@ -79,13 +86,15 @@ def _unless_stopped(function: Callable[..., Any], /, *args: Any, **kwargs: Any) 
 
 
 def _start_worker(stops: Any, announcement: Any, announce: Callable[[], None]) -> None:
+    """Set up a worker process: its signals, its allocator, and the threads that end it."""
+
     def announce_once() -> None:
         if announcement.acquire(block=False):  # It is never released, so one worker speaks for all.
             announce()
 
     signal.signal(signal.SIGINT, _interrupt_task)
     listen(Listener(compiling=announce_once))
-    # glibc then keeps freed tables for the next image, instead of faulting them in again.
+    # glibc then keeps freed memory for the next image, instead of faulting them in again.
     if platform.libc_ver()[0] == "glibc":
         for parameter in _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD:
             ctypes.CDLL(None).mallopt(parameter, _KEPT_BYTES)
@@ -94,12 +103,13 @@ def _start_worker(stops: Any, announcement: Any, announce: Callable[[], None]) -
 
 
 def _interrupt_task(*_: object) -> None:
-    """Only the parent acts on Ctrl-C, and a worker between tasks has nothing to give up."""
+    """Handle SIGINT in a worker: abandon the running task, but only if the parent said so."""
     if _is_stopped.is_set() and _is_busy.is_set():
         raise KeyboardInterrupt
 
 
 def _stop_when_told(stops: Any) -> None:
+    """Wait for the parent's signal, interrupt the task, and exit after a grace period."""
     stops.acquire()
     _is_stopped.set()
     _thread.interrupt_main()
@@ -135,7 +145,7 @@ def _dask_workers(address: str, threads: int) -> Iterator[Workers]:
 
 
 class _WatchedCluster(Executor):
-    """Cancels its tasks once every worker is lost: Dask would hold them for ever."""
+    """An executor that cancels its tasks once all workers are lost, where Dask would hang."""
 
     def __init__(self, client: Any) -> None:
         self._client = client

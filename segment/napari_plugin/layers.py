@@ -1,7 +1,8 @@
-"""From napari's layers to the library's arguments, and from its labels to a layer."""
+"""Conversions from napari's layers to the library's arguments, and from labels to a layer."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import permutations
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -10,17 +11,86 @@ from napari.utils.colormaps import DirectLabelColormap
 from numpy.typing import NDArray
 
 from segment import InputError
-from segment.napari_plugin.axes import Axes
 
-MOST_BYTES_READ = 1 << 30
+MAX_BYTES_READ = 1 << 30
 _PLACEMENT = "scale", "translate", "rotate", "shear", "affine", "units", "axis_labels"
+_LETTERS = {
+    name: letter
+    for letter, names in {
+        "t": "t time frame frames",
+        "z": "z depth plane slice",
+        "y": "y row",
+        "x": "x col column",
+        "c": "c ch channel channels band bands",
+    }.items()
+    for name in names.split()
+}
 
 
-class Source:
-    """An image layer as it is now. Another thread may use this, and must not touch the layer."""
+def possible_axes(names: Sequence[str], is_rgb: bool) -> list[str]:
+    """Return the axis orders, such as "zyx", that a layer with these axis names could have.
+
+    A name such as "time" fixes its axis. Orders without channels or time come first.
+    """
+    if len(names) < 2:
+        return []
+    stated = [_LETTERS.get(name.lower()) for name in names]
+    leading = ["".join(order) for order in permutations("tz" if is_rgb else "tzc", len(names) - 2)]
+    leading.sort(key=lambda order: ("c" in order, "t" in order))
+    usual = [order + "yx" for order in leading]
+    usual += [order[:-1] + "yxc" for order in leading if order.endswith("c")]
+    others = ["".join(order) for axes in usual for order in permutations(axes)]
+
+    def agrees(axes: str) -> bool:
+        return all(letter in (own, None) for own, letter in zip(axes, stated, strict=True))
+
+    return list(dict.fromkeys(filter(agrees, usual))) or list(dict.fromkeys(filter(agrees, others)))
+
+
+class LayerAxes(NamedTuple):
+    """The meaning of a layer's axes. Its methods take NumPy or Dask arrays, and copy no image."""
+
+    letters: str  # One for each of the layer's dimensions; napari does not count RGB as one
+    is_rgb: bool
+
+    @property
+    def _label_axes(self) -> str:
+        """The axes of the library's labels. It recognises time only as an axis before z."""
+        return "tzyx" if "t" in self.letters else "zyx" if "z" in self.letters else "yx"
+
+    def image(self, data: Any) -> Any:
+        """Return a layer's data in the library's order, with a last axis of channels."""
+        return _reordered(data, self.letters + "c" * self.is_rgb, self._label_axes + "c")
+
+    def marks(self, painted: Any) -> Any:
+        """Return painted labels in the library's order, merging those of all channels."""
+        marks = _reordered(painted, self.letters, self._label_axes + "c")
+        return marks.max(axis=-1) if "c" in self.letters else marks[..., 0]
+
+    def spacing(self, scale: Sequence[float]) -> list[float]:
+        """Return a layer's scale as the library's spacing, for (y, x) or (z, y, x)."""
+        lengths = dict(zip(self.letters, np.abs(scale).tolist(), strict=True))
+        return [lengths.get(letter, lengths["x"]) for letter in self._label_axes.removeprefix("t")]
+
+    def over_layer(self, labels: Any, shape: Sequence[int]) -> Any:
+        """Return the library's labels in the layer's order and shape, repeated on each channel."""
+        labels = _reordered(labels, self._label_axes, self.letters)
+        return np.broadcast_to(labels, tuple(shape)) if "c" in self.letters else labels
+
+
+def _reordered(array: Any, own: str, wanted: str) -> Any:
+    """Return a view with its axes reordered. An axis in only one of the orders has length 1."""
+    array = array[tuple(slice(None) if letter in wanted else 0 for letter in own)]
+    kept = [letter for letter in own if letter in wanted]
+    array = array.transpose([kept.index(letter) for letter in wanted if letter in kept])
+    return array[tuple(slice(None) if letter in kept else None for letter in wanted)]
+
+
+class LayerSnapshot:
+    """The data and placement of an image layer, for a worker thread that must not touch it."""
 
     def __init__(self, layer: Image, letters: str) -> None:
-        self.axes = Axes(letters, layer.rgb)
+        self.axes = LayerAxes(letters, layer.rgb)
         self.levels = list(layer.data) if layer.multiscale else [layer.data]
         self.placement = {name: getattr(layer, name) for name in _PLACEMENT}
         self.placement["affine"] = layer.affine.affine_matrix
@@ -29,8 +99,8 @@ class Source:
         return tuple(self.levels[level].shape[: len(self.axes.letters)])
 
     def arguments(self, level: int = 0) -> dict[str, Any]:
-        """The image, and the keywords that say what it is."""
-        image = self.axes.image(_opened(self.levels[level]))
+        """Return the library's keywords for one pyramid level: the image and what its axes are."""
+        image = self.axes.image(_as_array(self.levels[level]))
         scale = self.placement["scale"] * np.divide(self.shape(), self.shape(level))
         return {
             "image": image,
@@ -43,7 +113,7 @@ class Source:
         return self.axes.over_layer(labels, self.shape(level))
 
     def labels_layer(self, data: Any, name: str, colors: Sequence[Any]) -> Labels:
-        """A layer that lies over this one. `colors` are those of the ids from 1, on 0..1."""
+        """Return a labels layer aligned with the image. `colors` are 0..1, for the ids from 1."""
         # Ids that the user paints later are white.
         colormap: dict[int | None, Any] = {None: "white", 0: "transparent"}
         colormap.update(enumerate(colors, 1))
@@ -54,11 +124,11 @@ class Source:
         return layer
 
 
-def _opened(data: Any) -> Any:
-    """Zarr, Dask and the like are read whole if they are small, since all options then work."""
+def _as_array(data: Any) -> Any:
+    """Return a NumPy array if the data is small, since all options then work, or a Dask array."""
     if isinstance(data, np.ndarray):
         return data
-    if data.size * np.dtype(data.dtype).itemsize <= MOST_BYTES_READ:
+    if data.size * np.dtype(data.dtype).itemsize <= MAX_BYTES_READ:
         return np.asarray(data)
     return da.asarray(data)
 
@@ -68,7 +138,7 @@ def can_paint(labels: Any) -> bool:
 
 
 def strokes_of(painted: Labels, image: Image) -> NDArray[Any]:
-    """A copy of what is painted, which has to lie on the image pixel for pixel."""
+    """Return a copy of the painted labels, which must be aligned with the image's pixels."""
     shape = tuple(image.level_shapes[0])
     corners = [np.zeros(len(shape)), *np.diag(shape)]
     if tuple(painted.level_shapes[0]) != shape or not all(
@@ -93,7 +163,7 @@ def last_rectangle(shapes: Shapes) -> int:
 
 
 def box_of(shapes: Shapes, image: Image, letters: str) -> list[int]:
-    """Left, top, right and bottom of the last rectangle, as far as it is on the image."""
+    """Return the last rectangle as (left, top, right, bottom) in pixels, clipped to the image."""
     rectangle = shapes.data[last_rectangle(shapes)]
     # Of two layers, the one with fewer axes has the last ones.
     in_world = [np.pad(shapes.data_to_world(at), (image.ndim, 0)) for at in rectangle]

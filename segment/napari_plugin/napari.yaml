@@ -5,10 +5,10 @@ contributions:
   commands:
     - id: kmeans-segment.cluster
       title: Cluster an image by k-means
-      python_name: segment.napari_plugin.clustering:ClusterPanel
+      python_name: segment.napari_plugin.widgets:ClusterPanel
     - id: kmeans-segment.cut
       title: Cut an object out of a photo
-      python_name: segment.napari_plugin.cutting:CutPanel
+      python_name: segment.napari_plugin.widgets:CutPanel
   widgets:
     - command: kmeans-segment.cluster
       display_name: Cluster

@@ -1,8 +1,8 @@
-"""What the panels share: the choice of layers, a job with its progress, and the result's layer."""
+"""What both panels share: choosing layers, running a background job, and showing its result."""
 
 import logging
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
 from napari import Viewer
@@ -19,15 +19,48 @@ from qtpy.QtWidgets import (
 )
 
 from segment import InputError, SegmentError
-from segment.napari_plugin.axes import possible_axes
-from segment.napari_plugin.jobs import Job
-from segment.napari_plugin.layers import Source
+from segment.napari_plugin.layers import LayerSnapshot, possible_axes
+from segment.notices import Listener, listening
 
 _POLL_MILLISECONDS = 15
 
 
+class Cancelled(BaseException):
+    """Like KeyboardInterrupt, it must pass through code that handles failures."""
+
+
+class Job:
+    """A call of the library on another thread, which can be watched and cancelled.
+
+    The worker only sets plain attributes, and the interface polls them.
+    """
+
+    def __init__(self, work: Callable[[], Any], executor: Executor) -> None:
+        self.notices: list[str] = []
+        self.progress = "working", 0, 0  # The task, how much of it is done, and of how much
+        self._is_cancelled = False
+        self.future = executor.submit(self._run, work)
+
+    def cancel(self) -> None:
+        """Make the work stop when it next reports its progress."""
+        self._is_cancelled = True
+        self.future.cancel()
+
+    def _run(self, work: Callable[[], Any]) -> Any:
+        with listening(Listener(self.notices.append, self._report, self._compiling)):
+            return work()
+
+    def _report(self, task: str, done: int, total: int) -> None:
+        if self._is_cancelled:
+            raise Cancelled
+        self.progress = task, done, total
+
+    def _compiling(self) -> None:
+        self._report("compiling; later runs skip this", 0, 0)
+
+
 class LayerChoice(QComboBox):
-    """The viewer's layers of one kind, by name."""
+    """A drop-down list of the viewer's layers of one kind."""
 
     def __init__(self, viewer: Viewer, kind: type[Layer], is_optional: bool = True) -> None:
         super().__init__()
@@ -56,8 +89,8 @@ class LayerChoice(QComboBox):
             self.currentIndexChanged.emit(self.currentIndex())
 
 
-class Panel(QWidget):
-    """A subclass adds its rows, calls `add_button`, and says in `run` what the button does."""
+class BasePanel(QWidget):
+    """The base of both panels. A subclass adds its rows, calls `add_button` and defines `run`."""
 
     ended = Signal()  # A job is done, has failed or was cancelled.
 
@@ -94,11 +127,11 @@ class Panel(QWidget):
         self.form.addRow(self.status)
         self._show_busy(False)
 
-    def run(self, image: Image, source: Source) -> None:
+    def run(self, image: Image, source: LayerSnapshot) -> None:
         raise NotImplementedError
 
     def start(self, work: Callable[[], Any], finish: Callable[[Any], str]) -> None:
-        """Do `work` on another thread, and then on this one `finish`, which gives a summary."""
+        """Run `work` on another thread. `finish` then gets its result, and returns the status."""
         self.cancel()
         self.job, self._finish = Job(work, self._executor), finish
         self.status.setText("working")
@@ -110,7 +143,7 @@ class Panel(QWidget):
             self._end("cancelled")
 
     def place(self, layer: Labels, *hints: Layer | None) -> None:
-        """Show a result in place of the last, unless that has another name or was painted in."""
+        """Add a result layer, replacing the last one unless it was renamed or painted in."""
         layers, last = self.viewer.layers, self.output
         active = layers.selection.active
         if last and last in layers and (layer.name, last.name) == self._output_names:
@@ -118,7 +151,7 @@ class Panel(QWidget):
                 last.name += " (earlier)"
             else:
                 layers.remove(last)
-        # The hints stay on top and in hand, so that the next stroke goes where the last one did.
+        # The hints stay on top and selected, so that the next stroke goes where the last one did.
         used = [hint for hint in hints if hint in layers]
         asked_for = layer.name  # napari numbers a name that is taken.
         layers.insert(min(map(layers.index, used), default=len(layers)), layer)
@@ -157,9 +190,9 @@ class Panel(QWidget):
                     f"the axes of '{image.name}' are {', '.join(image.axis_labels)}; "
                     "they can be y and x, and one each of t, z and c"
                 )
-            self.run(image, Source(image, self.axes.currentText()))
+            self.run(image, LayerSnapshot(image, self.axes.currentText()))
         except Exception as error:
-            self._end(_explained(error))
+            self._end(_error_line(error))
 
     def _poll(self) -> None:
         if not (job := self.job):
@@ -173,7 +206,7 @@ class Panel(QWidget):
         try:
             self._end("; ".join([self._finish(job.future.result()), *dict.fromkeys(job.notices)]))
         except Exception as error:
-            self._end(_explained(error))
+            self._end(_error_line(error))
 
     def _end(self, line: str) -> None:
         self.job = None
@@ -192,7 +225,7 @@ class Panel(QWidget):
             self._timer.stop()
 
 
-def _explained(error: Exception) -> str:
+def _error_line(error: Exception) -> str:
     if isinstance(error, SegmentError):
         return f"error: {error}"
     logging.getLogger(__name__).error("an unexpected failure", exc_info=error)

@@ -1,4 +1,4 @@
-"""Running the usual jobs on small made-up inputs, which compiles every kernel that they need."""
+"""The warm-up behind `segment compile`: the usual jobs, run on small synthetic inputs."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,10 +17,11 @@ from segment.api.rows import kmeans
 from segment.arrays import Array
 from segment.notices import quietly, report_progress
 
-_SHAPE = 600, 700  # Large enough to take the routes that photos take
+_SHAPE = 600, 700  # Large enough to take the same code paths as a photo
 
 
-def rehearse() -> None:
+def warm_up() -> None:
+    """Compile and cache every kernel that the usual jobs need, by running them once."""
     with TemporaryDirectory() as folder, quietly():
         jobs = list(_jobs(Path(folder)))
         for done, job in enumerate(jobs, 1):
@@ -29,6 +30,8 @@ def rehearse() -> None:
 
 
 def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
+    """Yield a call for each usual pairing of image type and options. They save into `folder`."""
+
     def cluster(image: Array, color_space: str, weight: float | None) -> None:
         options: dict[str, Any] = {"color_space": color_space, "position_weight": weight}
         fit_images([image], 3, max_iter=1, **options)

@@ -1,0 +1,196 @@
+"""The commands `segment`, `segment regions`, `segment fit` and `segment compile`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from segment.cli import flags
+from segment.cli.console import LABELS_FORMAT, Console, announce_compiling, cluster_table
+from segment.cli.inputs import find_images, pair_marks
+from segment.cli.run import ImageRun
+from segment.cli.task import KMEANS, REGIONS, ImageTask, Method
+from segment.errors import OptionError, SegmentError
+from segment.fields import gather, merge_groups
+from segment.io.suffixes import is_image_name
+from segment.notices import counted
+from segment.options import ImageOptions, OutputOptions, PixelOptions, RegionOptions
+from segment.version import __version__
+
+
+def _run_flags(command: flags.Command) -> flags.Command:
+    """Add the inputs, and the flags that `ImageRun` reads, to a command."""
+    for flag in flags.resume_flag, flags.dask_flag, flags.jobs_flag, flags.stack_flag:
+        command = flag(command)
+    for flag in flags.output_flag, flags.json_flag, flags.show_flag:
+        command = flag(command)
+    return flags.inputs_argument(command)
+
+
+@flags.command
+@flags.flags_for(ImageOptions, OutputOptions)
+@click.option("--model", type=flags.EXISTING_FILE, help="Apply the clusters from `segment fit`.")
+@_run_flags
+@click.version_option(__version__, "--version", message="segment %(version)s")
+@click.pass_context
+def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
+    """Segment images, or folders of them, by k-means on colour and position.
+
+    Prints the clusters, and writes labels.png, mean.png and clusters.csv into outputs/<name>/.
+
+    \b
+    Examples:
+      segment photo.jpg                          8 clusters by colour
+      segment photo.jpg -k 5 --features rgbxy    by colour and position
+      segment photo.jpg --gif --show             watch the iterations
+      segment leaf.png -k auto --select green    cut out what is green
+      segment photos/ --model model.json         the same ids in every image
+
+    \b
+    Other commands, each with its own --help:
+      segment fit INPUT... -o model.json         learn one set of clusters from many images
+      segment cut INPUT... --box L,T,R,B         cut an object out of a photo
+      segment regions INPUT...                   split photos into connected regions
+      segment table FILE -k K                    cluster the rows of a table
+      segment compile                            compile ahead of the first run
+    """
+    if model:
+        _refuse_fitting_flags(context)
+    run = _image_run(values)
+    if values["marks"] and len(run.found[0]) > 1:
+        way_out = "for several, run segment fit with --marks, and then give its --model"
+        raise OptionError("marks", f"belong to one image; {way_out}")
+    task = _task(KMEANS, gather(ImageOptions, values), values)
+    return run.start(context.obj, task, model)
+
+
+@flags.command
+@flags.flags_for(RegionOptions, OutputOptions, without=["probabilities"])
+@_run_flags
+@click.pass_obj
+def regions(console: Console, /, **values: Any) -> int:
+    """Split photos into connected regions, such as the sky, the dog and the grass.
+
+    Writes the same files as `segment`, into outputs/<name>-regions/.
+
+    \b
+    Examples:
+      segment regions photo.jpg --overlay             let it choose how many
+      segment regions photo.jpg -n 6 --select @90,40  cut out the region at a point
+      segment regions photo.jpg --superpixels 500
+    """
+    task = _task(REGIONS, gather(RegionOptions, values), values)
+    return _image_run(values).start(console, task)
+
+
+def _refuse_fitting_flags(context: click.Context) -> None:
+    """Raise an error if a flag that only affects fitting is given along with --model."""
+    still_free = {*vars(PixelOptions()), "threads"}
+    for name in vars(ImageOptions()):
+        is_given = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        if is_given and name not in still_free:
+            raise OptionError(name, "is fixed by the model; leave it out, or fit again")
+
+
+def _task(
+    method: Method, options: ImageOptions | RegionOptions, values: dict[str, Any]
+) -> ImageTask:
+    return ImageTask(method, options, gather(OutputOptions, values), resume=values["resume"])
+
+
+def _image_run(values: dict[str, Any]) -> ImageRun:
+    return gather(ImageRun, values | {"report_format": LABELS_FORMAT})
+
+
+@flags.command
+@flags.inputs_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="model.json",
+    help="The model file to write.  [default: model.json]",
+)
+@flags.stack_flag
+@flags.jobs_flag
+@flags.dask_flag
+@flags.flags_for(ImageOptions, without=["min_size"])
+@flags.flags_for(OutputOptions, without=vars(OutputOptions()).keys() - {"merge"})
+@click.pass_obj
+def fit(
+    console: Console,
+    /,
+    inputs: tuple[Path, ...],
+    output: Path,
+    stack: bool,
+    jobs: int | None,
+    dask: str | None,
+    **values: Any,
+) -> int:
+    """Learn one set of clusters from many images, so that an id means the same in all of them.
+
+    \b
+    Example:
+      segment fit photos/ -k 6 -o model.json
+      segment photos/ --model model.json
+
+    --marks takes one file for one image, or a folder of files with the same names as the images.
+    """
+    from segment.api.many import fit_stream
+    from segment.cli.workers import workers_for
+    from segment.model.classes import Merge
+    from segment.model.file import check_replaceable, write_model
+    from segment.plot.content import Legend
+    from segment.results.statistics import legend_rows
+
+    options, groups = gather(ImageOptions, values), merge_groups(values["merge"])
+    check_replaceable(output)
+    if is_image_name(output.name):
+        raise click.UsageError("-o takes a model's name, such as model.json; fit writes no image.")
+    found, problems = find_images(inputs, stack)
+    for problem in problems:
+        console.error(problem)
+    failed = []
+
+    def skip(name: str, error: SegmentError) -> None:
+        if isinstance(error, OptionError):
+            raise error
+        failed.append(name)
+        console.error(f"{name}: {error}")
+
+    paths = [item.path for item in found]
+    if options.marks and found:
+        pairs = pair_marks(found, Path(options.marks))
+        paths, options = list(pairs), replace(options, marks=list(pairs.values()))
+        if (n_marked := sum(map(bool, options.marks))) < len(paths):
+            console.notice(f"found marks for {n_marked:,} of {counted(len(paths), 'image')}")
+    paths = [path.absolute() if dask else path for path in paths]
+    with workers_for(len(paths), jobs, dask, options.threads, announce_compiling) as workers:
+        model, _, _, sizes = fit_stream(paths, options, workers.executor, workers.in_flight, skip)
+    if groups:
+        merge = Merge.of(model.classes, groups)
+        model, sizes = model.merged(merge, sizes), merge.summed(sizes)
+    write_model(output, model)
+    console.close()
+    legend = Legend.of(model.classes, model.colors, sizes.round().astype(int))
+    console.result(cluster_table(legend_rows(legend)))
+    console.notice(f"wrote {output}, from {counted(len(paths) - len(failed), 'image')}")
+    return int(bool(failed or problems))
+
+
+@click.command(context_settings=flags.CONTEXT)
+@click.pass_obj
+def compile_kernels(console: Console, /) -> int:
+    """Compile what the usual jobs need, so that their first run is as quick as later ones.
+
+    For container images and cluster workers: run it on the kind of processor that will do the work.
+    The code is kept in the folder that NUMBA_CACHE_DIR names, or else beside the package or in your
+    cache folder.
+    """
+    from segment.cli.warm_up import warm_up
+
+    warm_up()
+    console.close()
+    console.notice("the usual kernels are compiled")
+    return 0

@@ -1,0 +1,159 @@
+"""The work on one image, from its file to its result folder. A run hands this to its workers."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from dataclasses import dataclass, fields
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from segment.fields import merge_groups
+from segment.io.folder import ResultFolder, stamp
+from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_count
+
+# The engine is imported only to process an image, so the process that hands out work stays small.
+if TYPE_CHECKING:
+    from segment.results.cutout import Cutout
+    from segment.results.segmentation import Segmentation
+
+Report: TypeAlias = dict[str, Any]
+"""The report on one image: what --json prints, apart from the input's name."""
+
+
+class Destination(NamedTuple):
+    """Where one result goes: its folder, the files wanted, and perhaps a window."""
+
+    folder: ResultFolder
+    outputs: OutputOptions
+    settings: dict[str, Any]  # To record in the manifest
+    window_title: str | None  # None for no window
+
+
+class SavedResult(NamedTuple):
+    """The report on a result whose files are written."""
+
+    report: Report
+    open_window: Callable[[], None] | None = None  # To call once the report is printed
+
+
+class Method(NamedTuple):
+    """A segmentation method that a command can run. Its module is imported on first use."""
+
+    function: str  # As module:name. It is called with the pixels and the options.
+    folder_suffix: str  # Added to the names of its result folders
+    save: Callable[[Any, Destination], SavedResult]  # It is called with the function's result.
+
+    @property
+    def is_loaded(self) -> bool:
+        return self.function.partition(":")[0] in sys.modules
+
+    def load(self) -> Callable[..., object]:
+        function: Callable[..., object] = resolve_name(self.function)
+        return function
+
+
+def _save_labels(result: Segmentation, destination: Destination) -> SavedResult:
+    """Save a segmentation. Its window cannot change it, so the window opens afterwards."""
+    from segment.results.files import save_result
+
+    if destination.outputs.merge:
+        result = result.merge(merge_groups(destination.outputs.merge))
+    report = save_result(result, destination.folder, destination.outputs, destination.settings)
+    if destination.window_title is None:
+        return SavedResult(report)
+    return SavedResult(report, partial(result.show, destination.window_title))
+
+
+def _save_cutout(first: Cutout, destination: Destination) -> SavedResult:
+    """Save a cut-out. The user edits it in its window, so any window opens first."""
+    from segment.results.cutout import save_cutout
+
+    def save(cutout: Cutout) -> Report:
+        edits = {} if cutout is first else {"edited": True}
+        return save_cutout(cutout, destination.folder, destination.settings | edits)
+
+    last = first if destination.window_title is None else first.show(destination.window_title, save)
+    return SavedResult(save(last))
+
+
+KMEANS = Method("segment.api.image:cluster_image", "", _save_labels)
+REGIONS = Method("segment.api.regions:split_image", "-regions", _save_labels)
+CUT = Method("segment.api.cutout:cut_image", "-cut", _save_cutout)
+
+
+if TYPE_CHECKING:
+    from segment.cutout.hints import CutOptions
+    from segment.results.clustering import Model
+
+
+@dataclass(frozen=True)
+class ImageTask:
+    """What to do with each image of a run. It is pickled and sent to the workers."""
+
+    method: Method
+    options: ImageOptions | RegionOptions | CutOptions
+    outputs: OutputOptions
+    model: Model | None = None
+    resume: bool = False
+
+    @property
+    def option_files(self) -> dict[str, Path]:
+        """The files that the options name, by option: the mask and the marks, if given."""
+        named = {name: getattr(self.options, name, None) for name in ("mask", "marks")}
+        return {name: Path(path) for name, path in named.items() if path is not None}
+
+    def settings(self) -> dict[str, Any]:
+        """Return everything that the output depends on, in the form that a manifest stores."""
+        settings = {
+            field.name: getattr(group, field.name)
+            for group in (self.options, self.outputs)
+            for field in fields(group)
+            if field.name != "threads"
+        }
+        for name, path in self.option_files.items():
+            settings[name] = [path.name, *stamp(path)]
+        if self.model:
+            import hashlib
+
+            from segment.model.file import to_json
+
+            settings["model"] = hashlib.sha256(to_json(self.model).encode()).hexdigest()
+        return dict(json.loads(json.dumps(settings)))
+
+    def segment(self, path: Path) -> object:
+        """Read the image at `path`, and return the method's result for it."""
+        from segment.image.loading import load_pixels
+
+        options, threads = self.options, thread_count(self.options.threads)
+        if self.model:
+            from segment.results.clustering import apply_model, reading_for
+
+            pixels = load_pixels(path, reading_for(self.model, options), threads)
+            return apply_model(self.model, pixels, options.min_size, threads)
+        if self.method.is_loaded:
+            return self.method.load()(load_pixels(path, options, threads), options)
+        # Decoding hardly needs the GIL, so the engine is imported meanwhile.
+        with ThreadPoolExecutor(1) as reader:
+            reading = reader.submit(copy_context().run, load_pixels, path, options, threads)
+            import_module("llvmlite.binding")
+            function = self.method.load()
+        return function(reading.result(), options)
+
+    def process(self, source: Path, folder: Path) -> Report:
+        """Fill `folder` from `source` and return the report. With `resume`, skip finished work."""
+        report = self.resume and ResultFolder(folder, source).finished_report(self.settings())
+        return report or self.save(source, folder).report
+
+    def save(self, source: Path, folder: Path, window_title: str | None = None) -> SavedResult:
+        """Segment `source` and write the result into `folder`, whatever is there already."""
+        # The input and the mask are stamped before they are read, as they may change during a fit.
+        results, settings = ResultFolder(folder, source), self.settings()
+        destination = Destination(results, self.outputs, settings, window_title)
+        return self.method.save(self.segment(source), destination)
