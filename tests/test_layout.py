@@ -46,7 +46,6 @@ TREES = {
 IMPORTS = {module: set(imported_by(tree)) for module, tree in TREES.items()}
 
 
-@pytest.mark.xfail(strict=True, reason="a result and its files still name each other")
 def test_no_imports_form_a_circle():
     """Imports inside functions and under TYPE_CHECKING count too."""
     TopologicalSorter(IMPORTS).prepare()

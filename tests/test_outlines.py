@@ -28,7 +28,7 @@ from segment.io.vector import format_points
 from segment.measure.contours import trace
 from segment.measure.curves import smooth_outlines
 from segment.options import PixelOptions
-from segment.results import drawing
+from segment.results import outlines as outline_files
 from tests.conftest import ROOT
 from tests.files import map_tags, tiff
 
@@ -47,7 +47,7 @@ def random_labels(seed, least=0):
 
 def drawing_of(labels, names=("a", "b", "c", "d")):
     pixels = load_pixels(labels, PixelOptions(), 1)
-    return drawing.Drawing(pixels, labels, names, np.eye(4, 3, dtype=np.uint8) * 255)
+    return outline_files.Drawing(pixels, labels, names, np.eye(4, 3, dtype=np.uint8) * 255)
 
 
 def features_in(path):
@@ -241,6 +241,6 @@ def test_speckle_is_refused_and_nothing_is_written(run, monkeypatch, flag):
     noise = np.random.default_rng(0).integers(0, 256, (500, 500), np.uint8)
     Image.fromarray(noise).save("noise.png")
     assert re.search("patches have under.*--smooth.*--min-size", run("noise.png", flag).error)
-    monkeypatch.setattr(drawing, f"_MOST_{flag[2:].upper()}_SIDES", 1000)
+    monkeypatch.setattr(outline_files, f"_MAX_{flag[2:].upper()}_SIDES", 1000)
     assert re.search("pixels long.*--smooth.*--min-size", run("noise.png", flag).error)
     assert not Path("outputs/noise").exists()

@@ -114,7 +114,7 @@ def test_redrawing_a_step_leaves_nothing_of_the_last(shown):
 @pytest.mark.parametrize("text", [r"$\broken{$_%.jpg", "細胞 خلية", "a\udcff\0\nb", "W" * 5000])
 def test_users_text_stays_text_and_inside_the_figure(photo, text):
     content = segment_image(photo, 3, max_iter=1).figure_content(text)
-    content = content._replace(names=np.array([text] * 3, object))
+    content = content._replace(legend=content.legend._replace(names=np.array([text] * 3, object)))
     with matplotlib.rc_context({"text.usetex": True}), off_screen((12, 8)) as figure:
         Viewer(content, figure)
         figure.canvas.draw()

@@ -78,4 +78,4 @@ def cluster_image(image: Image, options: ImageOptions) -> Clustering:
     else:
         fitted, labels = fit_pixels(image, options)
     labels = label_image(fitted.model, image, threads) if labels is None else labels
-    return Clustering(image, labels, fitted.model, threads, options.min_size, fitted.trace)
+    return Clustering.of(image, labels, fitted.model, threads, options.min_size, fitted.trace)

@@ -130,7 +130,7 @@ def split_image(image: Image, options: RegionOptions) -> Regions:
         leaves, hierarchy, count = _split_photo(pixels, options)
     if count > MAX_CLUSTERS:
         raise InputError(f"the included pixels fall into over {MAX_CLUSTERS:,} separate regions")
-    result = Regions(pixels, leaves, hierarchy, count, options)
+    result = Regions.of(pixels, leaves, hierarchy, count, options)
     if options.n_regions not in (None, result.n_regions):
         made = counted(result.n_regions, "region")
         notify(f"made {made}, the nearest possible to {options.n_regions:,}")

@@ -61,7 +61,7 @@ class Method(NamedTuple):
 
 def _save_labels(result: Segmentation, destination: Destination) -> SavedResult:
     """Save a segmentation. Its window cannot change it, so the window opens afterwards."""
-    from segment.results.files import save_result
+    from segment.results.segmentation import save_result
 
     if destination.outputs.merge:
         result = result.merge(merge_groups(destination.outputs.merge))

@@ -1,17 +1,18 @@
-"""The public faces of k-means on images: a `Model`, and the `Clustering` of one image by it."""
+"""The public classes of k-means on images: a `Model`, and the `Clustering` of one image by it."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.cluster.fit import Run
 from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
@@ -25,6 +26,13 @@ from segment.notices import counted
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
 from segment.plot.content import FeaturePlot
 from segment.results.iterations import Iterations, feature_plot
+from segment.results.labelled import (
+    LabelledImage,
+    SingleFrame,
+    frame_lookup,
+    with_merged_ids,
+    with_min_size,
+)
 from segment.results.segmentation import Segmentation
 
 
@@ -43,30 +51,42 @@ class Clustering(Segmentation):
     """
 
     def __init__(
-        self,
+        self, labelled: LabelledImage, model: FittedModel, run: Run | None, center_ids: Array
+    ) -> None:
+        super().__init__(labelled)
+        self._fitted, self._run, self._center_ids = model, run, center_ids
+        self.model = Model(**vars(model))
+        # The spatial prior of marks holds only for the image that they were drawn on.
+        if model.smoothing and model.smoothing.prior:
+            self.model = replace(self.model, smoothing=replace(model.smoothing, prior=None))
+        self.n_iter = run.n_iter if run else 0
+        self.converged = run.converged if run else True
+        self.scores = run.scores if run else {}
+
+    @classmethod
+    def of(
+        cls,
         image: Image,
         labels: Array,
         model: FittedModel,
         threads: int,
         min_size: int = 0,
         trace: Trace | None = None,
-    ) -> None:
-        model = Model(**vars(model))
-        history = Iterations(model.space, trace) if trace else None
-        colors = trace.label_colors if trace else model.label_colors
-        super().__init__(
-            image, labels, model.classes.highest, colors.copy, threads, history, min_size
+    ) -> Self:
+        # There is a trace if the model was fitted on this image, and none if it was applied.
+        labelled = LabelledImage(
+            image,
+            labels,
+            model.classes,
+            Iterations(model.space, trace) if trace else SingleFrame(labels),
+            threads,
+            make_colors=(trace.label_colors if trace else model.label_colors).copy,
+            make_display=partial(_display, model, image),
+            default_colors=model.colors,
+            has_fixed_colors=model.has_fixed_colors,
         )
-        self.classes = model.classes
-        self.model: Model = model
-        self._prior = model.smoothing and model.smoothing.prior
-        if model.smoothing and self._prior:  # The marks have no say in other images.
-            self.model = replace(model, smoothing=replace(model.smoothing, prior=None))
-        self._center_ids = trace.ids if trace else model.classes.ids
-        self._run = run = trace.run if trace else None
-        self.n_iter = run.n_iter if run else 0
-        self.converged = run.converged if run else True
-        self.scores = run.scores if run else {}
+        run, center_ids = (trace.run, trace.ids) if trace else (None, model.classes.ids)
+        return cls(with_min_size(labelled, min_size), model, run, center_ids)
 
     @property
     def centers(self) -> Floats:
@@ -76,52 +96,48 @@ class Clustering(Segmentation):
     @cached_property
     def inertia(self) -> float:
         """The summed squared distance from pixels to their nearest centres, in feature units."""
-        return self._run.inertia if self._run else inertia_of(self.model, self.image, self.threads)
+        return (
+            self._run.inertia
+            if self._run
+            else inertia_of(self.model, self.image, self._labelled.threads)
+        )
 
     def probabilities(self) -> Array:
-        """How likely each id is at each pixel: float32, with a last axis of ids that sums to 1.
+        """Return the probability of each id at each pixel: float32, with a last axis of ids.
 
-        Clusters are taken as Gaussians, and with `smooth` the neighbours' votes count too. Excluded
-        pixels have 0 throughout. The last axis follows `ids`. It is a Dask array if the image
-        is one.
+        Clusters are taken as Gaussians, and with `smooth` these are the Potts model's mean-field
+        marginals. The last axis follows `ids` and sums to 1, or to 0 at excluded pixels. It is a
+        Dask array if the image is one.
         """
         from segment.mrf.mixtures import GaussianMixture
         from segment.mrf.smoothing import Smoothing
 
-        model = self.model
+        model = self._fitted
         if model.smoothing is None:
             variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
             mixture = GaussianMixture(self.centers, max(variance, 1e-20))
             model = replace(model, smoothing=Smoothing(0.0, mixture))
-        elif self._prior:
-            model = replace(model, smoothing=replace(model.smoothing, prior=self._prior))
-        return probabilities_of(model, self.image, self.threads)
+        return probabilities_of(model, self.image, self._labelled.threads)
 
     def summary(self) -> dict[str, Any]:
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
 
-    @cached_property
-    def display(self) -> Display:
-        return space_display(self.model.space.adapted_to(self.image), self.centers)
-
     def _feature_plot(self) -> FeaturePlot:
         path, start = (self._run.path, self._run.start) if self._run else (self.centers[None], None)
         pixels = self.image.whole("a figure")
-        return feature_plot(self.model.space, path, self._center_ids, start, pixels, self.threads)
+        return feature_plot(
+            self.model.space, path, self._center_ids, start, pixels, self._labelled.threads
+        )
 
     def _merged(self, merge: Merge) -> Self:
-        from segment.results.merging import Relabelled
-
-        merged = super()._merged(merge)
-        merged.model = self.model.merged(merge, self.legend.counts)
-        lookup = merged.history.lookup if isinstance(merged.history, Relabelled) else merge.lookup
-        merged._center_ids = lookup[self._center_ids]
-        return merged
-
-    def _mean_colors(self) -> Array:
-        if self.model.has_fixed_colors:
-            return self.model.colors
-        return np.where(self._sums.counts[:, None] > 0, super()._mean_colors(), self.model.colors)
+        model = self._fitted.merged(merge, self.legend.counts)
+        labelled = replace(
+            with_merged_ids(self._labelled, merge),
+            default_colors=model.colors,
+            has_fixed_colors=model.has_fixed_colors,
+        )
+        center_ids = frame_lookup(self._labelled, merge)[self._center_ids]
+        return type(self)(labelled, model, self._run, center_ids)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,7 +158,7 @@ class Model(FittedModel):
         return super().classes
 
     def merge(self, groups: Groups) -> Model:
-        """The model with some ids joined and named, as `Segmentation.merge` does it.
+        """Return the model with some ids joined and named, as `Segmentation.merge` does it.
 
         Parameters
         ----------
@@ -172,7 +188,7 @@ class Model(FittedModel):
         max_pixels: int = DEFAULT_MAX_PIXELS,
         threads: int | None = None,
     ) -> Clustering:
-        """Give each pixel the id of its nearest centre, with any flattening and votes of the fit.
+        """Give each pixel the id of its nearest centre, with the fit's flattening and smoothing.
 
         Returns
         -------
@@ -214,12 +230,17 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def reading_for(model: Model, options: PixelOptions) -> PixelOptions:
-    """An image is read with the model's bands, unless others are asked for."""
+    """Return the options with the model's bands, unless they already ask for others."""
     bands = model.space.color.bands
     return replace(options, bands=bands) if bands and options.bands is None else options
 
 
 def apply_model(model: Model, image: Image, min_size: int, threads: int) -> Clustering:
+    """Return the clustering of an opened image. A colour model takes a grey image as RGB."""
     if (image.n_channels, model.space.color.n_channels) == (1, 3):
         image = image.in_color()
-    return Clustering(image, label_image(model, image, threads), model, threads, min_size)
+    return Clustering.of(image, label_image(model, image, threads), model, threads, min_size)
+
+
+def _display(model: FittedModel, image: Image) -> Display:
+    return space_display(model.space.adapted_to(image), model.centers)

@@ -1,68 +1,91 @@
-"""The files and the report that a segmentation is saved as."""
+"""The files and the report that a labelled image is saved as.
+
+Each group of files is a generator of names and writers. The result folder then runs the writers,
+several at a time.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
-from segment.io.pictures import LabelPng, label_png, png_writer
+from segment.io.pictures import LabelPng, label_png, png_writer, write_gif, write_rgb_gif
 from segment.io.placed import placed_labels, stack_suffix, write_stack
 from segment.io.writing import Files, Writer, bytes_writer, csv_writer, text_writer
 from segment.measure.contours import refuse_specks
+from segment.notices import report_progress
 from segment.options import OutputOptions
-from segment.results.pictures import picture_files
+from segment.plot import render
+from segment.plot.content import FigureContent
+from segment.results.labelled import LabelledImage
+from segment.results.pictures import candidates_sheet, numbered_overlay, preview, selection_overlay
 from segment.results.selection import Selection, select_pixels
-from segment.results.statistics import cells_of, coverage, rows_of
+from segment.results.statistics import cells_of, cluster_columns, coverage, rows_of
 
 if TYPE_CHECKING:
     from segment.results.objects import Objects
-    from segment.results.segmentation import Segmentation
 
+_GIF_SIDE = 1280  # In pixels, at most
 _SIZE_NAMES = {"x": "width", "y": "height", "z": "depth", "t": "times"}
 
 
-def save_result(
-    result: Segmentation, folder: ResultFolder, outputs: OutputOptions, settings: Mapping[str, Any]
+class MethodDetails(NamedTuple):
+    """What only the method that made the labels can supply."""
+
+    summary: Callable[[], dict[str, Any]]  # For the report
+    probabilities: Callable[[], Array]
+    figure_content: Callable[[str], FigureContent]  # It takes the title.
+
+
+def write_result(
+    labelled: LabelledImage,
+    details: MethodDetails,
+    folder: ResultFolder,
+    outputs: OutputOptions,
+    settings: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Fill `folder`, and give the report: what --json prints, apart from the input's name."""
-    pixels = result.image.whole("saving")
+    """Fill `folder`, and return the report: what --json prints, apart from the input's name."""
+    pixels = labelled.image.whole("saving")
     lengths = zip(pixels.grid.axes[::-1], pixels.grid.shape[::-1], strict=True)
-    rows = rows_of(result.stats())
+    rows = rows_of(cluster_columns(labelled))
     report = {
         **{_SIZE_NAMES[axis]: length for axis, length in lengths},
-        **result.summary(),
+        **details.summary(),
         "excluded": pixels.grid.size - pixels.count,
         "clusters": rows,
     }
     files = {"clusters.csv": csv_writer(list(rows[0]), (row.values() for row in rows))}
-    files.update(_label_files(result, pixels, outputs))
+    files.update(_label_files(labelled, details, pixels, outputs))
     selection = objects = None
     if outputs.select:
         refinements = outputs.invert, outputs.largest, outputs.fill_holes
-        selection = select_pixels(result, outputs.select, *refinements)
+        selection = select_pixels(labelled, outputs.select, *refinements)
         report["selected"] = {"ids": selection.ids, **coverage(selection.mask, pixels)}
-        files.update(_selection_files(result, pixels, selection.mask))
+        files.update(_selection_files(labelled, pixels, selection.mask))
     if selection and outputs.objects:
         from segment.results.objects import Objects
 
-        objects = Objects(result, selection, outputs.split)
+        objects = Objects(labelled, selection, outputs.split)
         report["selected"]["objects"] = len(objects)
         files.update(_object_files(objects, pixels))
     if outputs.geojson or outputs.svg:
-        files.update(_outline_files(result, selection, objects, outputs))
+        files.update(_outline_files(labelled, selection, objects, outputs))
+    files.update(_picture_files(labelled, selection, objects, outputs))
     title = folder.source.name if folder.source else ""
-    files.update(picture_files(result, pixels, outputs, title, selection, objects))
-    folder.write(files, settings, report, result.threads)
+    files.update(_history_files(labelled, partial(details.figure_content, title), outputs))
+    folder.write(files, settings, report, labelled.threads)
     return report
 
 
 def _object_files(objects: Objects, pixels: Pixels) -> Files:
+    """Yield the objects' table and label image."""
     refuse_specks(objects.sizes)
     columns, geometry = objects.stats(), pixels.geometry
     yield "objects.csv", csv_writer(list(columns), cells_of(columns))
@@ -73,54 +96,64 @@ def _object_files(objects: Objects, pixels: Pixels) -> Files:
 
 
 def _outline_files(
-    result: Segmentation,
+    labelled: LabelledImage,
     selection: Selection | None,
     objects: Objects | None,
     outputs: OutputOptions,
 ) -> Files:
-    """They are made at once, so that a refusal does not wait for the other files."""
-    from segment.results.drawing import Drawing, draw_selection
+    """Yield the outlines of the objects, or else of the selection, or else of all ids.
 
-    subject: Segmentation | Drawing | Objects = result
+    They are traced at once, so that a refusal does not have to wait for the other files.
+    """
+    from segment.results.outlines import Drawing, draw_clusters, draw_selection
+
+    subject: Drawing | Objects
     if objects is not None:
         subject = objects
-    elif selection:
-        subject = draw_selection(result, selection)
+    else:
+        subject = draw_selection(labelled, selection) if selection else draw_clusters(labelled)
     if outputs.svg:
         yield "outlines.svg", text_writer(subject.to_svg())
     if outputs.geojson:
         yield "outlines.geojson", text_writer(subject.to_geojson())
 
 
-def _label_files(result: Segmentation, pixels: Pixels, outputs: OutputOptions) -> Files:
-    labels, palette = result.labels, result.palette[: result.n_clusters + 1]
+def _label_files(
+    labelled: LabelledImage, details: MethodDetails, pixels: Pixels, outputs: OutputOptions
+) -> Files:
+    """Yield the label image, its mean-colour picture or preview, and probabilities and masks."""
+    labels, palette = labelled.labels, labelled.palette[: labelled.n_ids + 1]
     yield from placed_labels(labels, pixels.geometry, palette).items()
     if pixels.grid.is_stack:
-        from segment.results.preview import preview
-
-        yield "preview.png", png_writer(lambda: preview(result, pixels))
-    elif result.n_clusters <= 255:
+        yield "preview.png", png_writer(lambda: preview(labelled))
+    elif labelled.n_ids <= 255:
         indexed, has_excluded = LabelPng(labels), pixels.included is not None
         yield "labels.png", bytes_writer(lambda: indexed.in_colors(palette))
-        yield "mean.png", bytes_writer(lambda: indexed.in_colors(result.mean_palette, has_excluded))
+        yield (
+            "mean.png",
+            bytes_writer(lambda: indexed.in_colors(labelled.mean_palette, has_excluded)),
+        )
     else:
+        in_means = partial(render.fill, labels, labelled.mean_palette, labelled.threads)
         alpha = [] if pixels.included is None else [pixels.included * np.uint8(255)]
         yield "labels.png", bytes_writer(lambda: label_png(labels, palette))
-        yield "mean.png", png_writer(lambda: np.dstack([result.render("mean"), *alpha]))
+        yield "mean.png", png_writer(lambda: np.dstack([in_means(), *alpha]))
     if outputs.probabilities:
         name = "probabilities" + stack_suffix(pixels.geometry)
-        yield name, lambda file: write_stack(file, result.probabilities(), pixels.geometry)
-    for number in result.ids.tolist() if outputs.masks else ():
+        yield name, lambda file: write_stack(file, details.probabilities(), pixels.geometry)
+    for number in labelled.classes.used.tolist() if outputs.masks else ():
         yield _mask_file(f"masks/{number}", partial(np.equal, labels, number), pixels)
 
 
-def _selection_files(result: Segmentation, pixels: Pixels, selection: Mask) -> Files:
+def _selection_files(labelled: LabelledImage, pixels: Pixels, selection: Mask) -> Files:
+    """Yield the selection's mask, and for a 2-D image its cut-out."""
     yield _mask_file("selection", lambda: selection, pixels)
     if not pixels.grid.is_stack:
-        yield "cutout.png", png_writer(lambda: _cutout(result, pixels, selection))
+        yield "cutout.png", png_writer(lambda: _cutout(labelled, pixels, selection))
 
 
 def _mask_file(stem: str, make: Callable[[], Mask], pixels: Pixels) -> tuple[str, Writer]:
+    """Return the name and writer of a mask: a PNG, or for a stack a file in the stack's format."""
     if not pixels.grid.is_stack:
         return f"{stem}.png", png_writer(make)
     return (
@@ -129,11 +162,73 @@ def _mask_file(stem: str, make: Callable[[], Mask], pixels: Pixels) -> tuple[str
     )
 
 
-def _cutout(result: Segmentation, pixels: Pixels, selection: Mask) -> Array:
-    """What is cut away is blanked as well as transparent, so that it cannot be recovered."""
+def _cutout(labelled: LabelledImage, pixels: Pixels, selection: Mask) -> Array:
+    """Return the selection as (H, W, 4) uint8. The rest is zeroed, so it cannot be recovered."""
     cutout = np.empty((*selection.shape, 4), np.uint8)
-    cutout[..., :3], cutout[..., 3] = result.photo(), 255
+    cutout[..., :3], cutout[..., 3] = labelled.photo(), 255
     if pixels.alpha is not None:
         cutout[..., 3] = pixels.alpha
     cutout.view(np.uint32)[..., 0] *= selection
     return cutout
+
+
+def _picture_files(
+    labelled: LabelledImage,
+    selection: Selection | None,
+    objects: Objects | None,
+    outputs: OutputOptions,
+) -> Files:
+    """Yield the overlays and ids.png. For a stack they show the middle plane."""
+    plane = labelled.image.grid.middle
+    if outputs.overlay:
+        shown = labelled if objects is None else objects
+        overlay = partial(numbered_overlay, labelled, shown.labels, shown.palette, plane)
+        yield "overlay.png", png_writer(overlay)
+    if outputs.overlay and selection and objects is None:
+        outlined = partial(selection_overlay, labelled, selection.mask, plane)
+        yield "selection-overlay.png", png_writer(outlined)
+    if outputs.ids:
+        yield "ids.png", png_writer(lambda: labelled.labels[plane])
+
+
+def _history_files(
+    labelled: LabelledImage, make_content: Callable[[], FigureContent], outputs: OutputOptions
+) -> Files:
+    """Yield the animations, figure, frames and candidates. A stack shows its middle plane."""
+    n_frames, palette = labelled.n_frames, labelled.palette
+    if outputs.gif:
+        yield "iterations.gif", partial(_write_labels_gif, labelled)
+    if outputs.figure:
+        from segment.plot.viewer import figure_png
+
+        content = cache(make_content)
+        yield "figure.png", bytes_writer(lambda: figure_png(content()))
+        if outputs.gif:
+            yield "figure.gif", lambda file: _write_figure_gif(content(), n_frames, file)
+    if outputs.frames:
+        frame = labelled.frame_maker(1, labelled.image.grid.middle)
+        digits = max(3, len(str(n_frames - 1)))
+        for number in range(n_frames):
+            picture = partial(lambda number: label_png(frame(number), palette), number)
+            yield f"frames/{number:0{digits}}.png", bytes_writer(picture)
+    if labelled.history.candidates:
+        yield "candidates.png", png_writer(lambda: candidates_sheet(labelled))
+
+
+def _write_labels_gif(labelled: LabelledImage, file: BinaryIO) -> None:
+    grid, n_frames = labelled.image.grid, labelled.n_frames
+    frames = map(labelled.frame_maker(grid.step_for(_GIF_SIDE), grid.middle), range(n_frames))
+    write_gif(file, _with_progress(frames, n_frames), n_frames, labelled.palette)
+
+
+def _write_figure_gif(content: FigureContent, n_frames: int, file: BinaryIO) -> None:
+    from segment.plot.viewer import figure_frames
+
+    with closing(figure_frames(content)) as frames:
+        write_rgb_gif(file, _with_progress(frames, n_frames), n_frames)
+
+
+def _with_progress(frames: Iterable[Array], n_frames: int) -> Iterator[Array]:
+    for number, frame in enumerate(frames, 1):
+        report_progress("animation", number, n_frames)
+        yield frame

@@ -15,7 +15,7 @@ from segment.model.model import FittedModel, Trace
 from segment.notices import counted
 from segment.plot import render
 from segment.plot.content import Curve, FeaturePlot
-from segment.results.history import Candidate, History
+from segment.results.labelled import Candidate, History
 from segment.results.statistics import channel_names
 
 _N_SAMPLES = 3000

@@ -1,10 +1,7 @@
-"""The separate things in a selection: their label image, their measurements and their outlines."""
-
-from __future__ import annotations
+"""The objects in a selection: their label image, region properties and outlines."""
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,37 +15,36 @@ from segment.measure.properties import Shapes, Sums, measure_shapes, sum_by_labe
 from segment.measure.watershed import split_touching
 from segment.notices import counted
 from segment.plot.render import with_background
-from segment.results.drawing import Drawing
+from segment.results.labelled import LabelledImage
+from segment.results.outlines import Drawing
+from segment.results.pictures import side_by_side
 from segment.results.selection import Selection, selection_name
 from segment.results.statistics import channel_names, real_sizes
-
-if TYPE_CHECKING:
-    from segment.results.segmentation import Segmentation
 
 _LOW_SIDES, _HIGH_SIDES = ("left", "top", "front"), ("right", "bottom", "back")
 _N_COLORS = 255
 
 
 class Objects:
-    """The connected patches of a selection, as `Segmentation.objects` gives them.
+    """The connected components of a selection, as `Segmentation.objects` returns them.
 
     Attributes
     ----------
     labels : unsigned integers, of the image's shape without its channels
-        Ids from 1 to `len(objects)`, in reading order; 0 is all that was not selected.
+        Ids from 1 to `len(objects)`, in raster order; 0 is the background.
     """
 
-    def __init__(self, result: Segmentation, selection: Selection, split: bool) -> None:
-        self._result, self._pixels = result, result.image.whole("objects")
-        self._name = selection_name(selection, result.legend)
-        self.labels, self._count = _numbered(selection.mask, self._pixels, split)
+    def __init__(self, labelled: LabelledImage, selection: Selection, split: bool) -> None:
+        self._labelled, self._pixels = labelled, labelled.image.whole("objects")
+        self._name = selection_name(selection, labelled.legend)
+        self.labels, self._count = _label_objects(selection.mask, self._pixels, split)
 
     def __len__(self) -> int:
         return self._count
 
     @property
     def sizes(self) -> Array:
-        """How many pixels each object has."""
+        """The number of pixels in each object."""
         return self._sums.counts
 
     @cached_property
@@ -57,13 +53,13 @@ class Objects:
         return with_background(np.resize(label_colors(_N_COLORS, 0), (len(self), 3)))
 
     def stats(self) -> dict[str, Array]:
-        """The columns of objects.csv, with a row for each object.
+        """Return the columns of objects.csv, with a row for each object.
 
-        They are id, pixels, area or volume with its unit if the spacing is known, the centroid
-        and the box in pixels, t, diameter, the measures of shape, the channels' means, and edge.
+        They are id, pixels, area or volume with its unit if the spacing is known, the centroid and
+        bounding box in pixels, t, diameter, the shape descriptors, the channels' means, and edge.
         """
         grid, sums = self._pixels.grid, self._sums
-        shapes = measure_shapes(_by_time(self.labels, grid), len(self), _space_steps(grid))
+        shapes = measure_shapes(_by_time(self.labels, grid), len(self), _spatial_spacing(grid))
         n_axes = len(grid.coordinates)
         sizes = sums.counts * grid.pixel_size
         return {
@@ -82,64 +78,66 @@ class Objects:
         }
 
     def to_geojson(self) -> str:
-        """The text of outlines.geojson, with each object's id on its polygon."""
+        """Return the text of outlines.geojson, with each object's id on its polygon."""
         return self._drawing().to_geojson()
 
     def to_svg(self) -> str:
-        """The text of outlines.svg, with a group for each object."""
+        """Return the text of outlines.svg, with a group for each object."""
         return self._drawing().to_svg()
 
     def _drawing(self) -> Drawing:
-        colors = self._result.display.show(self._sums.means)
+        colors = self._labelled.display.show(self._sums.means)
         return Drawing(self._pixels, self.labels, [self._name] * len(self), colors, "detection")
 
     @cached_property
     def _sums(self) -> Sums:
         pixels = self._pixels
         return sum_by_label(
-            pixels.values, self.labels, pixels.grid, len(self), self._result.threads
+            pixels.values, self.labels, pixels.grid, len(self), self._labelled.threads
         )
 
     def _repr_png_(self) -> bytes:
-        from segment.results.preview import side_by_side
-
-        name, display = counted(len(self), "object"), self._result.display
-        return png(side_by_side(display, self._pixels, self.labels, self.palette, name))
+        name = counted(len(self), "object")
+        return png(side_by_side(self._labelled, self.labels, self.palette, name))
 
     def __repr__(self) -> str:
         return f"<{len(self):,} Objects in {self._pixels.grid} pixels>"
 
 
 def _by_time(array: Array, grid: Grid) -> Array:
+    """Return the array with a leading time axis, which has length 1 if the grid has none."""
     return array if "t" in grid.axes else array[None]
 
 
-def _space_steps(grid: Grid) -> tuple[float, ...]:
+def _spatial_spacing(grid: Grid) -> tuple[float, ...]:
     return grid.spacing[-len(grid.coordinates) :]
 
 
-def _numbered(mask: Mask, pixels: Pixels, split: bool) -> tuple[Array, int]:
-    """The ids run on from one time point to the next."""
-    grid, count, moments = pixels.grid, 0, []
+def _label_objects(mask: Mask, pixels: Pixels, split: bool) -> tuple[Array, int]:
+    """Return the objects' label image and their number. Ids run on across time points.
+
+    With `split`, a watershed first separates the objects that touch.
+    """
+    grid, count, by_time = pixels.grid, 0, []
     for time, parts in enumerate(_by_time(mask, grid)):
         if split:
             values = _by_time(pixels.values, grid)[time]
             included = None if pixels.included is None else _by_time(pixels.included, grid)[time]
-            parts = split_touching(parts, values, included, _space_steps(grid))
+            parts = split_touching(parts, values, included, _spatial_spacing(grid))
         labels, count = label_components(parts, count)
-        moments.append(labels)
-    return np.stack(moments) if "t" in grid.axes else moments[0], count
+        by_time.append(labels)
+    return np.stack(by_time) if "t" in grid.axes else by_time[0], count
 
 
 def _axis_columns(covariances: Floats) -> dict[str, Array]:
-    """Of the ellipse or ellipsoid that has the same second moments."""
+    """Return the axes and angle of the ellipses or ellipsoids with these (n, d, d) covariances."""
     n_axes = covariances.shape[-1]
     variances = np.linalg.eigvalsh(covariances).clip(0)
-    least, most = variances[:, 0], variances[:, -1]
-    ratios = np.divide(least, most, out=np.ones_like(most), where=most > 0)
+    smallest, largest = variances[:, 0], variances[:, -1]
+    ratios = np.divide(smallest, largest, out=np.ones_like(largest), where=largest > 0)
     columns = {
-        "length": 2 * np.sqrt((n_axes + 2) * most),
-        "width": 2 * np.sqrt((n_axes + 2) * least),
+        "length": 2 * np.sqrt((n_axes + 2) * largest),
+        "width": 2 * np.sqrt((n_axes + 2) * smallest),
         "eccentricity": np.sqrt(1 - ratios),
     }
     if n_axes == 2:  # Anticlockwise from the x axis as the image is shown, where y runs down
@@ -149,11 +147,12 @@ def _axis_columns(covariances: Floats) -> dict[str, Array]:
 
 
 def _outline_columns(perimeters: Floats, areas: Floats) -> dict[str, Array]:
-    """The estimate of a tiny object's perimeter can be under a circle's."""
+    """Return perimeter and circularity, which is capped at 1: tiny perimeters come out short."""
     circularities = np.minimum(4 * math.pi * areas / perimeters**2, 1)
     return {"perimeter": perimeters, "circularity": circularities}
 
 
 def _touches_edge(shapes: Shapes, grid: Grid) -> Mask:
+    """Return the (n,) mask of objects whose bounding box touches the image's border."""
     lengths = grid.shape[::-1][: len(grid.coordinates)]
     return np.asarray(((shapes.lows == 0) | (shapes.highs == lengths)).any(axis=1))

@@ -1,119 +1,128 @@
-"""The pictures that can be saved with a result: overlay, figure, frames and sheets."""
+"""Pictures of a labelled image: overlays, previews, the sheet of candidates and the figure."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from functools import cache, partial
-from typing import TYPE_CHECKING, BinaryIO
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from segment.arrays import Array, Mask
+from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.rgb import as_rgb
-from segment.io.pictures import label_png, png_writer, write_gif, write_rgb_gif
-from segment.io.writing import Files, bytes_writer
-from segment.notices import report_progress
-from segment.options import OutputOptions
 from segment.plot import render
 from segment.plot.content import FeaturePlot, FigureContent, Plane
+from segment.results.labelled import LabelledImage
 
-if TYPE_CHECKING:
-    from segment.results.objects import Objects
-    from segment.results.segmentation import Segmentation
-    from segment.results.selection import Selection
-
-_GIF_SIDE, _FIGURE_SIDE = 1280, 1000
+# Images are subsampled to at most these sides, in pixels.
+_FIGURE_SIDE, _CANDIDATE_SIDE, _PREVIEW_SIDE = 1000, 420, 1500
+_MIN_DEPTH = 1 / 15  # Of a stack's width. Sections across a thinner one would be mere lines.
 _SELECTION_PALETTE = np.array([(0, 0, 0), (255, 0, 255)], np.uint8)  # Few scenes have magenta.
 
 
-def picture_files(
-    result: Segmentation,
-    pixels: Pixels,
-    outputs: OutputOptions,
-    title: str,
-    selection: Selection | None,
-    objects: Objects | None,
-) -> Files:
-    """Of a stack, these show the middle slice."""
-    plane = pixels.grid.middle
-    labels, palette = result.labels[plane], result.palette
-    if outputs.overlay:
-        yield "overlay.png", png_writer(lambda: overlay_of(result, plane, objects))
-    if outputs.overlay and selection and objects is None:
-        yield "selection-overlay.png", png_writer(lambda: _outlined(result, plane, selection.mask))
-    if outputs.ids:
-        yield "ids.png", png_writer(lambda: labels)
-    if outputs.gif:
-        yield "iterations.gif", partial(_write_animation, result)
-    if outputs.figure:
-        from segment.plot.viewer import figure_png
-
-        content = cache(partial(result.figure_content, title))
-        yield "figure.png", bytes_writer(lambda: figure_png(content()))
-        if outputs.gif:
-            yield "figure.gif", lambda file: _write_moving_figure(content(), result.n_frames, file)
-    if outputs.frames:
-        frame, digits = result.frame_maker(1, plane), max(3, len(str(result.n_frames - 1)))
-        for number in range(result.n_frames):
-            picture = partial(lambda number: label_png(frame(number), palette), number)
-            yield f"frames/{number:0{digits}}.png", bytes_writer(picture)
-    if result.history and (candidates := result.history.candidates):
-        from segment.results.preview import candidates_sheet
-
-        yield "candidates.png", png_writer(lambda: candidates_sheet(result, pixels, candidates))
+def numbered_overlay(
+    labelled: LabelledImage, labels: Array, palette: Array, plane: Plane = ()
+) -> Array:
+    """Return the image as (..., H, W, 3) uint8, with `labels` outlined and numbered over it."""
+    photo = _backdrop(labelled, plane)
+    return render.overlay(photo, labels[plane], palette, labelled.threads, numbered=True)
 
 
-def overlay_of(result: Segmentation, plane: Plane = (), objects: Objects | None = None) -> Array:
-    photo, shown = _backdrop(result, plane), result if objects is None else objects
-    return render.overlay(photo, shown.labels[plane], shown.palette, result.threads, numbered=True)
-
-
-def _outlined(result: Segmentation, plane: Plane, mask: Mask) -> Array:
+def selection_overlay(labelled: LabelledImage, mask: Mask, plane: Plane) -> Array:
+    """Return one plane of the image as (H, W, 3) uint8, with the mask outlined in magenta."""
     labels = mask[plane].view(np.uint8)
-    return render.overlay(_backdrop(result, plane), labels, _SELECTION_PALETTE, result.threads)
+    return render.overlay(_backdrop(labelled, plane), labels, _SELECTION_PALETTE, labelled.threads)
 
 
-def _backdrop(result: Segmentation, plane: Plane) -> Array:
-    photo = result.photo(1, plane)
-    if result.display.projection is None:
+def _backdrop(labelled: LabelledImage, plane: Plane) -> Array:
+    """Return the RGB picture to draw an overlay on: the image, in grey if it has many bands."""
+    photo = labelled.photo(1, plane)
+    if labelled.display.projection is None:
         return photo
     # False colours would drown the tints.
     return as_rgb(photo.mean(axis=-1, keepdims=True, dtype=np.float32).astype(np.uint8))
 
 
-def figure_content(result: Segmentation, title: str, features: FeaturePlot | None) -> FigureContent:
-    pixels, legend = result.image.whole("a figure"), result.legend
+def figure_content(
+    labelled: LabelledImage, title: str, features: FeaturePlot | None
+) -> FigureContent:
+    """Return what the figure and the window show."""
+    pixels = labelled.image.whole("a figure")
     step = pixels.grid.step_for(_FIGURE_SIDE)
     return FigureContent(
-        title,
-        pixels.grid,
-        step,
-        bool(pixels.geometry.nifti),  # In an anatomical volume, y runs upwards.
-        partial(result.photo, step),
-        partial(result.frame_maker, step),
-        result.palette,
-        legend,
-        result.history.curve if result.history and result.n_frames > 1 else None,
-        features,
+        title=title,
+        grid=pixels.grid,
+        step=step,
+        is_upside_down=bool(pixels.geometry.nifti),  # In an anatomical volume, y runs upwards.
+        photo=partial(labelled.photo, step),
+        frames=partial(labelled.frame_maker, step),
+        palette=labelled.palette,
+        legend=labelled.legend,
+        curve=labelled.history.curve if labelled.n_frames > 1 else None,
+        features=features,
     )
 
 
-def _write_animation(result: Segmentation, file: BinaryIO) -> None:
-    grid, n_frames = result.image.grid, result.n_frames
-    frames = map(result.frame_maker(grid.step_for(_GIF_SIDE), grid.middle), range(n_frames))
-    write_gif(file, _with_progress(frames, n_frames), n_frames, result.palette)
+def preview(labelled: LabelledImage) -> Array:
+    """Return an (H, W, 3) uint8 sheet of the image, its labels and their legend."""
+    from segment.plot.sheet import with_legend
+
+    sheet = side_by_side(labelled, labelled.labels, labelled.palette, "labels")
+    return with_legend(sheet, labelled.legend, labelled.palette)
 
 
-def _write_moving_figure(content: FigureContent, n_frames: int, file: BinaryIO) -> None:
-    from segment.plot.viewer import figure_frames
+def side_by_side(labelled: LabelledImage, labels: Array, palette: Array, name: str) -> Array:
+    """Return an RGB sheet of the image beside `labels`, or of a stack's sections above theirs."""
+    from segment.plot.sheet import Thumbnail, contact_sheet
 
-    with closing(figure_frames(content)) as frames:
-        write_rgb_gif(file, _with_progress(frames, n_frames), n_frames)
+    pixels = labelled.image.whole("a preview")
+    photos, maps, rows, grid = [], [], _upright_rows(pixels), pixels.grid
+    for caption, index in _sections(grid):
+        kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
+        spacing = grid.spacing[kept[0]], grid.spacing[kept[1]]
+        photo = labelled.display.photo(pixels, index)[rows]
+        photos.append(Thumbnail(caption, photo, spacing=spacing))
+        maps.append(Thumbnail(name, render.fill(labels[index][rows], palette), spacing=spacing))
+    return contact_sheet(photos + maps, len(photos) if grid.is_stack else 2)
 
 
-def _with_progress(frames: Iterable[Array], n_frames: int) -> Iterator[Array]:
-    for number, frame in enumerate(frames, 1):
-        report_progress("animation", number, n_frames)
-        yield frame
+def candidates_sheet(labelled: LabelledImage) -> Array:
+    """Return an RGB sheet of the image, and of each candidate that the result was chosen from."""
+    from segment.plot.sheet import Thumbnail, contact_sheet
+
+    pixels = labelled.image.whole("a preview")
+    step, plane = pixels.grid.step_for(_CANDIDATE_SIDE), pixels.grid.middle
+    photo, view = labelled.photo(step, plane), pixels.grid.view(step, plane)
+    spacing, rows = (pixels.grid.spacing[-2], pixels.grid.spacing[-1]), _upright_rows(pixels)
+    thumbnails = [Thumbnail("original", photo[rows], spacing=spacing)]
+    for caption, make_picture, is_chosen, curve in labelled.history.candidates:
+        picture = make_picture(pixels, view).reshape(photo.shape)
+        thumbnails.append(Thumbnail(caption, picture[rows], is_chosen, spacing, curve))
+    return contact_sheet(thumbnails)
+
+
+def _upright_rows(pixels: Pixels) -> slice:
+    """Return the order in which to show rows. In an anatomical volume, y and z run upwards."""
+    return slice(None, None, -1 if pixels.geometry.nifti else 1)
+
+
+def _sections(grid: Grid) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Yield the caption and index of each 2-D section that a preview shows.
+
+    A volume has three orthogonal sections through its middle. A time series or a thin stack has its
+    first, middle and last plane.
+    """
+    if not grid.is_stack:
+        yield "image", (slice(None, None, grid.step_for(_PREVIEW_SIDE)),) * 2
+        return
+    whole = slice(None)
+    time = grid.middle[:-1]
+    when = "".join(f", t = {t}" for t in time)
+    depth, *sides = np.multiply(grid.shape[-3:], grid.spacing[-3:])
+    if "z" not in grid.axes or depth < _MIN_DEPTH * max(sides):
+        for place in dict.fromkeys(np.linspace(0, grid.shape[-3] - 1, 3).round().astype(int)):
+            yield f"{grid.axes[-3]} = {place}{when}", (*time, place, whole, whole)
+        return
+    for axis, length in enumerate(grid.shape[-3:]):
+        index = *time, *[whole] * axis, length // 2, *[whole] * (2 - axis)
+        yield f"{'zyx'[axis]} = {length // 2}{when}", index

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,11 +15,12 @@ from segment.image.pixels import Pixels
 from segment.image.rgb import as_rgb
 from segment.measure.properties import mean_by_label
 from segment.measure.small_components import merge_small
+from segment.model.classes import Classes, Merge
 from segment.options import MAX_CLUSTERS, RegionOptions, thread_count
 from segment.plot.content import Curve
 from segment.regions.merging import Hierarchy
 from segment.regions.refining import relabeled
-from segment.results.history import History
+from segment.results.labelled import History, LabelledImage, with_merged_ids
 from segment.results.segmentation import Segmentation
 
 _MOST_FRAMES = 30
@@ -56,14 +57,19 @@ class Regions(Segmentation):
         The number of ids.
     """
 
-    def __init__(
-        self,
+    def __init__(self, labelled: LabelledImage, n_regions: int) -> None:
+        super().__init__(labelled)
+        self.n_regions = n_regions
+
+    @classmethod
+    def of(
+        cls,
         pixels: Pixels,
         leaves: Array,
         hierarchy: Hierarchy,
         count: int,
         options: RegionOptions,
-    ) -> None:
+    ) -> Self:
         threads, n_leaves = thread_count(options.threads), hierarchy.n_leaves
         regions = leaves
         if count < n_leaves:
@@ -73,7 +79,7 @@ class Regions(Segmentation):
             regions = merge_small(regions, options.min_size, pixels.values, means)
             means = mean_by_label(pixels.values, regions, n_leaves, threads)
         is_final = ~np.isnan(means[:, 0])
-        self.n_regions = int(is_final.sum())
+        n_regions = int(is_final.sum())
 
         # The final regions from dark to light, then the others from the last to end to the first.
         ends_at = np.full(n_leaves + 1, n_leaves)
@@ -85,9 +91,13 @@ class Regions(Segmentation):
         finest = min(finest, n_leaves, MAX_CLUSTERS)
         levels = (count * (finest / count) ** np.linspace(0, 1, _MOST_FRAMES)).round().astype(int)
         history = Merging(leaves, hierarchy, np.array(sorted(set(levels), reverse=True)), ids)
-        labels = relabeled(regions, ids.astype(np.min_scalar_type(self.n_regions)))
+        labels = relabeled(regions, ids.astype(np.min_scalar_type(n_regions)))
         colors = partial(label_colors, finest, seed_of(options.rng))
-        super().__init__(pixels, labels, self.n_regions, colors, threads, history)
+        classes = Classes.plain(n_regions)
+        return cls(LabelledImage(pixels, labels, classes, history, threads, colors), n_regions)
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"n_regions": self.n_regions}
+
+    def _merged(self, merge: Merge) -> Self:
+        return type(self)(with_merged_ids(self._labelled, merge), self.n_regions)

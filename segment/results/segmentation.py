@@ -1,9 +1,8 @@
-"""What every segmentation offers, however its labels were made and wherever its image is held."""
+"""`Segmentation`, the public face of a labelled image, whichever method made it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -12,21 +11,19 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.errors import OptionError
 from segment.fields import gather, require_choice
-from segment.image.chunks import Image
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
-from segment.measure.properties import Sums
-from segment.model.classes import Classes, Groups, Merge
+from segment.model.classes import Groups, Merge
 from segment.options import OutputOptions
 from segment.plot import render
 from segment.plot.content import FeaturePlot, FigureContent, Legend
-from segment.results.files import save_result
-from segment.results.history import History
-from segment.results.pictures import figure_content, overlay_of
+from segment.results.files import MethodDetails, write_result
+from segment.results.labelled import LabelledImage, with_merged_ids
+from segment.results.pictures import figure_content, numbered_overlay, preview
 from segment.results.selection import Selector, select_pixels
-from segment.results.statistics import columns_of, sum_by_time
+from segment.results.statistics import cluster_columns
 
 if TYPE_CHECKING:
     from segment.results.objects import Objects
@@ -45,69 +42,51 @@ class Segmentation:
         The id of each cluster or region, and the names that ids were given.
     """
 
-    def __init__(
-        self,
-        image: Image,
-        labels: Array,
-        n_clusters: int,
-        colors: Callable[[], Array],
-        threads: int,
-        history: History | None = None,
-        min_size: int = 0,
-    ) -> None:
-        self.image, self.labels, self.n_clusters = image, labels, n_clusters
-        self._colors, self.history = colors, history
-        self.threads, self.classes = threads, Classes.plain(n_clusters)
-        self._only_frame = [] if history else [labels]
-        if min_size > 1:
-            from segment.measure.small_components import merge_small
-
-            means, values = self._sums.means, image.whole("min_size").values
-            self.labels = image.grid.at_each_time(
-                lambda labels, values: merge_small(labels, min_size, values, means), labels, values
-            )
-            del self._sums, self._sums_by_time
+    def __init__(self, labelled: LabelledImage) -> None:
+        self._labelled = labelled
+        self.image, self.labels, self.history = labelled.image, labelled.labels, labelled.history
+        self.n_clusters, self.classes = labelled.n_ids, labelled.classes
 
     @property
     def ids(self) -> Array:
-        """All the ids in order, as in the rows of `stats`."""
+        """The ids in use, in order, as in the rows of `stats`."""
         return self.classes.used
 
     @property
     def n_frames(self) -> int:
-        """How many label images `frames` gives."""
-        return len(self.history.curve.values) if self.history else 1
+        """The number of label images that `frames` yields."""
+        return self._labelled.n_frames
 
-    @cached_property
+    @property
     def palette(self) -> Array:
         """(ids + 1, 3) uint8: the random colour of every id, in every frame; row 0 is black."""
-        return render.with_background(self._colors())
+        return self._labelled.palette
 
-    @cached_property
+    @property
     def mean_palette(self) -> Array:
         """Like `palette`, with each cluster's mean colour."""
-        return render.with_background(self._mean_colors())
+        return self._labelled.mean_palette
 
     def frames(self, longest_side: int | None = None) -> Iterator[Array]:
-        """The label image of every step, made on demand.
+        """Yield the label image of every step, each made on demand.
 
         Parameters
         ----------
         longest_side : int, optional
-            Leave out rows and columns until a frame fits within this many pixels.
+            Subsample each frame until it fits within this many pixels.
         """
         return map(self.frame_maker(self.image.grid.step_for(longest_side)), range(self.n_frames))
 
     def stats(self) -> dict[str, Array]:
-        """The columns of clusters.csv, with a row for each id, and for each time point if any.
+        """Return the columns of clusters.csv, with a row for each id at each time point.
 
         They are id, color, pixels, percent, the centroid in pixels, t, the channels' means, area or
         volume with its unit if the spacing is known, and name.
         """
-        return columns_of(self._sums_by_time, self.image, self.legend)
+        return cluster_columns(self._labelled)
 
     def render(self, kind: str = "random") -> Array:
-        """A uint8 picture of the labels, with a last axis of red, green and blue.
+        """Return a uint8 picture of the labels, with a last axis of red, green and blue.
 
         Parameters
         ----------
@@ -116,12 +95,12 @@ class Segmentation:
         """
         require_choice("kind", kind, ("random", "mean", "overlay"))
         if kind == "overlay":
-            return overlay_of(self)
+            return numbered_overlay(self._labelled, self.labels, self.palette)
         palette = self.palette if kind == "random" else self.mean_palette
-        return render.fill(self.labels, palette, self.threads)
+        return render.fill(self.labels, palette, self._labelled.threads)
 
     def photo(self, step: int = 1, plane: Sequence[int] = ()) -> Array:
-        """The image as it is shown: 8-bit RGB, and white where it is transparent.
+        """Return the image as it is shown: 8-bit RGB, and white where it is transparent.
 
         Parameters
         ----------
@@ -130,18 +109,16 @@ class Segmentation:
         plane : (z,), (t,) or (t, z), optional
             Take just this plane of a stack.
         """
-        pixels = self.image.whole("a picture of the image")
-        photo = self.display.photo(pixels, pixels.grid.view(step, plane))
-        return photo.reshape(photo.shape[len(plane) :])
+        return self._labelled.photo(step, plane)
 
     def probabilities(self) -> Array:
-        """How likely each id is at each pixel, for the methods that can tell."""
+        """Return the probability of each id at each pixel, for a `Clustering` only."""
         raise OptionError("probabilities", "come from clusters, and regions have none")
 
     def merge(self, groups: Groups) -> Self:
-        """A new result in which some ids are joined and named, in its frames and any model too.
+        """Return a new result with some ids joined and named, in its frames and any model too.
 
-        A group takes the place of its lowest id, and the ids then close up, unless they had gaps.
+        A group takes its lowest id, and the ids are then renumbered from 1, unless they had gaps.
 
         Parameters
         ----------
@@ -157,7 +134,7 @@ class Segmentation:
         largest: bool = False,
         fill_holes: bool = False,
     ) -> Mask:
-        """The boolean mask of some clusters. Excluded pixels are never in it.
+        """Return the boolean mask of some clusters. Excluded pixels are never in it.
 
         Parameters
         ----------
@@ -167,11 +144,11 @@ class Segmentation:
         invert : bool
             Take the other clusters.
         largest : bool
-            Then keep only the largest connected patch.
+            Then keep only the largest connected component.
         fill_holes : bool
-            Then add what the selection encloses.
+            Then fill the holes in the selection.
         """
-        return select_pixels(self, items, invert, largest, fill_holes).mask
+        return select_pixels(self._labelled, items, invert, largest, fill_holes).mask
 
     def objects(
         self,
@@ -181,32 +158,36 @@ class Segmentation:
         largest: bool = False,
         fill_holes: bool = False,
     ) -> "Objects":
-        """The connected patches of some clusters, to count, measure and outline.
+        """Return the connected components of some clusters, to count, measure and outline.
 
         Parameters
         ----------
         *items : int, (x, y), (x, y, z), str or (red, green, blue)
             The clusters, as in `select`.
         split : bool
-            Part the objects that touch, at the necks and the fainter lines between them.
+            Separate touching objects by a watershed, at the necks and fainter lines between them.
         invert, largest, fill_holes : bool
             Refine the selection first, as in `select`.
         """
         from segment.results.objects import Objects
 
-        return Objects(self, select_pixels(self, items, invert, largest, fill_holes), split)
+        selection = select_pixels(self._labelled, items, invert, largest, fill_holes)
+        return Objects(self._labelled, selection, split)
 
     def to_geojson(self) -> str:
-        """The text of outlines.geojson: a polygon for each patch, on the map if the image is."""
-        from segment.results.drawing import draw_clusters
+        """Return the text of outlines.geojson: a polygon for each connected component.
 
-        return draw_clusters(self).to_geojson()
+        The polygons are georeferenced if the image is.
+        """
+        from segment.results.outlines import draw_clusters
+
+        return draw_clusters(self._labelled).to_geojson()
 
     def to_svg(self) -> str:
-        """The text of outlines.svg: a group of smooth shapes for each id, in its mean colour."""
-        from segment.results.drawing import draw_clusters
+        """Return the text of outlines.svg: smooth shapes for each id, in its mean colour."""
+        from segment.results.outlines import draw_clusters
 
-        return draw_clusters(self).to_svg()
+        return draw_clusters(self._labelled).to_svg()
 
     def save(
         self,
@@ -253,9 +234,9 @@ class Segmentation:
         invert, largest, fill_holes : bool
             Refine the selection, as in `select`.
         objects : bool
-            Write the selection's patches as objects.csv and objects.tif.
+            Write the selection's connected components as objects.csv and objects.tif.
         split : bool
-            Part the objects that touch.
+            Separate touching objects.
         geojson, svg : bool
             Write outlines.geojson or outlines.svg: of the objects, or the selection, or all ids.
 
@@ -284,11 +265,11 @@ class Segmentation:
         show(self.figure_content(title))
 
     def summary(self) -> dict[str, Any]:
-        """How the labels came about. Every method has these keys, so one program can read all."""
+        """Return n_iter, converged and inertia, which are None for a method that has none."""
         return {"n_iter": None, "converged": None, "inertia": None}
 
     def frame_maker(self, step: int = 1, plane: Sequence[int] = ()) -> Callable[[int], Array]:
-        """A function from a frame's number to its labels.
+        """Return a function from a frame's number to its labels.
 
         Parameters
         ----------
@@ -297,57 +278,46 @@ class Segmentation:
         plane : (z,), (t,) or (t, z), optional
             Take just this plane of a stack.
         """
-        pixels, index = self.image.whole("a frame"), (0,) * len(plane)
-        view = pixels.grid.view(step, plane)
-        if self.history is None:
-            return lambda number: self._only_frame[number][view][index]
-        frame = self.history.frame_maker(pixels, view, self.threads)
-        return lambda number: frame(number)[index]
+        return self._labelled.frame_maker(step, plane)
 
     def figure_content(self, title: str = "") -> FigureContent:
-        """What the window and the figure show.
+        """Return what the window and the figure show, as plain data.
 
         Parameters
         ----------
         title : str
             The name to put over the image.
         """
-        return figure_content(self, title, self._feature_plot())
+        return figure_content(self._labelled, title, self._feature_plot())
 
-    @cached_property
+    @property
     def legend(self) -> Legend:
         """The name, mean colour and pixel count of each id from 1."""
-        return Legend.of(self.classes, self.mean_palette[1:], self._sums.counts)
+        return self._labelled.legend
 
-    @cached_property
+    @property
     def display(self) -> Display:
         """How the image's values are shown as colours."""
-        return Display.of(self.image.range, self._sums.means)
+        return self._labelled.display
 
     def _feature_plot(self) -> FeaturePlot | None:
-        """For the methods that have centres."""
+        """Return the figure's scatter plot, for the methods that have centres."""
         return None
 
     def _merged(self, merge: Merge) -> Self:
-        from segment.results.merging import merged_result
-
-        return merged_result(self, merge)
-
-    def _mean_colors(self) -> Array:
-        return self.display.show(self._sums.means)
-
-    @cached_property
-    def _sums_by_time(self) -> list[Sums]:
-        return sum_by_time(self.image, self.labels, self.n_clusters, self.threads)
-
-    @cached_property
-    def _sums(self) -> Sums:
-        return Sums.total(self._sums_by_time)
+        """Return a new result of the same class. Subclasses with more state override this."""
+        return type(self)(with_merged_ids(self._labelled, merge))
 
     def _repr_png_(self) -> bytes | None:
-        from segment.results.preview import preview
-
-        return png(preview(self, self.image)) if isinstance(self.image, Pixels) else None
+        return png(preview(self._labelled)) if isinstance(self.image, Pixels) else None
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.image.grid} pixels in {len(self.ids)} ids>"
+
+
+def save_result(
+    result: Segmentation, folder: ResultFolder, outputs: OutputOptions, settings: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Fill `folder` with a result's files, and return its report."""
+    details = MethodDetails(result.summary, result.probabilities, result.figure_content)
+    return write_result(result._labelled, details, folder, outputs, settings)

@@ -1,11 +1,9 @@
-"""Which pixels a user means by ids, names, points and colours."""
-
-from __future__ import annotations
+"""Selecting clusters by id, name, point or colour, as a binary mask."""
 
 import re
 from collections.abc import Sequence
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,28 +18,37 @@ from segment.measure.components import holes_filled, largest_component
 from segment.model.classes import listed_ids
 from segment.notices import notify
 from segment.plot.content import Legend
-
-if TYPE_CHECKING:
-    from segment.results.segmentation import Segmentation
+from segment.results.labelled import LabelledImage
 
 Selector: TypeAlias = int | str | tuple[float, ...] | Array
 
 
 class Selection(NamedTuple):
+    """The ids that were chosen, and their mask after any refinement."""
+
     ids: list[int]
     mask: Mask
 
 
 def select_pixels(
-    result: Segmentation, items: Sequence[Selector], invert: bool, largest: bool, fill_holes: bool
+    labelled: LabelledImage,
+    items: Sequence[Selector],
+    invert: bool,
+    largest: bool,
+    fill_holes: bool,
 ) -> Selection:
-    grid, labels = result.image.whole("select").grid, result.labels
+    """Return the clusters that `items` name, or with `invert` all the others.
+
+    `largest` then keeps the largest connected component, and `fill_holes` fills what the mask
+    encloses, each at every time point. Excluded pixels are never selected.
+    """
+    grid, labels = labelled.image.whole("select").grid, labelled.labels
     if not items:
         raise OptionError("select", "needs an id, a name, a colour or a point")
-    is_chosen = np.zeros(result.n_clusters + 1, bool)
-    is_chosen[result.ids] = invert
+    is_chosen = np.zeros(labelled.n_ids + 1, bool)
+    is_chosen[labelled.classes.used] = invert
     for item in items:
-        is_chosen[_ids_of(item, labels, grid, result.legend)] = not invert
+        is_chosen[_ids_of(item, labels, grid, labelled.legend)] = not invert
     mask: Mask = is_chosen[labels]
     if largest:
         mask = grid.at_each_time(largest_component, mask)
@@ -51,12 +58,13 @@ def select_pixels(
 
 
 def selection_name(selection: Selection, legend: Legend) -> str:
-    """The name of its clusters, if they all have the same."""
+    """Return the name that all the selected clusters share, or else "selection"."""
     names = {str(legend.names[number - 1]) for number in selection.ids}
     return names.pop() if len(names) == 1 else "selection"
 
 
 def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
+    """Return the ids that one item means. A colour means the nearest mean colour in CIELAB."""
     if isinstance(item, Integral) or (isinstance(item, str) and re.fullmatch(r"-?\d{1,5}", item)):
         if int(item) not in legend.ids:
             raise InputError(f"cannot select id {item}: the ids {listed_ids(legend.ids)}")
@@ -74,16 +82,17 @@ def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
     return [int(np.where(legend.counts > 0, distances, np.inf).argmin()) + 1]
 
 
-def _as_word(text: str) -> str:
+def _normalized(text: str) -> str:
     word = text.strip().lower()
     return "grey" if word == "gray" else word
 
 
 def _is_name(text: str, legend: Legend) -> bool:
-    return _as_word(text) in {*COLOR_WORDS, *map(_as_word, legend.names)}
+    return _normalized(text) in {*COLOR_WORDS, *map(_normalized, legend.names)}
 
 
 def _color_of(item: Any, legend: Legend) -> Array:
+    """Return the item as (3,) RGB. The error lists the clusters' names, if any were given."""
     try:
         return np.asarray(parse_color(item, "select"))
     except OptionError:
@@ -95,19 +104,19 @@ def _color_of(item: Any, legend: Legend) -> Array:
 
 
 def _ids_named(text: str, legend: Legend) -> list[int]:
-    """Case counts only between names that differ in nothing else."""
-    is_filled, name, is_named = legend.counts > 0, _as_word(text), legend.names == text
+    """Return the non-empty ids with this name. Case is ignored unless there is an exact match."""
+    has_pixels, name, is_named = legend.counts > 0, _normalized(text), legend.names == text
     if not is_named.any():
-        is_named = np.array([_as_word(other) == name for other in legend.names])
-    ids: list[int] = (np.flatnonzero(is_named & is_filled) + 1).tolist()
+        is_named = np.array([_normalized(other) == name for other in legend.names])
+    ids: list[int] = (np.flatnonzero(is_named & has_pixels) + 1).tolist()
     if not ids:
-        present = ", ".join(dict.fromkeys(legend.names[is_filled]))
+        present = ", ".join(dict.fromkeys(legend.names[has_pixels]))
         notify(f"no cluster is {name}, so that selects nothing; the clusters are {present}")
     return ids
 
 
 def _is_point(item: Any, grid: Grid) -> bool:
-    """Three whole numbers are a point in a volume, and otherwise a colour."""
+    """Return whether the item is a point. Three integers are one in a volume, else a colour."""
     kind = np.asarray(item).dtype.kind
     if np.shape(item) == (2,):
         return kind in "uif"
@@ -115,7 +124,7 @@ def _is_point(item: Any, grid: Grid) -> bool:
 
 
 def _id_at(point: list[int], labels: Array, grid: Grid) -> int:
-    """In a time series, a point with no t is at the first time."""
+    """Return the id at a point (x, y[, z][, t]). Without t, it is at the first time point."""
     text, index = ",".join(map(str, point)), point[::-1]
     if not len(grid.coordinates) <= len(point) <= len(grid.axes):
         raise InputError(f"cannot select the point {text}: give {','.join(grid.coordinates)}")

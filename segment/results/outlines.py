@@ -1,10 +1,8 @@
 """The outlines of clusters, a selection or objects, as GeoJSON and SVG."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,13 +22,11 @@ from segment.io.vector import (
 from segment.measure.contours import trace
 from segment.measure.curves import smooth_outlines
 from segment.measure.properties import mean_by_label
+from segment.results.labelled import LabelledImage
 from segment.results.selection import Selection, selection_name
 
-if TYPE_CHECKING:
-    from segment.results.segmentation import Segmentation
-
-# In sides of pixels. Either makes a file of 100 MB or more.
-_MOST_GEOJSON_SIDES, _MOST_SVG_SIDES = 10_000_000, 5_000_000
+# Limits on the total outline length, in pixel sides. Either makes a file of 100 MB or more.
+_MAX_GEOJSON_SIDES, _MAX_SVG_SIDES = 10_000_000, 5_000_000
 _PAGE_UNITS = "mm", "cm", "in"
 
 
@@ -41,11 +37,11 @@ class Drawing(NamedTuple):
     labels: Array
     names: Sequence[str]
     colors: Array
-    kind: str = "annotation"  # In QuPath, which keeps many small things as "detection"
+    kind: str = "annotation"  # QuPath's object type: "detection" suits many small objects.
 
     def to_geojson(self) -> str:
-        """A polygon for each patch, in every plane."""
-        outlines, tags = trace(self.labels, _MOST_GEOJSON_SIDES), self.pixels.geometry.geotags
+        """Return GeoJSON text with a polygon for each connected component, in every plane."""
+        outlines, tags = trace(self.labels, _MAX_GEOJSON_SIDES), self.pixels.geometry.geotags
         grid, colors = self.pixels.grid, self.colors.tolist()
         planes = [
             dict(zip(grid.axes, index, strict=False)) for index in np.ndindex(grid.shape[:-2])
@@ -64,14 +60,15 @@ class Drawing(NamedTuple):
         return geojson_text(features, tags)
 
     def to_svg(self) -> str:
-        """Of a stack, the middle slice."""
+        """Return SVG text with a group of smoothed shapes for each id, in the middle plane."""
         grid, ids = self.pixels.grid, range(1, len(self.names) + 1)
         labels = self.labels[grid.middle]
-        outlines = trace(labels, _MOST_SVG_SIDES, every_step=True)
+        outlines = trace(labels, _MAX_SVG_SIDES, every_step=True)
         first_rings = outlines.component_starts[np.searchsorted(outlines.labels, [*ids, ids.stop])]
         paths = path_data(*smooth_outlines(labels, outlines), first_rings)
         colors = to_hex(self.colors)
-        # The id with the longest outline is the likeliest to lie at any seam.
+        # Anti-aliasing leaves hairline gaps between shapes. They are backed with the colour of the
+        # id with the longest outline, which is the likeliest to lie beside any gap.
         lengths = np.diff(outlines.ring_starts[first_rings])
         backing = colors[lengths.argmax()] if labels.all() else None
         groups = map(Group, ids, self.names, colors, paths)
@@ -79,20 +76,21 @@ class Drawing(NamedTuple):
         return svg_text(used, labels.shape, _page_size(grid), backing)
 
 
-def draw_clusters(result: Segmentation) -> Drawing:
-    pixels, legend = result.image.whole("an outline"), result.legend
-    return Drawing(pixels, result.labels, legend.names.tolist(), legend.colors)
+def draw_clusters(labelled: LabelledImage) -> Drawing:
+    """Return the drawing of all ids, in their mean colours."""
+    pixels, legend = labelled.image.whole("an outline"), labelled.legend
+    return Drawing(pixels, labelled.labels, legend.names.tolist(), legend.colors)
 
 
-def draw_selection(result: Segmentation, selection: Selection) -> Drawing:
-    """As one shape, with id 1."""
-    pixels, labels = result.image.whole("an outline"), selection.mask.view(np.uint8)
-    colors = result.display.show(mean_by_label(pixels.values, labels, 1, result.threads))
-    return Drawing(pixels, labels, [selection_name(selection, result.legend)], colors)
+def draw_selection(labelled: LabelledImage, selection: Selection) -> Drawing:
+    """Return the drawing of a selection as id 1, in its mean colour."""
+    pixels, labels = labelled.image.whole("an outline"), selection.mask.view(np.uint8)
+    colors = labelled.display.show(mean_by_label(pixels.values, labels, 1, labelled.threads))
+    return Drawing(pixels, labels, [selection_name(selection, labelled.legend)], colors)
 
 
 def _page_size(grid: Grid) -> list[str]:
-    """The true size, if it is in a unit of paper, and otherwise pixels in their true proportion."""
+    """Return the SVG's height and width: physical if the unit is mm, cm or in, else in pixels."""
     spacing = np.array(grid.spacing[-2:])
     unit = grid.unit if grid.unit in _PAGE_UNITS else ""
     lengths = grid.shape[-2:] * (spacing if unit else spacing / spacing.min())
