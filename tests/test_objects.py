@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import Counter
 from pathlib import Path
 
 import dask.array as da
@@ -21,6 +22,7 @@ import segment
 from benchmarks.measuring import f1_score
 from segment.cli.run import SummaryTables
 from segment.measure import contours
+from segment.measure.components import label_adjacency
 from tests.files import map_tags, tiff
 
 SEEDS = st.integers(0, 2**32)
@@ -321,3 +323,15 @@ def test_what_cannot_be_counted_is_refused(run, monkeypatch):
     for call in lambda: lazy.objects(1), lazy.to_geojson, lazy.to_svg:
         with pytest.raises(segment.SegmentError, match="not a Dask array"):
             call()
+
+
+@given(SEEDS, st.sampled_from([(1, 1), (1, 30), (23, 70), (4, 9, 11)]), st.integers(1, 6))
+def test_label_adjacency_counts_the_sides_that_labels_share(seed, shape, n_labels):
+    noise = np.random.default_rng(seed).integers(0, n_labels, shape, np.uint8)
+    labels, expected = ndimage.median_filter(noise, 2), Counter()
+    for axis in range(labels.ndim):
+        lines = np.moveaxis(labels, axis, 0)
+        sides = zip(lines[1:].ravel().tolist(), lines[:-1].ravel().tolist(), strict=True)
+        expected.update((min(a, b), max(a, b)) for a, b in sides if a != b)
+    pairs, lengths = label_adjacency(labels)
+    assert list(zip(map(tuple, pairs), lengths, strict=True)) == sorted(expected.items())

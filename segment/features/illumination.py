@@ -1,7 +1,7 @@
-"""Square cells of pixels: their means, and the way back from a ground on cells to the pixels.
+"""Flat-field correction of one plane, by a background that is estimated on block means.
 
-Cells are counted from the corner of the whole image, and every sum runs in one order, so a part of
-an image gets the same bits as the whole does.
+A cell is a square block of pixels. Cells are counted from the corner of the whole image, so a part
+of an image gets the same bits as the whole does.
 """
 
 from typing import Any, NamedTuple, Self
@@ -23,10 +23,10 @@ _GOLDEN = (5**0.5 - 1) / 2
 
 
 class Tone(NamedTuple):
-    """What becomes of each channel, in shares of the range."""
+    """The correction of each channel, in shares of the value range."""
 
-    levels: tuple[float, ...]  # Where the ground is to lie
-    slopes: tuple[float, ...]  # Contrast is divided by 1 + slope × (ground − level).
+    levels: tuple[float, ...]  # Where the background is to lie
+    slopes: tuple[float, ...]  # Contrast is divided by 1 + slope × (background − level).
     grain_starts: tuple[float, ...]  # Flattened values from a start to its end become the start.
     grain_ends: tuple[float, ...]
 
@@ -45,6 +45,7 @@ class CellPlane(NamedTuple):
 
     @classmethod
     def of(cls, pixels: Pixels, plane: int, side: int, value_range: ValueRange) -> Self:
+        """Return one plane of the pixels, in cells of `side`×`side`."""
         shape, (y, x) = pixels.grid.planes, pixels.grid.origin[-2:]
         rows = frozen(pixels.values.reshape(*shape[:2], -1)[plane])
         included = None if pixels.included is None else pixels.included.reshape(shape)[plane]
@@ -63,14 +64,14 @@ class CellPlane(NamedTuple):
         return Rescaling(self.low, np.float32(1) / self.span, np.float32(_WILDEST))
 
     def means(self, threads: int) -> Array:
-        """(channels, rows, columns) of float32, with NaN in the cells that include no pixel."""
+        """Return the (channels, rows, columns) float32 means, NaN where no pixel is included."""
         shape = len(self.rows), self.width
         image, origin = self.rows.reshape(*shape, self.n_channels), (self.above, self.before)
         included = self.included.reshape(shape) if len(self.included) else None
         return channel_block_means(image, self.side, included, origin, threads, self._rescaling)
 
     def sample(self, most: int) -> tuple[Array, Array, Array]:
-        """Some included pixels as (channels, n), and the row and column of each one's cell."""
+        """Return up to `most` included pixels as (channels, n), and each cell's row and column."""
         pixels = self.rows.reshape(-1, self.n_channels)
         places = np.flatnonzero(self.included) if len(self.included) else None
         count = len(pixels) if places is None else len(places)
@@ -82,18 +83,30 @@ class CellPlane(NamedTuple):
         rows, columns = (y + self.above) // self.side, (x + self.before) // self.side
         return shares.clip(-_WILDEST, _WILDEST).astype(np.float32, order="C"), rows, columns
 
-    def relight(self, ground: Array, tone: Tone, result: Array, threads: int) -> None:
-        """Fill `result` with the flattened rows. `ground` has one more cell all around."""
+    def relight(self, background: Array, tone: Tone, result: Array, threads: int) -> None:
+        """Fill `result` with the flattened rows.
+
+        `background` is (channels, rows, columns) of cells, with one more cell on every side.
+        """
         height, length = self.rows.shape
-        down = linear_taps(ground.shape[1], self.side, self.side + self.above, height)
-        across = linear_taps(ground.shape[2], self.side, self.side + self.before, self.width)
+        down = linear_taps(background.shape[1], self.side, self.side + self.above, height)
+        across = linear_taps(background.shape[2], self.side, self.side + self.before, self.width)
         light = np.tile(np.array(tone, np.float32), self.width)
         bounds = np.array([self.low, self.low + self.span])
         if is_whole := result.dtype.kind != "f":
             bounds = bounds.clip(np.iinfo(result.dtype).min, np.iinfo(result.dtype).max)
         n_parts = -(-height // _ROWS_PER_PART)
         lines = list(np.empty((min(threads, n_parts), 2, length), np.float32))
-        arguments = self, self._rescaling, ground, (down, across), light, bounds, is_whole, result
+        arguments = (
+            self,
+            self._rescaling,
+            background,
+            (down, across),
+            light,
+            bounds,
+            is_whole,
+            result,
+        )
         run_parts(_relight, n_parts, threads, *arguments, private=lines)
 
 
@@ -102,7 +115,7 @@ def _relight(
     queue: Array,
     cells: CellPlane,
     rescaling: Rescaling,
-    ground: Array,
+    background: Array,
     taps: tuple[LinearTaps, LinearTaps],
     light: Array,
     bounds: Array,
@@ -116,7 +129,7 @@ def _relight(
     for part in claim(queue):
         top = part * _ROWS_PER_PART
         for y in range(top, min(top + _ROWS_PER_PART, len(rows))):
-            upper, lower = widen_rows(ground, down, across, y, y == top, lines)
+            upper, lower = widen_rows(background, down, across, y, y == top, lines)
             weight = down.weights[y]
             for at in range(rows.shape[1]):
                 below = lerp(upper[at], lower[at], weight)

@@ -1,6 +1,8 @@
-"""Patches: pixels of one label that are connected through their sides.
+"""Connected components of a label image, and which of them touch.
 
-The work is done on runs of equal labels within rows, which are far fewer than the pixels.
+Pixels are connected through their sides: 4-connectivity in a plane, and 6 in a volume. The method
+is two-pass labelling with union-find (Rosenfeld and Pfaltz, 1966), on runs of equal labels within
+rows, which are far fewer than the pixels.
 """
 
 import math
@@ -14,15 +16,20 @@ from segment.jit.lanes import WIDTH, bits, count_lanes, first_lane, first_lanes,
 
 
 class Runs(NamedTuple):
-    starts: Array  # In the flat image, and then its end
-    components: Array  # The patch of each run
-    # A row for each stretch of the image that lies against another: the first run of the near one,
-    # the first run of the far one, the run past its last, and how many pixels apart the two lie.
-    contacts: Array
+    """A run-length encoding of an image. A run is a stretch of one label within a row."""
+
+    starts: Array  # Each run's first index in the flat image, and then the image's size
+    components: Array  # The component of each run
+    # Which runs to compare with those one step back along an axis. Each row has the first run of a
+    # slab, the first run one step on, the run past the slab's end, and that step in pixels.
+    slabs: Array
 
 
 class ConnectedComponents:
-    """The patches of a label image, numbered from 0 in reading order. Label 0 has patches too."""
+    """The connected components of a label image or a mask, numbered from 0 in raster order.
+
+    Label 0 has components too. `labels` and `sizes` hold each component's label and pixel count.
+    """
 
     def __init__(self, labels: Array) -> None:
         self.shape = labels.shape
@@ -33,13 +40,26 @@ class ConnectedComponents:
         starts, run_labels = np.empty(n_runs + 1, np.int64), np.empty(n_runs, np.int32)
         _list_runs(rows, is_start, starts, run_labels)
         own = np.arange(len(run_labels), dtype=np.int32)
-        self.runs = Runs(starts, own, _contacts(starts, labels.shape))
-        n_patches = _connect(self.runs, run_labels)
-        self.labels, self.sizes = np.empty(n_patches, np.int32), np.zeros(n_patches, np.int64)
+        self.runs = Runs(starts, own, _slab_pairs(starts, labels.shape))
+        n_components = _connect(self.runs, run_labels)
+        self.labels, self.sizes = np.empty(n_components, np.int32), np.zeros(n_components, np.int64)
         _measure(self.runs, run_labels, self.labels, self.sizes)
 
+    def adjacent_pairs(self, is_wanted: Mask, is_allowed: Mask) -> Array:
+        """Return (n, 2) components that share a side, of which one is wanted and both are allowed.
+
+        A pair is listed once for each two of its runs that touch.
+        """
+        pairs = np.empty((self._most_pairs, 2), np.int32)
+        return pairs[: _list_pairs(self.runs, self.shape[-1], is_wanted, is_allowed, pairs, None)]
+
+    @property
+    def _most_pairs(self) -> int:
+        # A run has one neighbour after it, and starts at most two pairs along each other axis.
+        return (2 * len(self.shape) - 1) * len(self.runs.components)
+
     def paint(self, values: Array) -> Array:
-        """The image in which each patch has its entry of `values`."""
+        """Return an image in which each component's pixels hold its entry of the (n,) `values`."""
         image = np.empty(self.shape, values.dtype)
         unsigned = np.dtype(f"u{values.itemsize}")
         _paint(self.runs, frozen(values).view(unsigned), image.reshape(-1).view(unsigned))
@@ -47,37 +67,63 @@ class ConnectedComponents:
 
 
 def label_components(labels: Array, last: int = 0) -> tuple[Array, int]:
-    """An image with ids after `last` for the patches of all labels but 0, and its last id."""
-    patches = ConnectedComponents(labels)
-    is_kept = patches.labels != 0
+    """Return an image with an id for each component whose label is not 0, and the highest id.
+
+    The ids start after `last`, and the background stays 0.
+    """
+    components = ConnectedComponents(labels)
+    is_kept = components.labels != 0
     ids, last = last + np.cumsum(is_kept), last + int(is_kept.sum())
-    return patches.paint((ids * is_kept).astype(np.min_scalar_type(last))), last
+    return components.paint((ids * is_kept).astype(np.min_scalar_type(last))), last
 
 
 def largest_component(mask: Mask) -> Mask:
-    patches = ConnectedComponents(mask)
-    sizes = patches.sizes * patches.labels
-    return patches.paint((np.arange(len(sizes)) == sizes.argmax()) & (sizes > 0))
+    """Return the largest connected component of a mask, or the first of them if several tie."""
+    components = ConnectedComponents(mask)
+    sizes = components.sizes * components.labels
+    return components.paint((np.arange(len(sizes)) == sizes.argmax()) & (sizes > 0))
 
 
 def holes_filled(mask: Mask) -> Mask:
-    patches = ConnectedComponents(np.pad(mask, 1))  # So that all that touches the frame is patch 0
-    return patches.paint(np.arange(len(patches.sizes)) > 0)[(slice(1, -1),) * mask.ndim].copy()
+    """Return the mask together with the background that is not connected to the image's edge."""
+    components = ConnectedComponents(np.pad(mask, 1))  # The outside becomes component 0.
+    return components.paint(np.arange(len(components.sizes)) > 0)[
+        (slice(1, -1),) * mask.ndim
+    ].copy()
 
 
-def _contacts(starts: Array, shape: tuple[int, ...]) -> Array:
-    """Along each axis but the last, every slab of the image lies against itself, moved by one."""
-    contacts = []
+def label_adjacency(labels: Array) -> tuple[Array, Array]:
+    """Return the edges of the region adjacency graph of a label image, label 0 included.
+
+    They are the sorted (n, 2) pairs of labels that touch, with the lower label first, and the (n,)
+    number of pixel sides that each pair shares.
+    """
+    components = ConnectedComponents(labels)
+    runs, every = components.runs, np.ones(len(components.labels), bool)
+    pairs = np.empty((components._most_pairs, 2), np.int32)
+    lengths = np.empty(len(pairs), np.int64)
+    count = _list_pairs(runs, labels.shape[-1], every, every, pairs, lengths)
+    one, other = components.labels.astype(np.int64)[pairs[:count].T]
+    keys = np.minimum(one, other) << 32 | np.maximum(one, other)
+    keys, edges = np.unique(keys, return_inverse=True)
+    shared = np.bincount(edges, lengths[:count]).astype(np.int64)
+    return np.column_stack([keys >> 32, keys & 0xFFFFFFFF]), shared
+
+
+def _slab_pairs(starts: Array, shape: tuple[int, ...]) -> Array:
+    """Return `Runs.slabs`. A slab is a plane along y, and a volume along z."""
+    slabs = []
     for axis in range(len(shape) - 1):
-        stride, slab = math.prod(shape[axis + 1 :]), math.prod(shape[axis:])
-        firsts = np.arange(0, math.prod(shape), slab)
-        runs = np.searchsorted(starts, firsts[:, None] + [0, stride, slab])
-        contacts.append(np.column_stack([runs, np.full(len(runs), stride)]))
-    return np.concatenate(contacts)
+        stride, slab_size = math.prod(shape[axis + 1 :]), math.prod(shape[axis:])
+        firsts = np.arange(0, math.prod(shape), slab_size)
+        runs = np.searchsorted(starts, firsts[:, None] + [0, stride, slab_size])
+        slabs.append(np.column_stack([runs, np.full(len(runs), stride)]))
+    return np.concatenate(slabs)
 
 
 @inline
 def root_of(parents: Array, start: int) -> int:
+    """Return the root of a node in a union-find forest, and halve the path to it."""
     node: Any = np.uint32(start)  # Unsigned, which spares a check for negative indices
     while parents[node] != node:
         parents[node] = parents[np.uint32(parents[node])]
@@ -86,15 +132,15 @@ def root_of(parents: Array, start: int) -> int:
 
 
 @inline
-def next_touching(starts: Array, stride: int, near: int, far: int) -> tuple[int, int]:
-    """The next pair of runs of which one lies against the other: the first to end gives way."""
+def _next_touching(starts: Array, stride: int, near: int, far: int) -> tuple[int, int]:
+    """Return the next pair of runs that touch across `stride`: the first to end is passed."""
     lead = starts[np.uint64(near + 1)] + stride - starts[np.uint64(far + 1)]
     return near + (lead <= 0), far + (lead >= 0)
 
 
 @kernel
 def _mark_starts(rows: Array, is_start: Array) -> int:
-    """Set a bit for each pixel that starts a run, 64 to a mask, and count them."""
+    """Set a bit for each pixel that starts a run, 64 to a word, and return the number of runs."""
     width, count = rows.shape[1], 0
     for row in range(len(rows)):
         for word in range(is_start.shape[1]):
@@ -112,6 +158,7 @@ def _mark_starts(rows: Array, is_start: Array) -> int:
 
 @kernel
 def _list_runs(rows: Array, is_start: Array, starts: Array, labels: Array) -> None:
+    """Fill in the start and the label of each run that `is_start` marks."""
     run = np.uint64(0)
     for row in range(len(rows)):
         for word in range(is_start.shape[1]):
@@ -126,7 +173,7 @@ def _list_runs(rows: Array, is_start: Array, starts: Array, labels: Array) -> No
 
 @kernel
 def _paint(runs: Runs, values: Array, image: Array) -> None:
-    """Whole vectors run on past a run's end, where the runs after it paint over them."""
+    """Fill each run with its value. A vector may overshoot, and the next runs paint over that."""
     for run in range(len(runs.components)):
         value = values[np.uint32(runs.components[run])]
         start, stop = runs.starts[run], runs.starts[np.uint64(run + 1)]
@@ -139,26 +186,66 @@ def _paint(runs: Runs, values: Array, image: Array) -> None:
 
 @kernel
 def _connect(runs: Runs, labels: Array) -> int:
-    """Join the runs that touch and share a label, and turn their parents into patch numbers."""
-    parents, contacts = runs.components, runs.contacts
-    for contact in range(len(contacts)):
-        near, far, stride = contacts[contact, 0], contacts[contact, 1], contacts[contact, 3]
-        while far < contacts[contact, 2]:
+    """Fill in each run's component, and return how many components there are."""
+    parents, slabs = runs.components, runs.slabs
+    for slab in range(len(slabs)):
+        near, far, stride = slabs[slab, 0], slabs[slab, 1], slabs[slab, 3]
+        while far < slabs[slab, 2]:
             if labels[np.uint64(near)] == labels[np.uint64(far)]:
                 a, b = root_of(parents, near), root_of(parents, far)
                 parents[max(a, b)] = min(a, b)
-            near, far = next_touching(runs.starts, stride, near, far)
-    n_patches = 0
+            near, far = _next_touching(runs.starts, stride, near, far)
+    n_components = 0
     for run in range(len(labels)):  # A parent comes before its children, so it has its number.
         is_root = parents[run] == run
-        parents[run] = n_patches if is_root else parents[np.uint32(parents[run])]
-        n_patches += is_root
-    return n_patches
+        parents[run] = n_components if is_root else parents[np.uint32(parents[run])]
+        n_components += is_root
+    return n_components
 
 
 @kernel
 def _measure(runs: Runs, run_labels: Array, labels: Array, sizes: Array) -> None:
+    """Fill in each component's label and pixel count."""
     for run in range(len(run_labels)):
-        patch = np.uint32(runs.components[run])
-        labels[patch] = run_labels[run]
-        sizes[patch] += runs.starts[run + 1] - runs.starts[run]
+        component = np.uint32(runs.components[run])
+        labels[component] = run_labels[run]
+        sizes[component] += runs.starts[run + 1] - runs.starts[run]
+
+
+@kernel
+def _list_pairs(
+    runs: Runs, width: int, is_wanted: Mask, is_allowed: Mask, pairs: Array, lengths: Array | None
+) -> int:
+    """Fill `pairs` with the components of runs that touch, and return how many there are.
+
+    If there are `lengths`, fill them with the number of pixel sides that the two runs share.
+    """
+    starts, components, slabs = runs
+    count, row_end = 0, width
+    for run in range(len(components)):
+        if starts[run + 1] == row_end:
+            row_end += width
+            continue
+        if lengths is not None:
+            lengths[count] = 1
+        count = _add_pair(components[run], components[run + 1], is_wanted, is_allowed, pairs, count)
+    for slab in range(len(slabs)):
+        near, far, stride = slabs[slab, 0], slabs[slab, 1], slabs[slab, 3]
+        while far < slabs[slab, 2]:
+            if lengths is not None:
+                end = min(starts[near + 1] + stride, starts[far + 1])
+                lengths[count] = end - max(starts[near] + stride, starts[far])
+            a, b = components[np.uint64(near)], components[np.uint64(far)]
+            count = _add_pair(a, b, is_wanted, is_allowed, pairs, count)
+            near, far = _next_touching(starts, stride, near, far)
+    return count
+
+
+@inline
+def _add_pair(a: int, b: int, is_wanted: Mask, is_allowed: Mask, pairs: Array, count: int) -> int:
+    """Return the new count. The pair is written either way, which spares a branch."""
+    first, second = np.uint32(a), np.uint32(b)
+    pairs[np.uint64(count), 0], pairs[np.uint64(count), 1] = a, b
+    are_allowed = is_allowed[first] & is_allowed[second]
+    is_kept: int = (is_wanted[first] | is_wanted[second]) & are_allowed & (a != b)
+    return count + is_kept

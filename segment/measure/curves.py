@@ -1,7 +1,8 @@
-"""Smooth curves in place of the pixels' stairs: lines and cubic Béziers, fitted to each border.
+"""Smooth outlines: lines and cubic Bézier curves, fitted to each border between two regions.
 
-The true edge passes within half a pixel of the middle of every step, so curves are fitted to those
-middles by least squares, and halved until they are that close (after Schneider, 1990).
+The true edge passes within half a pixel of the middle of every pixel side on a contour. So curves
+are fitted to those middles by least squares, and split in two until they are that close. This
+follows Schneider, "An algorithm for automatically fitting digitized curves" (1990).
 """
 
 import math
@@ -11,11 +12,10 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.jit.compiler import inline, kernel
-from segment.measure.borders import Borders, shared_borders
-from segment.measure.contours import Outlines, ranges, starts_of
+from segment.measure.contours import Borders, Outlines, ranges, shared_borders, starts_of
 
 _PASSES = 5  # Of smoothing, which gives the curves their joints and directions
-_MOST_SHIFT = 0.3  # In pixels, as are the rest
+_MOST_SHIFT = 0.3  # How far smoothing may move a sample. It is in pixels, as are the tolerances.
 # A long curve may stray further than a short one, or it would follow the stairs of a gentle slope.
 _TOLERANCE, _TOLERANCE_PER_STEP, _MOST_TOLERANCE = 0.36, 0.015, 0.9
 _LINE_FACTOR = 1.3  # A line's ends are corners of pixels, and so off the true edge themselves.
@@ -24,7 +24,7 @@ _TANGENT_STEPS = 16
 
 
 class Curves(NamedTuple):
-    """A border's segments are drawn in one direction for one neighbour, and back for the other."""
+    """Rings of Bézier segments. Two neighbours have the same segments, in opposite directions."""
 
     segments: Floats  # (n, 4, 2): start, two control points and end
     is_line: Mask
@@ -32,16 +32,16 @@ class Curves(NamedTuple):
 
 
 class _Samples(NamedTuple):
-    """Of one border: its ends, and the middles of its steps."""
+    """The points that one border is fitted to: its ends, and the middles of its steps."""
 
-    raw: Floats
-    smooth: Floats
-    along: Floats  # The length of the smooth line up to each
-    tangents: Floats  # At the joints
+    raw: Floats  # (n, 2)
+    smooth: Floats  # The same, after Taubin smoothing
+    arc_lengths: Floats  # Along the smoothed polyline, up to each sample
+    tangents: Floats  # Unit vectors, set only where two segments join
 
 
 def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
-    """`outlines` has every step."""
+    """Return the curves of (y, x) `labels`, whose `outlines` were traced with `every_step`."""
     borders = shared_borders(labels, outlines)
     segments, is_line, starts = _fitted(borders)
     counts, uses = np.diff(starts)[borders.uses], borders.uses
@@ -55,7 +55,7 @@ def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
 
 
 def _fitted(borders: Borders) -> tuple[Floats, Mask, Array]:
-    """The segments of all borders, which are lines, and where each border's start."""
+    """Return the (n, 4, 2) segments of all borders, which are lines, and each border's first."""
     n_points, room = len(borders.points), int(np.diff(borders.starts).max(initial=0)) + 1
     most = n_points + len(borders.is_loop)
     curves = Curves(np.empty((most, 4, 2)), np.empty(most, bool), np.zeros_like(borders.starts))
@@ -69,7 +69,7 @@ def _fitted(borders: Borders) -> tuple[Floats, Mask, Array]:
 def _fit(
     points: Array, starts: Array, loops: Mask, samples: _Samples, ends: Array, curves: Curves
 ) -> None:
-    """`ends` is a stack of the joints that lie ahead."""
+    """Fill `curves` with each border's segments. `ends` is a stack of the joints still ahead."""
     count = 0
     for border in range(len(loops)):
         is_loop = loops[border]
@@ -92,7 +92,7 @@ def _fit(
 
 @inline
 def _sample(points: Array, is_loop: bool, samples: _Samples) -> int:
-    """Give the index of the last sample. That of a loop is its first again."""
+    """Fill in a border's raw samples, and return the last index. A loop repeats its first."""
     n_steps, raw, lead = len(points) - 1, samples.raw, 0 if is_loop else 1
     for axis in range(2):
         raw[0, axis] = points[0, axis]
@@ -103,8 +103,8 @@ def _sample(points: Array, is_loop: bool, samples: _Samples) -> int:
 
 
 @inline
-def _blur(line: Floats, last: int, is_loop: bool, share: float) -> None:
-    """Move each point by a share of the way to the middle of its neighbours."""
+def _laplacian_step(line: Floats, last: int, is_loop: bool, share: float) -> None:
+    """Move each point by a `share` of the way to the middle of its two neighbours."""
     before = line[0]
     if is_loop:
         line[0] += share * ((line[last - 1] + line[1]) / 2 - before)
@@ -118,22 +118,22 @@ def _blur(line: Floats, last: int, is_loop: bool, share: float) -> None:
 
 @inline
 def _smooth(samples: _Samples, last: int, is_loop: bool) -> None:
-    """Each pass is partly taken back, so that shapes do not shrink (Taubin, 1995)."""
+    """Fill in the smooth samples and arc lengths, without shrinking the shape (Taubin, 1995)."""
     most = min(_MOST_SHIFT, last / 50)  # A speck has no stairs, and would all but vanish.
     for axis in range(2):
         raw, line = samples.raw[:, axis], samples.smooth[:, axis]
         for at in range(last + 1):
             line[at] = raw[at]
         for _ in range(_PASSES):
-            _blur(line, last, is_loop, 0.5)
-            _blur(line, last, is_loop, 0.5)
-            _blur(line, last, is_loop, -1.0)
+            _laplacian_step(line, last, is_loop, 0.5)
+            _laplacian_step(line, last, is_loop, 0.5)
+            _laplacian_step(line, last, is_loop, -1.0)
         for at in range(last + 1):
             line[at] = min(max(line[at], raw[at] - most), raw[at] + most)
-    samples.along[0] = 0.0
+    samples.arc_lengths[0] = 0.0
     for at in range(last):
         x, y = _offset(samples.smooth, at, at + 1)
-        samples.along[at + 1] = samples.along[at] + math.sqrt(x * x + y * y) + 1e-9
+        samples.arc_lengths[at + 1] = samples.arc_lengths[at] + math.sqrt(x * x + y * y) + 1e-9
 
 
 @inline
@@ -142,11 +142,12 @@ def _offset(points: Floats, start: int, end: int) -> tuple[float, float]:
 
 
 @inline
-def _set_tangent(samples: _Samples, at: int, reach: int, last: int, is_loop: bool) -> None:
-    reach = min(max(reach, 1), _TANGENT_STEPS)
-    before, after = max(at - reach, 0), min(at + reach, last)
+def _set_tangent(samples: _Samples, at: int, span: int, last: int, is_loop: bool) -> None:
+    """Set the tangent at a sample, from the chord over about `span` samples to either side."""
+    span = min(max(span, 1), _TANGENT_STEPS)
+    before, after = max(at - span, 0), min(at + span, last)
     if is_loop:
-        before, after = (at - reach) % last, (at + reach) % last
+        before, after = (at - span) % last, (at + span) % last
     x, y = _offset(samples.smooth, before, after)
     length = math.sqrt(x * x + y * y) + 1e-9
     samples.tangents[at, 0], samples.tangents[at, 1] = x / length, y / length
@@ -154,18 +155,22 @@ def _set_tangent(samples: _Samples, at: int, reach: int, last: int, is_loop: boo
 
 @inline
 def _cosine(samples: _Samples, first: int, end: int) -> float:
+    """Return the cosine of the angle between the tangents at two samples."""
     start, finish = samples.tangents[first], samples.tangents[end]
     return float(start[0] * finish[0] + start[1] * finish[1])
 
 
 @inline
 def _tolerance(n_steps: int) -> float:
+    """Return how many pixels a segment of `n_steps` may lie from its samples."""
     return min(_TOLERANCE + _TOLERANCE_PER_STEP * n_steps, _MOST_TOLERANCE)
 
 
 @inline
-def _place(samples: _Samples, first: int, end: int, out: float, back: float, into: Floats) -> None:
-    """The segment whose control points lie so far along the tangents."""
+def _set_controls(
+    samples: _Samples, first: int, end: int, out: float, back: float, into: Floats
+) -> None:
+    """Fill the (4, 2) `into` with a cubic whose handles have the lengths `out` and `back`."""
     for axis in range(2):
         into[0, axis], into[3, axis] = samples.smooth[first, axis], samples.smooth[end, axis]
         into[1, axis] = into[0, axis] + out * samples.tangents[first, axis]
@@ -174,7 +179,10 @@ def _place(samples: _Samples, first: int, end: int, out: float, back: float, int
 
 @inline
 def _fits_line(samples: _Samples, first: int, end: int, last: int, segment: Floats) -> bool:
-    """Only a whole border becomes a line, as a part would make kinks at its joints."""
+    """Return whether a line fits the samples, and if so write it to `segment`.
+
+    Only a whole border becomes a line, as a part would make kinks at its joints.
+    """
     x, y = _offset(samples.smooth, first, end)
     if end - first < last or x == y == 0:
         return False
@@ -183,21 +191,22 @@ def _fits_line(samples: _Samples, first: int, end: int, last: int, segment: Floa
         u, v = _offset(samples.raw, first, at)
         if abs(x * v - y * u) > limit:
             return False
-    _place(samples, first, end, 0.0, 0.0, segment)
+    _set_controls(samples, first, end, 0.0, 0.0, segment)
     return True
 
 
 @inline
 def _fits_cubic(samples: _Samples, first: int, end: int, segment: Floats) -> bool:
-    along, length = samples.along, samples.along[end] - samples.along[first]
+    """Write the best cubic to `segment`, and return whether it fits the samples."""
+    arc_lengths, length = samples.arc_lengths, samples.arc_lengths[end] - samples.arc_lengths[first]
     out, back = _handles(samples, first, end)
     if not (length / 10 < out < length and length / 10 < back < length):
         out = back = length / 3
-    _place(samples, first, end, out, back, segment)
+    _set_controls(samples, first, end, out, back, segment)
     if _cosine(samples, first, end) < _LEAST_COSINE and end - first > 1:
         return False
     for at in range(first + 1, end):
-        share = (along[at] - along[first]) / length
+        share = (arc_lengths[at] - arc_lengths[first]) / length
         if _distance(segment, share, samples.raw[at]) > _tolerance(end - first):
             return False
     return True
@@ -205,13 +214,13 @@ def _fits_cubic(samples: _Samples, first: int, end: int, segment: Floats) -> boo
 
 @inline
 def _handles(samples: _Samples, first: int, end: int) -> tuple[float, float]:
-    """The lengths of the two handles that bring the curve nearest to the samples."""
-    along, start, finish = samples.along, samples.tangents[first], samples.tangents[end]
+    """Return the lengths of the two handles that fit the samples best, by least squares."""
+    arc_lengths, start, finish = samples.arc_lengths, samples.tangents[first], samples.tangents[end]
     cosine = _cosine(samples, first, end)
     x, y = _offset(samples.smooth, first, end)
     outs = mixed = backs = pull_out = pull_back = 0.0
     for at in range(first + 1, end):
-        t = (along[at] - along[first]) / (along[end] - along[first])
+        t = (arc_lengths[at] - arc_lengths[first]) / (arc_lengths[end] - arc_lengths[first])
         out, back = 3 * t * (1 - t) * (1 - t), 3 * t * t * (1 - t)
         u, v = _offset(samples.smooth, first, at)
         u, v = u - (back + t * t * t) * x, v - (back + t * t * t) * y
@@ -226,8 +235,8 @@ def _handles(samples: _Samples, first: int, end: int) -> tuple[float, float]:
 
 
 @inline
-def _at(controls: Floats, t: float) -> tuple[float, float]:
-    """One coordinate of a cubic, and its derivative."""
+def _evaluate(controls: Floats, t: float) -> tuple[float, float]:
+    """Return one coordinate of a cubic Bézier curve at `t`, and its derivative."""
     a, b, c, d, s = controls[0], controls[1], controls[2], controls[3], 1 - t
     near, far = s * s * a + 2 * s * t * b + t * t * c, s * s * b + 2 * s * t * c + t * t * d
     return s * near + t * far, 3 * (far - near)
@@ -235,9 +244,9 @@ def _at(controls: Floats, t: float) -> tuple[float, float]:
 
 @inline
 def _distance(segment: Floats, t: float, point: Floats) -> float:
-    """From a point to the curve, after one step from `t` towards the nearest place."""
-    (x, dx), (y, dy) = _at(segment[:, 0], t), _at(segment[:, 1], t)
+    """Return the distance from a point to the curve, after one Newton step from `t` towards it."""
+    (x, dx), (y, dy) = _evaluate(segment[:, 0], t), _evaluate(segment[:, 1], t)
     t += ((point[0] - x) * dx + (point[1] - y) * dy) / (dx * dx + dy * dy + 1e-12)
     t = min(max(t, 0.0), 1.0)
-    x, y = _at(segment[:, 0], t)[0] - point[0], _at(segment[:, 1], t)[0] - point[1]
+    x, y = _evaluate(segment[:, 0], t)[0] - point[0], _evaluate(segment[:, 1], t)[0] - point[1]
     return math.sqrt(x * x + y * y)

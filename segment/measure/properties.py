@@ -1,4 +1,7 @@
-"""The box, axes and perimeter of each label, from one pass over its runs of pixels."""
+"""Region properties of a label image: area, centroid, mean, bounding box, moments and perimeter.
+
+Perimeters use the Cauchy-Crofton formula with four directions.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,12 +16,12 @@ from segment.jit.parts import claim, run_parts
 
 _MAX_PARTS = 16
 _PIXELS_PER_PART = 1 << 17
-_COPIES = 4  # Neighbours mostly share a label; adding to separate copies spares them the wait.
+_COPIES = 4  # Of the sums, so that neighbours with one label need not wait for each other's add
 _COUNT, _X, _Y, _Z, _VALUES = range(5)
 
 
 class Sums(NamedTuple):
-    """A row for each id from 1."""
+    """The pixel count, and the sums of positions and of values, with a row for each id from 1."""
 
     counts: Array
     positions: Floats  # (ids, coordinates), in the whole image
@@ -26,17 +29,19 @@ class Sums(NamedTuple):
 
     @classmethod
     def total(cls, parts: list[Self]) -> Self:
+        """Return the sums of a whole image, given those of its parts."""
         if len(parts) == 1:
             return parts[0]
         return cls(*(np.sum(column, axis=0) for column in zip(*parts, strict=True)))
 
     @property
     def centroids(self) -> Floats:
-        """NaN for an id with no pixels, as are the means."""
+        """Return the (ids, coordinates) mean positions, which are NaN for an id with no pixels."""
         return self._averaged(self.positions)
 
     @property
     def means(self) -> Floats:
+        """Return the (ids, channels) mean values, which are NaN for an id with no pixels."""
         return self._averaged(self.values)
 
     def _averaged(self, sums: Floats) -> Floats:
@@ -45,6 +50,7 @@ class Sums(NamedTuple):
 
 
 def sum_by_label(values: Array, labels: Array, grid: Grid, n_ids: int, threads: int) -> Sums:
+    """Return the sums over each id from 1 of the (..., channels) `values`, which lie on `grid`."""
     n_parts = max(1, min(_MAX_PARTS, labels.size // max(_PIXELS_PER_PART, 64 * n_ids)))
     sums = np.zeros((n_parts, _COPIES, n_ids + 1, _VALUES + values.shape[-1]))
     rows = frozen(labels).reshape(-1, grid.shape[-1])
@@ -58,12 +64,14 @@ def sum_by_label(values: Array, labels: Array, grid: Grid, n_ids: int, threads: 
 
 
 def mean_by_label(values: Array, labels: Array, n_ids: int, threads: int) -> Floats:
+    """Return the (n_ids, channels) mean of the (..., channels) `values` for each id from 1."""
     rows = labels.reshape(-1, labels.shape[-1])
     return sum_by_label(values, rows, Grid.of(rows.shape), n_ids, threads).means
 
 
 @kernel
 def _sum(queue: Array, values: Array, labels: Array, height: int, depth: int, sums: Floats) -> None:
+    """Add each part's rows to its own table in `sums`, so that threads change no rounding."""
     n_rows, width, n_channels = values.shape
     for part in claim(queue):
         copies = sums[np.uint64(part)]
@@ -88,38 +96,40 @@ _DIRECTIONS = np.array([(1, 0), (1, 1), (0, 1), (-1, 1)])  # x and y of a step, 
 
 
 class Shapes(NamedTuple):
-    """A row for each id from 1. Coordinates run x, y, z."""
+    """The extent and shape of regions, with a row for each id from 1. Coordinates run x, y, z."""
 
     times: Array
-    lows: Array
+    lows: Array  # The corners of the bounding box
     highs: Array  # One past the last pixel
     covariances: Floats  # Of the pixels' positions, in the units of the spacing
-    perimeters: Floats | None  # Of a flat image only
+    perimeters: Floats | None  # None for a volume
 
 
-class _Tallies(NamedTuple):
-    anchors: Array  # Each id's first pixel. Positions are measured from it, so no digits cancel.
+class _Moments(NamedTuple):
+    """The bounding box and raw moments of each id from 0, while they are being summed."""
+
+    origins: Array  # Each id's first pixel. Measuring from it avoids catastrophic cancellation.
     lows: Array
     highs: Array
     moments: Floats  # The sums of the products of 1, x, y and z, in the upper triangle
 
 
 def measure_shapes(labels: Array, n_ids: int, spacing: Sequence[float]) -> Shapes:
-    """`labels` has a first axis of time, and each id has pixels at just one time.
+    """Return the shapes of the ids in (times, [z,] y, x) `labels`.
 
-    `spacing` is for the other axes, in array order.
+    Each id must have pixels at just one time. `spacing` is for the other axes, in array order.
     """
     n, lengths = len(spacing), np.array(spacing[::-1], float)
-    anchors, lows, highs = np.zeros((3, n_ids + 1, 3), np.int64)
-    tallies = _Tallies(anchors, lows, highs, np.zeros((n_ids + 1, 4, 4)))
+    origins, lows, highs = np.zeros((3, n_ids + 1, 3), np.int64)
+    totals = _Moments(origins, lows, highs, np.zeros((n_ids + 1, 4, 4)))
     planes = frozen(labels).reshape(-1, *labels.shape[-2:])
-    _tally(planes, tallies)
+    _add_runs(planes, totals)
     depth = len(planes) // len(labels)
     times = lows[:, 2] // depth
     lows[:, 2] -= times * depth
     highs[:, 2] -= times * depth
 
-    moments = tallies.moments[1:, : n + 1, : n + 1]
+    moments = totals.moments[1:, : n + 1, : n + 1]
     moments = (moments + np.triu(moments, 1).mT) / moments[:, :1, :1]
     covariances = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
     covariances *= np.outer(lengths, lengths)
@@ -128,24 +138,25 @@ def measure_shapes(labels: Array, n_ids: int, spacing: Sequence[float]) -> Shape
 
 
 def _perimeters(planes: Array, n_ids: int, lengths: Floats) -> Floats:
-    """Crofton's formula: how often lines in four directions enter a shape gives its perimeter."""
-    entries = np.zeros((n_ids + 1, len(_DIRECTIONS)), np.int64)
+    """Return the (n_ids,) perimeters, from how often lines in four directions enter each region."""
+    intercepts = np.zeros((n_ids + 1, len(_DIRECTIONS)), np.int64)
     for plane in planes:
-        _count_entries(plane, entries)
+        _count_intercepts(plane, intercepts)
     x, y = (_DIRECTIONS * lengths).T
     gaps = np.diff(np.arctan2(y, x), append=math.pi)
     line_spacings = lengths.prod() / np.hypot(x, y)
-    return np.asarray(entries[1:] @ (line_spacings * (gaps + np.roll(gaps, 1)) / 2))
+    return np.asarray(intercepts[1:] @ (line_spacings * (gaps + np.roll(gaps, 1)) / 2))
 
 
 @kernel
-def _count_entries(labels: Array, entries: Array) -> None:
+def _count_intercepts(labels: Array, intercepts: Array) -> None:
+    """Count, for each label and each of the `_DIRECTIONS`, the steps that enter it."""
     height, width = labels.shape
     for y in range(height):
         for x in range(width):
             label = labels[y, x]
             if label:
-                own = entries[label]
+                own = intercepts[label]
                 own[0] += x == 0 or labels[y, x - 1] != label
                 own[1] += x == 0 or y == 0 or labels[y - 1, x - 1] != label
                 own[2] += y == 0 or labels[y - 1, x] != label
@@ -153,7 +164,8 @@ def _count_entries(labels: Array, entries: Array) -> None:
 
 
 @kernel
-def _tally(labels: Array, tallies: _Tallies) -> None:
+def _add_runs(labels: Array, totals: _Moments) -> None:
+    """Add every run of (planes, y, x) `labels` to the totals of its label."""
     depth, height, width = labels.shape
     for z in range(depth):
         for y in range(height):
@@ -161,22 +173,23 @@ def _tally(labels: Array, tallies: _Tallies) -> None:
             for x in range(1, width + 1):
                 if x == width or row[x] != row[x - 1]:
                     if row[start]:
-                        _add_run(tallies, row[start], (start, y, z), x - start)
+                        _add_run(totals, row[start], (start, y, z), x - start)
                     start = x
 
 
 @inline
-def _add_run(tallies: _Tallies, label: int, first: tuple[int, int, int], length: int) -> None:
-    anchor, moments = tallies.anchors[label], tallies.moments[label]
-    low, high = tallies.lows[label], tallies.highs[label]
+def _add_run(totals: _Moments, label: int, first: tuple[int, int, int], length: int) -> None:
+    """Add a run of `length` pixels, which starts at the x, y and z of `first`."""
+    origin, moments = totals.origins[label], totals.moments[label]
+    low, high = totals.lows[label], totals.highs[label]
     for axis in range(3):
         if moments[0, 0] == 0:
-            anchor[axis] = low[axis] = first[axis]
+            origin[axis] = low[axis] = first[axis]
         low[axis] = min(low[axis], first[axis])
         high[axis] = max(high[axis], first[axis] + (length if axis == 0 else 1))
-    x = first[0] - anchor[0] + (length - 1) / 2
-    middle = (1.0, x, float(first[1] - anchor[1]), float(first[2] - anchor[2]))
+    x = first[0] - origin[0] + (length - 1) / 2
+    middle = (1.0, x, float(first[1] - origin[1]), float(first[2] - origin[2]))
     for i in range(4):
         for j in range(i, 4):
             moments[i, j] += length * middle[i] * middle[j]
-    moments[1, 1] += length * (length * length - 1.0) / 12  # The run's spread about its middle
+    moments[1, 1] += length * (length * length - 1.0) / 12  # The run's own second moment

@@ -1,8 +1,9 @@
-"""Parting objects that touch: a watershed of the distance to the background, cut only at necks.
+"""Splitting touching objects, by a watershed of the distance transform that cuts only at necks.
 
 Pixels make the ridge of every object wobble, so a plain watershed cuts long ones into pieces. Here
-two basins stay apart only if the pass between them lies well below the lower of their peaks.
-Valleys in the image's own values count as background, and so make the necks that blur has filled.
+two basins stay apart only if the saddle between them lies well below the lower of their peaks.
+Valleys in the image's own values count as background, and so restore the necks that blur has
+filled.
 """
 
 import math
@@ -20,7 +21,7 @@ from segment.measure.valleys import find_valleys
 
 
 class _Neck(NamedTuple):
-    """How far a pass must lie below a peak."""
+    """How far a saddle must lie below a peak to part two objects."""
 
     pixels: float
     share: float  # Of the peak's height, on top of those
@@ -33,7 +34,7 @@ class _Neck(NamedTuple):
 _NECKS = {2: _Neck(0.5, 0.03, 2.25), 3: _Neck(0.25, 0.0, 1.25)}
 _BLUR = 1.0  # In pixels
 _OUTLINE_SHARE = 0.25  # Of the heights; the rest is the distance to the outline or a valley.
-# A part that is larger than so many of the largest ball in it is a long thing, such as a fibre.
+# A part that is larger than so many of the largest ball in it is a long object, such as a fibre.
 # Its ridge is level, so that the least valley would cut it.
 _LONG = {2: 4, 3: 8}
 
@@ -41,7 +42,7 @@ _LONG = {2: 4, 3: 8}
 def split_touching(
     mask: Mask, values: Array, included: Mask | None, spacing: Sequence[float]
 ) -> Array:
-    """Labels that differ between the parts of a patch, and are 0 outside the mask."""
+    """Return labels that differ between the parts of a component, and are 0 outside the mask."""
     axes = [axis for axis, length in enumerate(mask.shape) if length > 1]
     if len(axes) < 2 or mask.all() or not mask.any():
         return mask
@@ -61,7 +62,7 @@ def split_touching(
 
 
 def _is_long(ids: Array, count: int, heights: Array, spacing: Array) -> Mask:
-    """For each id from 0, given the id and the distance to the outline of each pixel."""
+    """Return which ids from 0 are elongated, given each pixel's id and distance to the outline."""
     n_axes, radii = len(spacing), np.zeros(count + 1, heights.dtype)
     np.maximum.at(radii, ids, heights)
     balls = math.pi * (n_axes + 1) / 3 * radii**n_axes
@@ -69,6 +70,7 @@ def _is_long(ids: Array, count: int, heights: Array, spacing: Array) -> Mask:
 
 
 def _watershed(heights: Array, mask: Mask, spacing: Array) -> Array:
+    """Return an image in which each pixel of the mask holds the flat index of its basin's peak."""
     # The frame spares the flood any checks at the edge.
     framed = np.pad(gaussian_blur(heights, [_BLUR] * mask.ndim), 1)
     within = (slice(1, -1),) * mask.ndim
@@ -80,7 +82,7 @@ def _watershed(heights: Array, mask: Mask, spacing: Array) -> Array:
 
 
 def _highest_first(heights: Array, pixels: Array) -> Array:
-    """Ties stay in order. It is a stable `argsort`, but sorting plain integers is far faster."""
+    """Return the `pixels` by falling height: a stable `argsort`, by a faster sort of integers."""
     keys = (~heights[pixels].view(np.int32)).astype(np.int64)  # Positive floats sort as their bits.
     keys <<= 32
     keys |= pixels
@@ -103,7 +105,7 @@ def _squared_distance(first: int, second: int, strides: Array, spacing: Array) -
 def _flood(
     heights: Array, order: Array, strides: Array, spacing: Array, neck: _Neck, peaks: Array
 ) -> None:
-    """From the top down, give each pixel the index of its object's peak."""
+    """Give each pixel the index of its object's peak, flooding from the top down."""
     for pixel in order:
         own, steepest = pixel, -1.0
         for side in range(2 * len(strides)):
