@@ -265,7 +265,7 @@ def test_a_bad_row_is_named_by_its_own_place_after_sorting(bad):
         segment.kmeans(X, 20)
 
 
-def test_a_sketch_brings_like_rows_together():
+def test_morton_order_brings_similar_rows_together():
     rng = np.random.default_rng(0)
     kinds = rng.integers(5, size=2000)
     rows = 1e9 + rng.normal(size=(5, 40))[kinds] + rng.normal(0, 1e-4, (2000, 40))
@@ -274,7 +274,7 @@ def test_a_sketch_brings_like_rows_together():
 
 
 @pytest.mark.parametrize("n_bands", [2, 4, 40])
-def test_bands_that_are_sorted_by_a_sketch_follow_plain_lloyd(n_bands):
+def test_bands_that_are_sorted_by_principal_components_follow_plain_lloyd(n_bands):
     rng = np.random.default_rng(n_bands)
     image = rng.random((70, 150, 2)) @ rng.random((2, n_bands)) / 2
     image[rng.random((70, 150)) < 0.1] = np.nan

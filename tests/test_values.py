@@ -165,7 +165,7 @@ def test_lone_points_on_a_flat_ground_count():
 
 
 @given(seed=st.integers(0, 2**32), width=st.integers(3, 80), channels=st.integers(1, 3))
-def test_the_survey_agrees_with_sorting_every_neighbourhood(seed, width, channels):
+def test_the_extrema_agree_with_sorting_every_neighbourhood(seed, width, channels):
     rng = np.random.default_rng(seed)
     image, included = rng.normal(size=(7, width, channels)), rng.random((7, width)) < 0.9
     padded = np.pad(
@@ -177,7 +177,7 @@ def test_the_survey_agrees_with_sorting_every_neighbourhood(seed, width, channel
     around = np.stack([padded[y : y + 7, x : x + width] for y, x in shifts])
     low = np.fmax(image, np.sort(around, axis=0)[1])[included].min()
     high = np.fmin(image, -np.sort(-around, axis=0)[1])[included].max()
-    assert Extrema.of(image, included, int(included.sum()), 2).shared == (low, high)
+    assert Extrema.of(image, included, int(included.sum()), 2).supported == (low, high)
 
 
 @pytest.mark.parametrize("value", [-3.4e38, 3.4e38, 0, 7])

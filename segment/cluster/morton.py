@@ -46,7 +46,7 @@ def _spread_bits(byte: int) -> int:
     return (bits | bits << 2) & 0x249249
 
 
-class _Projection(NamedTuple):
+class _ByteProjection(NamedTuple):
     """The linear map from a row to three bytes: `128 + (row[columns] - middle) @ slopes`."""
 
     columns: Array
@@ -72,7 +72,7 @@ def morton_order(rows: Array, threads: int) -> Array:
     return np.argsort(keys, kind="stable")
 
 
-def _fit_projection(rows: Array, included: Mask | None) -> _Projection:
+def _fit_projection(rows: Array, included: Mask | None) -> _ByteProjection:
     """Return the projection onto the principal axes of a regular subsample of rows and columns."""
     n_rows, n_columns = rows.shape
     columns = np.linspace(0, n_columns - 1, min(n_columns, _MOST_COLUMNS)).round().astype(np.uint64)
@@ -82,7 +82,7 @@ def _fit_projection(rows: Array, included: Mask | None) -> _Projection:
     drawn = drawn[(np.abs(drawn) < 1e150).all(axis=1)]
     slopes = np.zeros((len(columns), 3))
     if not len(drawn):
-        return _Projection(columns, np.zeros(len(columns)), slopes)
+        return _ByteProjection(columns, np.zeros(len(columns)), slopes)
 
     middle = drawn.mean(axis=0)
     drawn -= middle
@@ -92,11 +92,11 @@ def _fit_projection(rows: Array, included: Mask | None) -> _Projection:
     slopes[:, : len(first_signs)] = directions * first_signs
     along = np.sort(np.abs((drawn * slopes[:, 0]).sum(axis=1)))
     radius = along[int((1 - _OUTER_SHARE) * len(along))]
-    return _Projection(columns, middle, slopes * (128 / radius if radius > 1e-300 else 0))
+    return _ByteProjection(columns, middle, slopes * (128 / radius if radius > 1e-300 else 0))
 
 
 @kernel
-def _project(queue: Array, rows: Array, projection: _Projection, levels: Array) -> None:
+def _project(queue: Array, rows: Array, projection: _ByteProjection, levels: Array) -> None:
     columns, middle, slopes = projection
     for part in claim(queue):
         for number in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, len(rows))):
