@@ -125,13 +125,17 @@ def test_many_bands_lie_under_the_tints_in_grey():
     assert not np.ptp(picture[np.tri(8) == 0], axis=-1).any()
 
 
-def test_overlays_do_not_load_matplotlib():
+def test_overlays_and_previews_do_not_load_matplotlib(tmp_path):
     script = (
         "import sys, numpy, segment\n"
-        "segment.segment_image(numpy.tri(60, dtype='uint8'), 2).render('overlay')\n"
+        "image = numpy.tri(60, dtype='uint8')\n"
+        "for values in image, numpy.stack([image] * 5):\n"
+        "    result = segment.segment_image(values, 2, channel_axis=None)\n"
+        "    result.save(sys.argv[1], overlay=True)\n"
+        "    assert result._repr_png_() and result.objects(2)._repr_png_()\n"
         "sys.exit('matplotlib' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True)
 
 
 def test_a_selection_is_all_that_its_overlay_marks(tmp_path):

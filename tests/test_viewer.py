@@ -17,6 +17,7 @@ from PIL import Image, ImageSequence
 from segment import segment_image, segment_regions
 from segment.io.pictures import write_rgb_gif
 from segment.plot.canvas import off_screen
+from segment.plot.content import Legend, legend_entries, legend_height
 from segment.plot.figure import arrange
 from segment.plot.sheet import Thumbnail, contact_sheet
 from segment.plot.viewer import Viewer, figure_png
@@ -154,6 +155,19 @@ def test_a_gif_of_few_colours_is_exact_even_if_nothing_moves():
     second[:20] = first[:20]
     write_rgb_gif(file, [first, second, second, first], 4)
     assert np.array_equal(frames_of(file), [first, second, second, first])
+
+
+@pytest.mark.parametrize("width", [240, 500, 1050])
+@pytest.mark.parametrize("n_ids", [1, 3, 7, 24, 300])
+def test_a_legend_lists_the_largest_ids_within_its_bounds(n_ids, width):
+    ids = np.arange(1, n_ids + 1)
+    counts = np.random.default_rng(n_ids).permutation(ids)
+    legend = Legend(ids.astype(str), np.zeros((n_ids, 3), np.uint8), counts, ids)
+    height = legend_height(legend, width)
+    entries = list(legend_entries(legend, width, height, lambda _: 5000))
+    assert [entry.id for entry in entries] == ids[counts > n_ids - 24].tolist()
+    assert len({(entry.badge_x, entry.y) for entry in entries}) == len(entries)
+    assert all(entry.bar_left < entry.bar_right < width and entry.y < height for entry in entries)
 
 
 def test_curves_on_a_sheet_share_a_scale():

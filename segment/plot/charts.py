@@ -20,6 +20,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from segment.arrays import Array, Floats
 from segment.colors.notation import ACCENT, FAINT, INK, LUMA
+from segment.filters.pca import principal_components
 from segment.plot.canvas import DPI, BlitLayers, off_screen, rgb_of, shortened
 
 ROW_PLOT_SIZE = 12.0, 5.4
@@ -98,8 +99,8 @@ class FeatureScatter:
         ids: Array,
         markers: Array | None = None,
     ) -> None:
-        projection = _project(samples if len(samples) else path[-1], path, names)
-        points = projection.samples[: len(samples)]
+        projected = _project(samples if len(samples) else path[-1], path, names)
+        points = projected.samples[: len(samples)]
         markers = np.full(len(points), "o") if markers is None else markers
         size = np.clip(24_000 / max(len(points), 1), 8, 22)
         self._dots = []
@@ -108,15 +109,15 @@ class FeatureScatter:
             dots = axes.scatter(points[part, 0], points[part, 1], size, marker=marker, lw=0)
             dots.set_alpha(0.65)
             self._dots.append((part, dots))
-        axes.update_datalim(projection.path.reshape(-1, 2))
+        axes.update_datalim(projected.path.reshape(-1, 2))
         axes.margins(0.07)
         axes.autoscale_view()
         axes.set_autoscale_on(False)
-        self._centers = CenterPaths(axes, projection.path, ids)
+        self._centers = CenterPaths(axes, projected.path, ids)
         self.artists = [*(dots for _, dots in self._dots), *self._centers.artists]
 
-        axes.set_xlabel(shortened(projection.x_label, 300))
-        axes.set_ylabel(shortened(projection.y_label, 240))
+        axes.set_xlabel(shortened(projected.x_label, 300))
+        axes.set_ylabel(shortened(projected.y_label, 240))
         axes.xaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS))
         axes.yaxis.set_major_locator(MaxNLocator(5, steps=_TICK_STEPS))
         if path.shape[2] == 1:
@@ -130,7 +131,7 @@ class FeatureScatter:
         self._centers.show(step, colors)
 
 
-class _Projection(NamedTuple):
+class _ChartPoints(NamedTuple):
     """Samples (n, 2) and the centres' path (steps, centres, 2), in a chart's coordinates."""
 
     samples: Floats
@@ -139,22 +140,22 @@ class _Projection(NamedTuple):
     y_label: str
 
 
-def _project(samples: Floats, path: Floats, names: list[str]) -> _Projection:
+def _project(samples: Floats, path: Floats, names: list[str]) -> _ChartPoints:
     """Return a 2-D view: a histogram of one feature, two as they are, or a PCA of more."""
     if len(names) == 1:
         return _dot_histogram(samples[:, 0], path[..., 0], names[0])
     if len(names) == 2:
-        return _Projection(samples, path, *names)
+        return _ChartPoints(samples, path, *names)
     mean = samples.mean(axis=0)
-    # A row of zeros changes nothing, but gives a single sample its second direction.
-    _, spreads, axes = np.linalg.svd(np.vstack([samples - mean, 0 * mean]), full_matrices=False)
-    plane = axes[:2].T * np.where(axes[:2].sum(axis=1) < 0, -1, 1)  # Light is to the right.
-    shares = spreads**2 / max((spreads**2).sum(), 1e-300)
+    centered = samples - mean
+    variances, axes = principal_components(centered.T @ centered)
+    plane = axes[:, :2] * np.where(axes[:, :2].sum(axis=0) < 0, -1, 1)  # Light is to the right.
+    shares = variances.clip(0) / max(variances.sum(), 1e-300)
     x_label, y_label = (f"component {n + 1} ({shares[n]:.0%} of variance)" for n in (0, 1))
-    return _Projection((samples - mean) @ plane, (path - mean) @ plane, x_label, y_label)
+    return _ChartPoints(centered @ plane, (path - mean) @ plane, x_label, y_label)
 
 
-def _dot_histogram(values: Floats, path: Floats, name: str) -> _Projection:
+def _dot_histogram(values: Floats, path: Floats, name: str) -> _ChartPoints:
     """Return one feature as dots that fill its histogram, with the centres' path above.
 
     A centre starts at the top and comes down by one level for each step.
@@ -169,7 +170,7 @@ def _dot_histogram(values: Floats, path: Floats, name: str) -> _Projection:
         values = values + spread * (edges[1] - edges[0])
     levels = np.broadcast_to(np.linspace(-0.08, 1, len(path))[::-1, None], path.shape)
     projected_path = np.stack([path, levels], axis=-1)
-    return _Projection(np.column_stack([values, heights]), projected_path, name, "how common")
+    return _ChartPoints(np.column_stack([values, heights]), projected_path, name, "how common")
 
 
 def _text_marker(text: str) -> Path:
@@ -208,7 +209,7 @@ def compared_curves(curves: list[Array], colors: list[str], width: int, height: 
     high = high if high > low else highest
     with off_screen((width / DPI, height / DPI)) as figure:
         axes = figure.add_subplot()
-        figure.subplots_adjust(TICKS_LEFT / width, TICKS_BELOW / height, 0.97, 0.95)
+        figure.subplots_adjust(TICKS_LEFT / width, (TICKS_BELOW + 4) / height, 0.97, 0.95)
         chart = CurveChart(axes, curves, "inertia by iteration")
         if high > low:
             margin = 0.08 * (high - low)

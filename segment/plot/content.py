@@ -97,9 +97,8 @@ def legend_entries(
     A bar is as long as the id's share of the pixels. `name_width` measures a name in pixels.
     """
     percents, max_rows = legend.percents, max(1, int(height // LEGEND_ROW_HEIGHT))
-    max_columns = int((width + _COLUMN_GAP) // (_MIN_COLUMN_WIDTH + _COLUMN_GAP))
     by_size = legend.ids[np.argsort(-percents[legend.ids - 1], kind="stable")]
-    ids = np.sort(by_size[: min(max_rows * max_columns, _MAX_LEGEND_ENTRIES)])
+    ids = np.sort(by_size[: min(max_rows * _max_columns(width), _MAX_LEGEND_ENTRIES)])
 
     n_columns = -(-len(ids) // max_rows)
     n_rows = -(-len(ids) // n_columns)
@@ -123,6 +122,16 @@ def legend_entries(
             bar_right=left + bar_start + 8 + bar_scale * percent,
             percent=format_percent(percent),
         )
+
+
+def legend_height(legend: Legend, width: float) -> int:
+    """Return the height that a legend of this width needs for all its entries."""
+    n_entries = min(len(legend.ids), _MAX_LEGEND_ENTRIES)
+    return LEGEND_ROW_HEIGHT * -(-n_entries // _max_columns(width))
+
+
+def _max_columns(width: float) -> int:
+    return int((width + _COLUMN_GAP) // (_MIN_COLUMN_WIDTH + _COLUMN_GAP))
 
 
 def format_percent(percent: float) -> str:

@@ -8,14 +8,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from segment.arrays import Array
 from segment.colors.notation import ACCENT, FAINT, INK, MUTED
-from segment.plot.content import BAR_HEIGHT, LEGEND_ROW_HEIGHT, Legend, legend_entries
+from segment.plot.content import BAR_HEIGHT, Legend, legend_entries, legend_height
 from segment.plot.numbers import write_badges
 
 # In pixels
 _LONGEST_SIDE, _MIN_COLUMN_WIDTH, _GAP = 360, 240, 20
 _CAPTION_HEIGHT, _CHART_HEIGHT = 30, 150
 _FONT_SIZE = 16
-_IDS_PER_LEGEND_ROW, _MAX_LEGEND_ROWS = 3, 6
 
 
 class Thumbnail(NamedTuple):
@@ -54,7 +53,7 @@ def contact_sheet(thumbnails: Sequence[Thumbnail], n_columns: int = 4) -> Array:
 def with_legend(sheet: Array, legend: Legend, palette: Array) -> Array:
     """Return the sheet above the figure's legend, less the names: Pillow's font has few scripts."""
     width = sheet.shape[1]
-    height = LEGEND_ROW_HEIGHT * min(-(-len(legend.ids) // _IDS_PER_LEGEND_ROW), _MAX_LEGEND_ROWS)
+    height = legend_height(legend, width - 2 * _GAP)
     entries = list(legend_entries(legend, width - 2 * _GAP, height, lambda _: 0))
     strip = Image.new("RGB", (width, height + _GAP // 2), "white")
     draw, font = ImageDraw.Draw(strip), ImageFont.load_default(BAR_HEIGHT)

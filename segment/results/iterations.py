@@ -1,4 +1,4 @@
-"""What the figure shows of k-means: its steps, its candidates, and the centres among pixels."""
+"""The history of a k-means fit, and the sample of feature space that its figure shows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from segment.results.labelled import Candidate, History
 from segment.results.statistics import channel_names
 
 _N_SAMPLES = 3000
-_MOST_LISTED = 4
+_MAX_LISTED = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Iterations(History):
     @property
     def candidates(self) -> list[Candidate]:
         run = self.trace.run
-        pictures = [partial(_in_means, model) for model in self.trace.candidates]
+        pictures = [partial(_mean_color_picture, model) for model in self.trace.candidates]
         if run.scores:
             return [
                 Candidate(f"k = {k}    score {score:.3f}", picture, k == len(run.kept))
@@ -56,18 +56,22 @@ class Iterations(History):
         ]
 
 
-def _in_means(model: FittedModel, pixels: Pixels, view: View) -> Array:
+def _mean_color_picture(model: FittedModel, pixels: Pixels, view: View) -> Array:
+    """Return part of an image as RGB, with each pixel in the mean colour of its cluster."""
     return render.fill(label_view(model, pixels, view, 1), render.with_background(model.colors))
 
 
 def feature_plot(
     space: FeatureSpace, path: Floats, ids: Array, start: str | None, pixels: Pixels, threads: int
 ) -> FeaturePlot:
-    """`path` is (frames, centres, features). An applied model has one frame, and no `start`."""
+    """Return a sample of the pixels in feature space, with the centres' path among them.
+
+    `path` is (frames, centres, features). An applied model has one frame, and no `start`.
+    """
     space = space.adapted_to(pixels)
     groups = _feature_names(space, pixels, path.shape[2])
     listed = [
-        ", ".join(names) if len(names) <= _MOST_LISTED else counted(len(names), kind)
+        ", ".join(names) if len(names) <= _MAX_LISTED else counted(len(names), kind)
         for kind, names in groups.items()
         if names
     ]
@@ -78,12 +82,12 @@ def feature_plot(
         _samples(space, space.prepared(pixels.without_hot(), threads)),
         path,
         ids,
-        _places(space, path, pixels.grid),
+        _image_positions(space, path, pixels.grid),
     )
 
 
 def _feature_names(space: FeatureSpace, pixels: Pixels, n_features: int) -> dict[str, list[str]]:
-    """The names of the columns, in order, under the word for one of their kind."""
+    """Return the features' names in order, grouped under the noun for their kind."""
     channels = ["L*", "a*", "b*"] if space.color.is_lab else channel_names(pixels)
     n_textures = n_features - len(space.color) - len(space.position)
     return {
@@ -94,6 +98,7 @@ def _feature_names(space: FeatureSpace, pixels: Pixels, n_features: int) -> dict
 
 
 def _samples(space: FeatureSpace, pixels: Pixels) -> Floats:
+    """Return the (n, features) rows of a fixed random sample of the included pixels."""
     count = min(pixels.count, _N_SAMPLES)
     if not count:
         return np.empty((0, len(space.units(pixels.grid)[0])))
@@ -105,7 +110,8 @@ def _samples(space: FeatureSpace, pixels: Pixels) -> Floats:
     return features.T.astype(np.float64)
 
 
-def _places(space: FeatureSpace, path: Floats, grid: Grid) -> Floats | None:
+def _image_positions(space: FeatureSpace, path: Floats, grid: Grid) -> Floats | None:
+    """Return the centres' (frames, centres, 2) x and y in pixels, if both are features."""
     position = space.position
     if not (position.coordinates.startswith("xy") and position.weight):
         return None
