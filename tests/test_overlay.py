@@ -12,8 +12,9 @@ from scipy import ndimage
 from skimage.color import rgb2lab
 
 from segment import segment_image, superpixels
-from segment.colors.palettes import label_colors, unlike_neighbors
+from segment.colors.palettes import label_colors
 from segment.plot.numbers import _anchors
+from segment.plot.recoloring import unlike_neighbors
 from segment.plot.render import overlay, with_background
 
 PALETTE = with_background(label_colors(12, 0))

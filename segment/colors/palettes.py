@@ -1,4 +1,4 @@
-"""Palettes for label images: random colours, recoloured where adjacent ids look alike."""
+"""Palettes for label images: random colours that are easy to tell apart."""
 
 from functools import lru_cache
 
@@ -7,12 +7,8 @@ import numpy as np
 from segment.arrays import Array, seed_of
 from segment.colors.notation import LUMA
 
-_MAX_DISTINCT = 40  # Past this many colours, none can be far from all the rest anyway.
-_TO_OPPONENT = np.array([[0.42, 0.82, 0.16], [0.7, -0.7, 0], [0.25, 0.25, -0.5]])
-_MIN_DISTANCE, _MIN_VIVID_DISTANCE = 45, 120  # Between neighbours, in opponent colour space
-_LIGHTNESS_WEIGHT = 0.6  # Under a tint, the photo's own lightness shows through.
-_MIN_CONTACT = 0.015  # Ids are neighbours if they share this much of the shorter perimeter.
-_N_ROUNDS, _N_SPARES, _N_CHOICES = 6, 256, 12
+MAX_DISTINCT = 40  # Past this many colours, none can be far from all the rest anyway.
+TO_OPPONENT = np.array([[0.42, 0.82, 0.16], [0.7, -0.7, 0], [0.25, 0.25, -0.5]])
 
 
 def label_colors(count: int, rng: int | np.random.Generator | None) -> Array:
@@ -28,77 +24,9 @@ def _label_colors(count: int, seed: int) -> Array:
     codes = rng.choice(208**3, 2 * count + 512, replace=False)
     colors = np.column_stack(np.unravel_index(codes, (208,) * 3)) + 36
     colors = colors[(np.ptp(colors, axis=1) > 60) & (colors @ LUMA > 70)]
-    points = colors[:512] @ _TO_OPPONENT.T
+    points = colors[:512] @ TO_OPPONENT.T
     nearest, first = np.full(len(points), np.inf), [0]
-    for _ in range(min(count, _MAX_DISTINCT) - 1):
+    for _ in range(min(count, MAX_DISTINCT) - 1):
         nearest = np.minimum(nearest, ((points - points[first[-1]]) ** 2).sum(axis=1))
         first.append(int(nearest.argmax()))
     return np.vstack([colors[first], np.delete(colors, first, axis=0)])[:count].astype(np.uint8)
-
-
-def unlike_neighbors(palette: Array, labels: Array) -> Array:
-    """Return a copy of the palette in which ids that touch in `labels` do not look alike.
-
-    This is a greedy colouring of the region adjacency graph. Where ids are too many to be known by
-    their colours, all are also made vivid, so that they show on a photo.
-    """
-    are_many = len(palette) > _MAX_DISTINCT
-    colors, min_distance = (
-        (_vivid(palette), _MIN_VIVID_DISTANCE) if are_many else (palette.copy(), _MIN_DISTANCE)
-    )
-    if (
-        not are_many
-        and not np.triu(_color_distances(colors[1:, None], colors[1:]) < min_distance, 1).any()
-    ):
-        return colors  # No two are alike, wherever they lie.
-    pairs = _adjacent_ids(labels, len(palette))
-    spares = _vivid(_label_colors(_N_SPARES, 0))
-    # Of two that clash, the one with fewer neighbours has more choice, so it changes first.
-    ranks = np.bincount(pairs[:, 0], minlength=len(colors))[pairs] * len(colors) - pairs
-    has_lower_degree = ranks[:, 0] < ranks[:, 1]
-    for turn in range(_N_ROUNDS):
-        distances = _color_distances(colors[pairs[:, 0]], colors[pairs[:, 1]])
-        if not (distances < min_distance).any():
-            break
-        is_recolored = np.zeros(len(colors), bool)
-        is_recolored[pairs[(distances < min_distance) & (has_lower_degree != turn % 2), 0]] = True
-        own, other = pairs[is_recolored[pairs[:, 0]]].T
-        ids, firsts, rows = np.unique(own, return_index=True, return_inverse=True)
-        choices = np.random.default_rng(turn).choice(spares, (len(ids), _N_CHOICES))
-        choices[:, 0] = colors[ids]
-        clearances = _color_distances(choices[rows], colors[other, None])
-        best = np.minimum.reduceat(clearances, firsts).argmax(axis=1)
-        colors[ids] = choices[np.arange(len(ids)), best]
-    return colors
-
-
-def _color_distances(colors: Array, others: Array) -> Array:
-    """Return the distances in opponent colour space between (..., 3) colours, broadcast."""
-    differences = colors.astype(np.float32) - others
-    opponents = differences.reshape(-1, 3) @ (_TO_OPPONENT.T * (_LIGHTNESS_WEIGHT, 1, 1)).astype(
-        np.float32
-    )
-    distances: Array = np.sqrt(np.einsum("ij,ij->i", opponents, opponents))
-    return distances.reshape(differences.shape[:-1])
-
-
-def _vivid(colors: Array) -> Array:
-    """Return (..., 3) uint8 colours of the same hues, fully bright and more saturated."""
-    purer = colors - 0.5 * colors.min(axis=-1, keepdims=True)
-    return np.asarray(255 * purer / np.maximum(purer.max(axis=-1, keepdims=True), 1), np.uint8)
-
-
-def _adjacent_ids(labels: Array, n_ids: int) -> Array:
-    """Return the sorted (n, 2) pairs of ids that touch within a plane, each in both orders."""
-    codes = []
-    for near, far in (labels[..., 1:], labels[..., :-1]), (labels[..., 1:, :], labels[..., :-1, :]):
-        differ = near != far
-        codes.append(near[differ].astype(np.int64) * n_ids + far[differ])
-    one_way, counts = np.unique(np.concatenate(codes), return_counts=True)
-    both_ways = np.append(one_way, one_way % n_ids * n_ids + one_way // n_ids)
-    distinct, places = np.unique(both_ways, return_inverse=True)
-    lengths = np.bincount(places, np.tile(counts, 2))
-    pairs = np.column_stack(np.divmod(distinct, n_ids))
-    perimeters = np.bincount(pairs[:, 0], lengths, n_ids)
-    is_long = lengths >= _MIN_CONTACT * perimeters[pairs].min(axis=1)
-    return np.asarray(pairs[is_long & (pairs > 0).all(axis=1)])

@@ -12,10 +12,10 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array, frozen
-from segment.colors.palettes import unlike_neighbors
 from segment.image.chunks import is_dask_array
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
+from segment.plot.recoloring import unlike_neighbors
 
 _ROWS_PER_PART = 64
 
