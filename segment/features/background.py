@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from segment.arrays import Array
-from segment.features.granulometry import RADIUS, find_things
+from segment.features.granulometry import RADIUS, describe_foreground
 from segment.features.illumination import CellPlane, Tone
 from segment.features.tone import shades_and_hues, tone_of
 from segment.filters.blur import box_blur
@@ -63,7 +63,7 @@ class Lighting:
         finest = _finest_cell(pixels, len(planes))
         means = means_of(finest)
         weights, shades, hues = shades_and_hues(means)
-        things = find_things(shades, hues)
+        things = describe_foreground(shades, hues)
         cell, radius = _window(things.octave, finest)
         darker = tuple(bool(weight >= 0) == things.are_darker for weight in weights)
 

@@ -1,6 +1,7 @@
-"""A part of a plane at ever coarser octaves, and how much contrast each has in each direction.
+"""A mean pyramid of part of a plane, and the directional contrast of each of its octaves.
 
-To the last bit, a cell's numbers depend only on its own pixels and those of the cells next to it.
+The contrasts are the mean absolute first and second differences within square cells. To the last
+bit, those of a cell depend only on its own pixels and on those of the cells next to it.
 """
 
 from typing import NamedTuple, Self
@@ -13,13 +14,16 @@ from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, Lanes, absolute, as_lanes, load, store, where
 
 N_CONTRASTS = 8
-"""For each octave: slope and then curvature, along a row, down, down-right and down-left."""
+"""For each octave: first and then second differences, across, down, down-right and down-left."""
 
-_FARTHEST = 1e4  # In spans of the range, so that no hot pixel overflows
+_MAX_MAGNITUDE = 1e4  # Values are clipped to so many ranges, so that no hot pixel overflows a sum.
 
 
 class Octave(NamedTuple):
-    """Whole cells, with a rim one cell wide. What is excluded or outside the image is NaN."""
+    """One level of the pyramid: whole cells, and a halo one cell wide.
+
+    Pixels that are excluded or outside the image are NaN.
+    """
 
     rows: Array  # float32 on 0..1, channels interleaved, and with room for a vector after each row
     width: int
@@ -28,43 +32,50 @@ class Octave(NamedTuple):
 
     @classmethod
     def blank(cls, height: int, width: int, n_channels: int, cell: int) -> Self:
+        """Return an octave of this size in which every pixel is NaN."""
         rows = np.full((height, (width + 1) * n_channels + WIDTH), np.nan, np.float32)
         return cls(rows, width, n_channels, cell)
 
     @property
     def values(self) -> Array:
-        """A view as (height, width, channels)."""
+        """Return a (height, width, channels) view of the pixels."""
         used = self.rows[:, : self.width * self.n_channels]
         return used.reshape(len(used), self.width, self.n_channels)
 
     @property
     def core(self) -> Array:
+        """Return a (height, width, channels) view of the pixels inside the halo."""
         return self.values[self.cell : -self.cell, self.cell : -self.cell]
 
     def paste(
         self, values: Array, included: Mask | None, top: int, left: int, value_range: ValueRange
     ) -> None:
+        """Copy (h, w, channels) `values` to `top` and `left`, scaled from their range to 0..1."""
         target = self.values[top : top + len(values), left : left + values.shape[1]]
         real = np.promote_types(values.dtype, np.float32).type
         with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
             shifted = values - real(value_range.low) if value_range.low else values
             np.multiply(shifted, real(1 / value_range.span), out=target, casting="same_kind")
         if values.dtype != np.uint8:
-            target.clip(-_FARTHEST, _FARTHEST, out=target)
+            target.clip(-_MAX_MAGNITUDE, _MAX_MAGNITUDE, out=target)
         if included is not None:
             target[~included] = np.nan
 
     def halved(self) -> "Octave":
+        """Return the next octave, whose pixels are the means of blocks of 2×2."""
         half = Octave.blank(len(self.rows) // 2, self.width // 2, self.n_channels, self.cell // 2)
         _halve(self, np.empty(self.rows.shape[1], np.float32), half)
         return half
 
     def contrasts(self, channels: Array) -> Array:
-        """(rows, columns, N_CONTRASTS) for the cells inside the rim, averaged over `channels`."""
+        """Return the (rows, columns, N_CONTRASTS) contrasts of the cells inside the halo.
+
+        Each is averaged over the cell's pixels and the given `channels`.
+        """
         shape = len(self.rows) // self.cell - 2, self.width // self.cell - 2, N_CONTRASTS
         contrasts = np.empty(shape, np.float32)
         sums = np.empty((N_CONTRASTS + 1, self.rows.shape[1]), np.float32)
-        _measure(self, channels, sums, contrasts)
+        _mean_contrasts(self, channels, sums, contrasts)
         return contrasts
 
 
@@ -74,19 +85,23 @@ def _or_zero(values: Lanes) -> Lanes:
 
 
 @inline
-def _is_there(values: Lanes) -> Lanes:
+def _is_present(values: Lanes) -> Lanes:
     return where(values == values, as_lanes(1, np.float32), 0)
 
 
 @kernel
 def _halve(octave: Octave, means: Array, half: Octave) -> None:
+    """Fill `half` with the mean of the pixels that are not NaN in each block of 2×2.
+
+    `filters.block_mean` adds them in another order, and saved models rely on this one's rounding.
+    """
     depth = octave.n_channels
     for y in range(len(half.rows)):
         for at in range(0, octave.width * depth, WIDTH):
             summed = count = as_lanes(0, np.float32)
             for corner in range(4):
                 values = load(octave.rows, (2 * y + corner // 2, at + corner % 2 * depth))
-                summed, count = summed + _or_zero(values), count + _is_there(values)
+                summed, count = summed + _or_zero(values), count + _is_present(values)
             store(means, at, summed / count)
         for channel in range(depth):
             for x in range(half.width):
@@ -95,7 +110,8 @@ def _halve(octave: Octave, means: Array, half: Octave) -> None:
 
 
 @kernel
-def _measure(octave: Octave, channels: Array, sums: Array, contrasts: Array) -> None:
+def _mean_contrasts(octave: Octave, channels: Array, sums: Array, contrasts: Array) -> None:
+    """Fill `contrasts` a row of cells at a time, by summing down the columns and then across."""
     cell, depth = octave.cell, octave.n_channels
     for row in range(len(contrasts)):
         for at in range(cell * depth, (octave.width - cell) * depth, WIDTH):
@@ -112,26 +128,27 @@ def _measure(octave: Octave, channels: Array, sums: Array, contrasts: Array) -> 
 
 @inline
 def _sum_down(octave: Octave, top: int, at: int, sums: Array) -> None:
-    """Each kind of contrast, and then the count of pixels, summed over the rows of a cell."""
+    """Fill 64 columns of `sums` with each contrast and the pixel count, over a cell's rows."""
     rows, depth = octave.rows, octave.n_channels
     for direction, (down, across) in enumerate(((0, 1), (1, 0), (1, 1), (1, -1))):
-        slopes = curvatures = as_lanes(0, np.float32)
+        gradients = curvatures = as_lanes(0, np.float32)
         for y in range(top, top + octave.cell):
             own = load(rows, (y, at))
             ahead = _or_zero(load(rows, (y + down, at + across * depth)) - own)
             behind = _or_zero(load(rows, (y - down, at - across * depth)) - own)
-            slopes += absolute(ahead - behind)
+            gradients += absolute(ahead - behind)
             curvatures += absolute(ahead + behind)
-        store(sums, (direction, at), slopes)
+        store(sums, (direction, at), gradients)
         store(sums, (direction + N_CONTRASTS // 2, at), curvatures)
     count = as_lanes(0, np.float32)
     for y in range(top, top + octave.cell):
-        count += _is_there(load(rows, (y, at)))
+        count += _is_present(load(rows, (y, at)))
     store(sums, (N_CONTRASTS, at), count)
 
 
 @inline
 def _sum_across(octave: Octave, channels: Array, sums: Array, left: int) -> np.float32:
+    """Return the total of the column `sums` over `channels`, for the cell that starts at `left`."""
     summed = np.float32(0)
     for x in range(left, left + octave.cell):
         for channel in channels:

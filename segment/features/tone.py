@@ -1,4 +1,4 @@
-"""Measuring an image against its ground: its level, how contrast follows it, and its grain."""
+"""Fitting a flat-field correction: the background's level and grain, and its effect on contrast."""
 
 import numpy as np
 
@@ -9,18 +9,19 @@ from segment.filters.morphology import dilation
 from segment.filters.pca import principal_axes
 
 _SAMPLED = 1 << 12
-_HUE_GAIN = 3.0  # Things differ from their ground far less in hue than in shade.
-_DARKEST = 0.05  # A ground below this share of the range says little about the light.
+_HUE_GAIN = 3.0  # Objects differ from the background far less in hue than in shade.
+_DARKEST = 0.05  # A background below this share of the range says little about the light.
 _DOUBT = 0.7  # How far the light has to vary, as a multiple of the scatter of contrast, to count
 _FEW = 0.3  # The doubt of a fit to one window alone
-_GRAINY = 0.35  # The share of the variance that grain has to hold to rival the things
+_GRAINY = 0.35  # The share of the variance that grain has to hold to rival the objects
 _SIGMAS_PER_MEDIAN = 1.4826  # A Gaussian's standard deviation, over its median deviation
 
 
 def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
-    """Project (channels, planes, rows, columns) on the two directions with the most edges.
+    """Return the projections of `means` on the two principal components of their gradients.
 
-    It gives the weights of the first, the cells along it, and halved cells along the second.
+    `means` is (channels, planes, rows, columns). The results are the first component's weights, the
+    cells along it, and cells twice as wide along the second.
     """
     if len(means) == 1:
         return np.ones(1, np.float32), means[0], None
@@ -36,22 +37,25 @@ def shades_and_hues(means: Array) -> tuple[Array, Array, Array | None]:
 def tone_of(
     planes: list[CellPlane],
     means: Array,
-    ground: Array,
+    background: Array,
     weights: Array,
     darker: tuple[bool, ...],
     radius: int,
 ) -> Tone:
-    """`means` and `ground` are (channels, planes, rows, columns), which `weights` can mix."""
-    ground = ground[..., 1:-1, 1:-1]
-    values, below = _sample(planes, means, ground)
+    """Return the correction of each channel.
+
+    `means` and `background` are (channels, planes, rows, columns), which `weights` mix into grey.
+    """
+    background = background[..., 1:-1, 1:-1]
+    values, below = _sample(planes, means, background)
     if values.shape[1] == 0:
         return Tone(*[(0.0,) * len(means)] * 4)
     levels, signs = _medians(below), np.where(darker, -1, 1).astype(np.float32)
     weights = weights / weights.sum()
-    contrast = _mixed(means, signs * weights) - _mixed(ground, signs * weights)
+    contrast = _mixed(means, signs * weights) - _mixed(background, signs * weights)
     level = float(levels @ weights)
     apart = np.s_[..., :: 2 * radius, ::radius]
-    light = (_mixed(ground[apart], weights) - level) / max(level, _DARKEST)
+    light = (_mixed(background[apart], weights) - level) / max(level, _DARKEST)
     usual = 1.0 if signs @ weights < 0 else 0.5
     peaks = dilation(contrast, (radius + 1) // 2)[apart]
     slopes = _proportion(peaks, light, usual) / np.maximum(levels, _DARKEST)
@@ -72,21 +76,21 @@ def _medians(rows: Array) -> Array:
     return np.sort(rows)[..., rows.shape[-1] // 2]
 
 
-def _sample(planes: list[CellPlane], means: Array, ground: Array) -> tuple[Array, Array]:
-    """Some included pixels and the ground below them, both as (channels, n)."""
+def _sample(planes: list[CellPlane], means: Array, background: Array) -> tuple[Array, Array]:
+    """Return some included pixels and the background below them, both as (channels, n)."""
     values, below = [], []
     for number, cells in enumerate(planes):
         shares, rows, columns = cells.sample(_SAMPLED)
         values.append(shares)
-        below.append(ground[:, number, rows, columns])
+        below.append(background[:, number, rows, columns])
     return np.hstack(values), np.hstack(below)
 
 
 def _proportion(peaks: Array, light: Array, usual: float) -> float:
-    """How much of a change in the ground scales the things: 1 for light, and 0 for added haze.
+    """Return how far the background scales the objects: 1 for light, and 0 for added haze.
 
-    A line is fitted to the strongest contrast of each window that holds a thing, against the
-    relative change of its ground. Where that says little, the `usual` answer stands.
+    A line is fitted to the strongest contrast of each window that holds an object, against the
+    relative change of its background. Where that says little, the `usual` answer stands.
     """
     peaks, light = peaks[peaks > 0], light[peaks > 0]
     if not len(peaks):
@@ -94,10 +98,10 @@ def _proportion(peaks: Array, light: Array, usual: float) -> float:
     proportion = usual
     for _ in range(3):
         evened = peaks / np.maximum(1 + proportion * light, DIMMEST)
-        has_thing = evened >= np.sort(evened)[len(evened) * 49 // 50] / 2
-        middle = float(light[has_thing].mean())
-        x, y = light[has_thing] - middle, peaks[has_thing] / peaks[has_thing].mean() - 1
-        doubt = (_DOUBT * evened[has_thing].std() / evened[has_thing].mean()) ** 2
+        has_object = evened >= np.sort(evened)[len(evened) * 49 // 50] / 2
+        middle = float(light[has_object].mean())
+        x, y = light[has_object] - middle, peaks[has_object] / peaks[has_object].mean() - 1
+        doubt = (_DOUBT * evened[has_object].std() / evened[has_object].mean()) ** 2
         doubt += _FEW / len(x)
         slope = ((x * y).mean() + doubt * usual) / ((x * x).mean() + doubt)
         proportion = float(np.clip(slope / max(1 - slope * middle, 1e-3), 0, 1))
@@ -105,17 +109,17 @@ def _proportion(peaks: Array, light: Array, usual: float) -> float:
 
 
 def _grain(flat: Array, signs: Array, weights: Array) -> tuple[Array, Array]:
-    """The middle of each channel, and how far beyond it the ground's grain is to be levelled.
+    """Return each channel's median, and how far beyond it the background's grain is levelled.
 
-    Where things are few and the ground is rough, k-means would sooner halve the ground than find
-    them. Levelling the half of the grain that faces away from the things prevents that.
+    Where objects are few and the background is rough, k-means would sooner halve the background
+    than find them. Levelling the half of the grain that faces away from the objects prevents that.
     """
     middles = _medians(flat)
     deviations = flat - middles[:, None]
     towards = _mixed(deviations, signs * weights)
     sigma = _SIGMAS_PER_MEDIAN * _medians(np.abs(towards))
-    n_things, n_contrary = (towards > 4 * sigma).sum(), (towards < -4 * sigma).sum()
-    has_few_things = max(20 * n_contrary, len(towards) / 1000) < n_things < len(towards) / 20
-    is_needed = has_few_things and sigma**2 > _GRAINY * towards.var()
+    n_objects, n_contrary = (towards > 4 * sigma).sum(), (towards < -4 * sigma).sum()
+    has_few_objects = max(20 * n_contrary, len(towards) / 1000) < n_objects < len(towards) / 20
+    is_needed = has_few_objects and sigma**2 > _GRAINY * towards.var()
     grains = 4 * _SIGMAS_PER_MEDIAN * _medians(np.abs(deviations))
     return middles, grains if is_needed else np.zeros_like(grains)

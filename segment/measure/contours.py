@@ -152,7 +152,7 @@ def _trace(
     return n_rings
 
 
-class Borders(NamedTuple):
+class SharedBorders(NamedTuple):
     """Contours as arcs between fixed points, each stored once for the two rings that share it."""
 
     points: Array  # (n, 2): every step of each border, with both ends
@@ -163,7 +163,7 @@ class Borders(NamedTuple):
     ring_starts: Array  # Into the uses, and then their end
 
 
-def shared_borders(labels: Array, outlines: Outlines) -> Borders:
+def shared_borders(labels: Array, outlines: Outlines) -> SharedBorders:
     """Return the borders of (y, x) `labels`, whose `outlines` were traced with `every_step`.
 
     The fixed points at which borders end are junctions and corners.
@@ -189,7 +189,7 @@ def shared_borders(labels: Array, outlines: Outlines) -> Borders:
     _, own, uses = np.unique(
         np.minimum.reduceat(keys, firsts), return_index=True, return_inverse=True
     )
-    return Borders(
+    return SharedBorders(
         points[ranges(firsts[own], lengths[own])],
         starts_of(lengths[own]),
         ~is_fixed[firsts[own]],

@@ -12,7 +12,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.jit.compiler import inline, kernel
-from segment.measure.contours import Borders, Outlines, ranges, shared_borders, starts_of
+from segment.measure.contours import Outlines, SharedBorders, ranges, shared_borders, starts_of
 
 _PASSES = 5  # Of smoothing, which gives the curves their joints and directions
 _MOST_SHIFT = 0.3  # How far smoothing may move a sample. It is in pixels, as are the tolerances.
@@ -31,7 +31,7 @@ class Curves(NamedTuple):
     ring_starts: Array  # Into the segments, and then their end
 
 
-class _Samples(NamedTuple):
+class _FitPoints(NamedTuple):
     """The points that one border is fitted to: its ends, and the middles of its steps."""
 
     raw: Floats  # (n, 2)
@@ -54,20 +54,20 @@ def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
     return Curves(drawn, is_line[order], starts_of(counts)[borders.ring_starts])
 
 
-def _fitted(borders: Borders) -> tuple[Floats, Mask, Array]:
+def _fitted(borders: SharedBorders) -> tuple[Floats, Mask, Array]:
     """Return the (n, 4, 2) segments of all borders, which are lines, and each border's first."""
     n_points, room = len(borders.points), int(np.diff(borders.starts).max(initial=0)) + 1
     most = n_points + len(borders.is_loop)
     curves = Curves(np.empty((most, 4, 2)), np.empty(most, bool), np.zeros_like(borders.starts))
     raw, smooth, tangents = np.empty((3, room, 2))
-    samples, ends = _Samples(raw, smooth, np.empty(room), tangents), np.empty(room, np.int64)
+    samples, ends = _FitPoints(raw, smooth, np.empty(room), tangents), np.empty(room, np.int64)
     _fit(borders.points, borders.starts, borders.is_loop, samples, ends, curves)
     return curves
 
 
 @kernel
 def _fit(
-    points: Array, starts: Array, loops: Mask, samples: _Samples, ends: Array, curves: Curves
+    points: Array, starts: Array, loops: Mask, samples: _FitPoints, ends: Array, curves: Curves
 ) -> None:
     """Fill `curves` with each border's segments. `ends` is a stack of the joints still ahead."""
     count = 0
@@ -91,7 +91,7 @@ def _fit(
 
 
 @inline
-def _sample(points: Array, is_loop: bool, samples: _Samples) -> int:
+def _sample(points: Array, is_loop: bool, samples: _FitPoints) -> int:
     """Fill in a border's raw samples, and return the last index. A loop repeats its first."""
     n_steps, raw, lead = len(points) - 1, samples.raw, 0 if is_loop else 1
     for axis in range(2):
@@ -117,7 +117,7 @@ def _laplacian_step(line: Floats, last: int, is_loop: bool, share: float) -> Non
 
 
 @inline
-def _smooth(samples: _Samples, last: int, is_loop: bool) -> None:
+def _smooth(samples: _FitPoints, last: int, is_loop: bool) -> None:
     """Fill in the smooth samples and arc lengths, without shrinking the shape (Taubin, 1995)."""
     most = min(_MOST_SHIFT, last / 50)  # A speck has no stairs, and would all but vanish.
     for axis in range(2):
@@ -142,7 +142,7 @@ def _offset(points: Floats, start: int, end: int) -> tuple[float, float]:
 
 
 @inline
-def _set_tangent(samples: _Samples, at: int, span: int, last: int, is_loop: bool) -> None:
+def _set_tangent(samples: _FitPoints, at: int, span: int, last: int, is_loop: bool) -> None:
     """Set the tangent at a sample, from the chord over about `span` samples to either side."""
     span = min(max(span, 1), _TANGENT_STEPS)
     before, after = max(at - span, 0), min(at + span, last)
@@ -154,7 +154,7 @@ def _set_tangent(samples: _Samples, at: int, span: int, last: int, is_loop: bool
 
 
 @inline
-def _cosine(samples: _Samples, first: int, end: int) -> float:
+def _cosine(samples: _FitPoints, first: int, end: int) -> float:
     """Return the cosine of the angle between the tangents at two samples."""
     start, finish = samples.tangents[first], samples.tangents[end]
     return float(start[0] * finish[0] + start[1] * finish[1])
@@ -168,7 +168,7 @@ def _tolerance(n_steps: int) -> float:
 
 @inline
 def _set_controls(
-    samples: _Samples, first: int, end: int, out: float, back: float, into: Floats
+    samples: _FitPoints, first: int, end: int, out: float, back: float, into: Floats
 ) -> None:
     """Fill the (4, 2) `into` with a cubic whose handles have the lengths `out` and `back`."""
     for axis in range(2):
@@ -178,7 +178,7 @@ def _set_controls(
 
 
 @inline
-def _fits_line(samples: _Samples, first: int, end: int, last: int, segment: Floats) -> bool:
+def _fits_line(samples: _FitPoints, first: int, end: int, last: int, segment: Floats) -> bool:
     """Return whether a line fits the samples, and if so write it to `segment`.
 
     Only a whole border becomes a line, as a part would make kinks at its joints.
@@ -196,7 +196,7 @@ def _fits_line(samples: _Samples, first: int, end: int, last: int, segment: Floa
 
 
 @inline
-def _fits_cubic(samples: _Samples, first: int, end: int, segment: Floats) -> bool:
+def _fits_cubic(samples: _FitPoints, first: int, end: int, segment: Floats) -> bool:
     """Write the best cubic to `segment`, and return whether it fits the samples."""
     arc_lengths, length = samples.arc_lengths, samples.arc_lengths[end] - samples.arc_lengths[first]
     out, back = _handles(samples, first, end)
@@ -213,7 +213,7 @@ def _fits_cubic(samples: _Samples, first: int, end: int, segment: Floats) -> boo
 
 
 @inline
-def _handles(samples: _Samples, first: int, end: int) -> tuple[float, float]:
+def _handles(samples: _FitPoints, first: int, end: int) -> tuple[float, float]:
     """Return the lengths of the two handles that fit the samples best, by least squares."""
     arc_lengths, start, finish = samples.arc_lengths, samples.tangents[first], samples.tangents[end]
     cosine = _cosine(samples, first, end)

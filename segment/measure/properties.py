@@ -105,7 +105,7 @@ class Shapes(NamedTuple):
     perimeters: Floats | None  # None for a volume
 
 
-class _Moments(NamedTuple):
+class _RawMoments(NamedTuple):
     """The bounding box and raw moments of each id from 0, while they are being summed."""
 
     origins: Array  # Each id's first pixel. Measuring from it avoids catastrophic cancellation.
@@ -121,7 +121,7 @@ def measure_shapes(labels: Array, n_ids: int, spacing: Sequence[float]) -> Shape
     """
     n, lengths = len(spacing), np.array(spacing[::-1], float)
     origins, lows, highs = np.zeros((3, n_ids + 1, 3), np.int64)
-    totals = _Moments(origins, lows, highs, np.zeros((n_ids + 1, 4, 4)))
+    totals = _RawMoments(origins, lows, highs, np.zeros((n_ids + 1, 4, 4)))
     planes = frozen(labels).reshape(-1, *labels.shape[-2:])
     _add_runs(planes, totals)
     depth = len(planes) // len(labels)
@@ -164,7 +164,7 @@ def _count_intercepts(labels: Array, intercepts: Array) -> None:
 
 
 @kernel
-def _add_runs(labels: Array, totals: _Moments) -> None:
+def _add_runs(labels: Array, totals: _RawMoments) -> None:
     """Add every run of (planes, y, x) `labels` to the totals of its label."""
     depth, height, width = labels.shape
     for z in range(depth):
@@ -178,7 +178,7 @@ def _add_runs(labels: Array, totals: _Moments) -> None:
 
 
 @inline
-def _add_run(totals: _Moments, label: int, first: tuple[int, int, int], length: int) -> None:
+def _add_run(totals: _RawMoments, label: int, first: tuple[int, int, int], length: int) -> None:
     """Add a run of `length` pixels, which starts at the x, y and z of `first`."""
     origin, moments = totals.origins[label], totals.moments[label]
     low, high = totals.lows[label], totals.highs[label]
