@@ -27,3 +27,9 @@ class KeywordError(SegmentError, TypeError):
 
 class SegmentWarning(UserWarning):
     """The result is valid, but not quite what was asked for."""
+
+
+def require_valid(condition: object, problem: str) -> None:
+    """Raise a ValueError unless `condition` holds. A file's reader reports it as damage."""
+    if not condition:
+        raise ValueError(problem)

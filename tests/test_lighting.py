@@ -110,7 +110,7 @@ def test_a_tint_is_evened_and_inks_keep_their_colors():
     colors = np.array([(235, 230, 220), (200, 40, 40), (30, 50, 170)])
     tint = 1 - (1 - fading())[..., None] * (0.3, 0.6, 1)
     pixels = pixels_of((colors[truth] * tint).astype(np.uint8))
-    flat = Lighting.of(pixels, 1).flattened(pixels, BYTES, 1).values
+    flat = Lighting.of(pixels, 1).correct(pixels, BYTES, 1).values
     assert flat[truth == 0].std(axis=0).max() < 3 < pixels.values[truth == 0].std(axis=0).min()
     assert (flat[truth == 1].argmax(axis=1) == 0).all()
     assert (flat[truth == 2].argmax(axis=1) == 2).all()
@@ -201,9 +201,9 @@ def test_a_part_with_its_halo_gets_the_bits_of_the_whole(cell, radius, mixed, ma
     lighting = Lighting(cell, radius, mixed, (True, False), *tone)
     top, left = rng.integers(0, (140, 290))
     view = np.s_[1:2, top : top + 20, left : left + 20]
-    outer, inner = whole.grid.around(view, (0, lighting.reach, lighting.reach))
-    expected = lighting.flattened(whole, whole.range, 3).values
-    found = lighting.flattened(whole.sliced(outer), whole.range, 1).values
+    outer, inner = whole.grid.around(view, lighting.halo(whole.grid))
+    expected = lighting.correct(whole, whole.range, 3).values
+    found = lighting.correct(whole.sliced(outer), whole.range, 1).values
     counts = np.ones(values.shape[:-1], bool) if included is None else included
     assert np.array_equal(found[inner][counts[view]], expected[view][counts[view]])
 
@@ -212,7 +212,7 @@ def test_a_part_with_its_halo_gets_the_bits_of_the_whole(cell, radius, mixed, ma
 def test_any_small_image_stays_in_its_type_and_range(height, width, n_channels, n_levels):
     values = np.random.default_rng(width).integers(0, n_levels, (height, width, n_channels))
     pixels = pixels_of((values - 7).astype(np.int16))
-    flat = Lighting.of(pixels, 2).flattened(pixels, pixels.range, 2).values
+    flat = Lighting.of(pixels, 2).correct(pixels, pixels.range, 2).values
     assert (flat.dtype, flat.shape) == (np.int16, values.shape)
     assert pixels.range.low <= flat.min() <= flat.max() <= pixels.range.low + pixels.range.span
 
@@ -251,16 +251,16 @@ def test_auto_finds_ink_and_paper_and_statistics_stay_in_the_images_values():
 def test_grey_and_color_images_can_share_a_lighting():
     grey = pixels_of(photo_of(writing())[..., None])
     lighting = Lighting.of(grey, 1)
-    flat = lighting.flattened(grey, BYTES, 1)
+    flat = lighting.correct(grey, BYTES, 1)
     assert np.array_equal(
-        lighting.flattened(grey.in_color(), BYTES, 1).values, flat.in_color().values
+        lighting.correct(grey.in_color(), BYTES, 1).values, flat.in_color().values
     )
 
 
 def test_the_largest_window_that_a_model_may_name_is_harmless():
     pixels = pixels_of(photo_of(writing())[..., None])
     lighting = replace(Lighting.of(pixels, 1), cell=1 << 16, radius=40, slopes=(0.0,))
-    assert np.ptp(lighting.flattened(pixels, BYTES, 1).values.astype(int) - pixels.values) <= 1
+    assert np.ptp(lighting.correct(pixels, BYTES, 1).values.astype(int) - pixels.values) <= 1
 
 
 @pytest.mark.parametrize(

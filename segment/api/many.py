@@ -15,6 +15,7 @@ from PIL import Image
 
 from segment.arrays import Seed
 from segment.errors import InputError, OptionError, SegmentError
+from segment.features.groups import requested_groups
 from segment.fields import gather
 from segment.image.chunks import Chunks
 from segment.image.loading import NOTHING_LEFT, ImageLike, is_path, load_pixels
@@ -128,10 +129,10 @@ def fit_stream(
     def calls() -> Iterator[tuple[Any, ...]]:
         for number, (image, marks) in enumerate(_with_marks(images, options.marks)):
             names.append(str(image) if is_path(image) else f"image {number}")
-            if pool.request.is_unprepared:
+            if pool.request.needs_groups:
                 with suppress(InputError), quietly():
                     first = load_pixels(image, options, 1)  # Its own task will report on it.
-                    pool.prepare_like(first.grid, first, first.range)
+                    pool.fit_groups(first, first.grid, first.range)
             yield _snapshot(image), marks, shared, pool.request, number, pool.cutoff
 
     outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)
@@ -231,12 +232,13 @@ def _filled(pool: Pool, image: Chunks) -> Pool:
     """Add every chunk of `image` to `pool`, and return the pool."""
     import dask
 
-    if pool.request.is_unprepared:
-        part = _preview(image, pool.request.options)
-        if pool.request.options.flatten and not part.count:
+    if pool.request.needs_groups:
+        reads_values = any(kind.fit_reads_values for kind in requested_groups(pool.request.options))
+        part = _preview(image) if reads_values else image.computed(1)
+        if reads_values and not part.count:
             return pool
-        pool.prepare_like(image.grid, part, image.range)
-    image = image.with_halo(pool.request.reach)
+        pool.fit_groups(part, image.grid, image.range)
+    image = image.with_halo(pool.request.halo)
     chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
     contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
     # A few at a time, because all that they contribute might not fit in memory.
@@ -248,13 +250,11 @@ def _filled(pool: Pool, image: Chunks) -> Pool:
     return pool
 
 
-def _preview(image: Chunks, options: ImageOptions) -> Pixels:
+def _preview(image: Chunks) -> Pixels:
     """Return the part of a Dask image from which the feature groups choose their settings.
 
     It is the middle of the image or, if all of that is excluded, the first chunk that is not.
     """
-    if not options.flatten:  # Only flattening looks at the values.
-        return image.computed(1)
     if (middle := image.computed(_PREVIEW_PIXELS)).count:
         return middle
     chunks = (chunk.compute() for chunk in image.delayed())

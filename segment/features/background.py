@@ -8,12 +8,16 @@ import numpy as np
 
 from segment.arrays import Array
 from segment.features.granulometry import RADIUS, describe_foreground
+from segment.features.groups import FeatureGroup, halo_in_plane
 from segment.features.illumination import CellPlane, Tone
+from segment.features.pixelwise import Color
 from segment.features.tone import shades_and_hues, tone_of
 from segment.filters.blur import box_blur
 from segment.filters.morphology import OverhangingSquare
+from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
+from segment.options import ImageOptions, thread_count
 from segment.threads import for_each
 
 _MAX_CELL, _MAX_RADIUS = 1 << 16, 40
@@ -26,8 +30,11 @@ _ROOM = 1.1  # By which the window is wider than the one that just removed the t
 
 
 @dataclass(frozen=True)
-class Lighting:
+class Lighting(FeatureGroup):
     """How to flatten. The tuples have an item for each channel, in shares of the range."""
+
+    option = "flatten"
+    file_version = 2
 
     cell: int  # The side of a cell, in pixels
     radius: int  # Of the window, in cells
@@ -48,6 +55,10 @@ class Lighting:
             is_tame = all(abs(number) <= _MAX_NUMBER for number in numbers)
             if len(numbers) != len(self.darker) or not is_tame:
                 raise ValueError("bad levels of flattening")
+
+    @classmethod
+    def fit(cls, options: ImageOptions, pixels: Pixels, grid: Grid, color: Color) -> Self:
+        return cls.of(pixels, thread_count(options.threads), color.range)
 
     @classmethod
     def of(cls, pixels: Pixels, threads: int, value_range: ValueRange | None = None) -> Self:
@@ -72,13 +83,12 @@ class Lighting:
         tone = tone_of(cut(cell), means, ground, np.abs(weights), darker, radius)
         return cls(cell, radius, things.are_mixed, darker, *tone)
 
-    @property
-    def reach(self) -> int:
-        """How far a flattened pixel depends on others, within its plane."""
+    def halo(self, grid: Grid) -> tuple[int, ...]:
         n_slides = 4 if self.mixed else 2
-        return self.cell * (n_slides * self.radius + _blur_radius(self.radius) + 2)
+        width = self.cell * (n_slides * self.radius + _blur_radius(self.radius) + 2)
+        return halo_in_plane(grid, width)
 
-    def flattened(self, pixels: Pixels, value_range: ValueRange, threads: int) -> Pixels:
+    def correct(self, pixels: Pixels, value_range: ValueRange, threads: int) -> Pixels:
         lighting, n_planes = self._for_channels(pixels.n_channels), pixels.grid.planes[0]
         values = np.empty_like(pixels.values)
         planes = values.reshape(*pixels.grid.planes[:2], -1)

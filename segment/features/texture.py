@@ -1,76 +1,94 @@
-"""The feature group of pattern: the contrast in a small square cell, by direction and by octave."""
+"""Texture as a feature group: the energy of oriented derivatives in each cell, at every octave.
+
+Each channel is the logarithm of a filter's mean absolute response over a cell, as in the texture
+energy measures of Laws (1980), with the filters run on a pyramid.
+"""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from segment.arrays import Array
+from segment.errors import require_valid
+from segment.features.cells import CellImage, cell_grid
+from segment.features.groups import FeatureGroup, halo_in_plane
+from segment.features.pixelwise import Color
 from segment.features.pyramid import N_CONTRASTS, Octave
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
+from segment.options import ImageOptions
 from segment.threads import for_each
 
 CELL_SIDES = 2, 4, 8, 16, 32
 _CELLS_PER_SIDE = 144
 _LEAST_CELLS_PER_SIDE = 48
-_DETAILS_PER_CELL = 4
 _LEAST_CONTRAST = 1e-3  # Of the range; fainter patterns count as none.
 _LOG_SPAN = 8.0  # Puts the logarithms on about 0..1, as the colours are
 _TILE_VALUES = 1 << 20
 
 
-@dataclass(frozen=True, eq=False)
-class CellImage(Pixels):
-    """An image with a pixel for each cell: its mean channels, and then its raw texture features."""
-
-    details: Pixels = field(kw_only=True)  # The channels alone, on a grid for drawing borders
-    source: Pixels = field(kw_only=True)
-
-
 @dataclass(frozen=True)
-class Texture:
+class Texture(FeatureGroup):
     """Every octave counts, from single pixels up to whole cells."""
 
+    option = "texture"
+    fit_reads_values = False
+    file_version = 2
+
     cell: int  # Its side in pixels, one of CELL_SIDES
-    channels: tuple[int, ...] | None = None  # Those whose pattern counts, unless all do
+    channels: tuple[int, ...] | None = None  # Those whose texture counts, unless all do
 
     @classmethod
-    def for_grid(cls, grid: Grid, channels: tuple[int, ...] | None) -> Self:
-        """A photo gets about as many cells as its thumbnail, so its patches are as large."""
+    def fit(cls, options: ImageOptions, pixels: Pixels, grid: Grid, color: Color) -> Self:
+        """Return the group whose cells give about the same grid at any resolution of a photo."""
+        are_some = not color.is_lab and 0 < len(color) < color.n_channels
+        channels = color.channels if are_some else None
         side = math.sqrt(math.prod(grid.shape[-2:]))
         if side < _LEAST_CELLS_PER_SIDE * CELL_SIDES[1]:
             return cls(CELL_SIDES[0], channels)
         cell = min(CELL_SIDES[1:], key=lambda cell: abs(math.log(side / cell / _CELLS_PER_SIDE)))
         return cls(cell, channels)
 
-    def __len__(self) -> int:
-        return N_CONTRASTS * self.cell.bit_length()
+    @classmethod
+    def from_section(cls, section: Mapping[str, Any], n_channels: int) -> Self:
+        cell, channels = section["cell"], section["channels"]
+        are_known = channels is None or (channels and all(n in range(n_channels) for n in channels))
+        require_valid(cell in CELL_SIDES and are_known, "bad texture")
+        return cls(int(cell), channels and tuple(map(int, channels)))
 
     @property
-    def detail(self) -> int:
-        """The side, in pixels, of one pixel of `CellImage.details`."""
-        return max(self.cell // _DETAILS_PER_CELL, 1)
+    def stride(self) -> int:
+        return self.cell
 
     @property
-    def reach(self) -> int:
-        """From a pixel to the far side of the next cell."""
-        return 2 * self.cell
+    def names(self) -> list[str]:
+        return [f"texture {n + 1}" for n in range(N_CONTRASTS * self.cell.bit_length())]
+
+    def halo(self, grid: Grid) -> tuple[int, ...]:
+        """Return the distance from a pixel to the far side of the next cell."""
+        return halo_in_plane(grid, 2 * self.cell)
 
     def units(self, grid: Grid) -> tuple[list[float], list[float]]:
-        return [math.log(_LEAST_CONTRAST)] * len(self), [_LOG_SPAN] * len(self)
+        count = len(self.names)
+        return [math.log(_LEAST_CONTRAST)] * count, [_LOG_SPAN] * count
 
-    def roughness(self, features: Array) -> Array:
-        """About how far details stray from their cell's mean, for (n, len(self)) features."""
-        first = N_CONTRASTS * (self.detail.bit_length() - 1)
+    def detail_deviation(self, features: Array) -> Array:
+        """Return the (n,) geometric mean of the first derivatives at the details' octave."""
+        first = N_CONTRASTS * (self.detail_stride.bit_length() - 1)
         slopes = features[:, first : first + N_CONTRASTS // 2].mean(axis=1)
         return np.asarray(_LEAST_CONTRAST * np.exp(_LOG_SPAN * slopes))
 
     def cells(self, pixels: Pixels, value_range: ValueRange, threads: int) -> CellImage:
-        cells = _blank(pixels, self.cell, pixels.n_channels + len(self))
-        details = pixels if self.detail == 1 else _blank(pixels, self.detail, pixels.n_channels)
+        """Return the cells' means and texture, and the details, from one pyramid of each tile."""
+        cells, side = (
+            _blank(pixels, self.cell, pixels.n_channels + len(self.names)),
+            self.detail_stride,
+        )
+        details = pixels if side == 1 else _blank(pixels, side, pixels.n_channels)
         is_picked = self.channels is not None and pixels.n_channels > 1
         channels = np.array(self.channels if is_picked else range(pixels.n_channels), np.int64)
 
@@ -79,7 +97,7 @@ class Texture:
             octave, contrasts = self._finest(pixels, part, view, value_range), []
             while True:
                 contrasts.append(octave.contrasts(channels))
-                if details is not pixels and octave.cell == _DETAILS_PER_CELL:
+                if details is not pixels and octave.cell * side == self.cell:
                     _write(details, view, part, octave, value_range)
                 if octave.cell == 1:
                     break
@@ -88,21 +106,12 @@ class Texture:
             logarithms = np.log(np.concatenate(contrasts, axis=-1) + np.float32(_LEAST_CONTRAST))
             cells.values[view][..., pixels.n_channels :] = logarithms
 
-        side = max(math.isqrt(_TILE_VALUES // pixels.n_channels) // self.cell, 4)
-        for_each(measure, cells.grid.tiles([1] * len(cells.grid.middle) + [side] * 2), threads)
-        core = pixels.core and self._owned(pixels.core, pixels.grid)
-        return CellImage(
-            cells.values,
-            cells.grid,
-            cells.storage,
-            cells.included,
-            core=core,
-            details=details,
-            source=pixels,
-        )
+        tile = max(math.isqrt(_TILE_VALUES // pixels.n_channels) // self.cell, 4)
+        for_each(measure, cells.grid.tiles([1] * len(cells.grid.middle) + [tile] * 2), threads)
+        return CellImage.of(pixels, self.cell, cells, details)
 
     def _finest(self, pixels: Pixels, part: Grid, view: View, value_range: ValueRange) -> Octave:
-        """The pixels of some cells in one plane, which are a `view` of the cells' grid."""
+        """Return the first octave of a tile of cells, which is `view` of their grid and `part`."""
         height, width = ((length + 2) * self.cell for length in part.shape[-2:])
         octave = Octave.blank(height, width, pixels.n_channels, self.cell)
         corner = [(first - 1) * self.cell for first in part.origin[-2:]]
@@ -113,36 +122,17 @@ class Texture:
         octave.paste(pixels.values[index], included, max(-top, 0), max(-left, 0), value_range)
         return octave
 
-    def _owned(self, core: View, grid: Grid) -> View:
-        """The cells whose first pixels lie in the core of a chunk."""
-        lags = (int(first) % self.cell for first in grid.origin[-2:])
-        return *core[:-2], *(
-            slice(*(math.ceil((end + lag) / self.cell) for end in (along.start, along.stop)))
-            for along, lag in zip(core[-2:], lags, strict=True)
-        )
-
-
-def _coarser(grid: Grid, side: int) -> Grid:
-    """The squares that cover a grid. They count from the whole image's corner, so parts agree."""
-    (top, left), (height, width) = map(int, grid.origin[-2:]), grid.shape[-2:]
-    shape = math.ceil((top % side + height) / side), math.ceil((left % side + width) / side)
-    return replace(
-        grid,
-        shape=(*grid.shape[:-2], *shape),
-        spacing=(*grid.spacing[:-2], *(length * side for length in grid.spacing[-2:])),
-        origin=(*grid.origin[:-2], top // side, left // side),
-    )
-
 
 def _blank(pixels: Pixels, side: int, n_channels: int) -> Pixels:
-    grid = _coarser(pixels.grid, side)
+    """Return an uninitialised float image, with a pixel for each cell of this side."""
+    grid = cell_grid(pixels.grid, side)
     values = np.empty((*grid.shape, n_channels), np.promote_types(pixels.values.dtype, np.float32))
     included = None if pixels.included is None else np.empty(grid.shape, bool)
     return Pixels(values, grid, pixels.storage, included)
 
 
 def _write(target: Pixels, view: View, part: Grid, octave: Octave, value_range: ValueRange) -> None:
-    """Put what an octave holds of the cells of `part` into an image of the same resolution."""
+    """Copy the octave of the tile `part` into `target`, an image of the same resolution."""
     origins = zip(part.origin[-2:], target.grid.origin[-2:], strict=True)
     top, left = (int(first * octave.cell - origin) for first, origin in origins)
     (height, width), plane = target.grid.shape[-2:], (along.start for along in view[:-2])

@@ -42,7 +42,7 @@ def fit_windows(
     """`windows` stand for `n_pixels`, and are from `pixels` if there is just one whole image."""
     field = field_under(windows)
     weight = n_pixels / np.count_nonzero(windows.included)
-    if space.preparation.texture:
+    if space.stride > 1:
         from segment.model.texture_start import start_on_cells
 
         start = start_on_cells(windows, field, space, options)

@@ -72,8 +72,8 @@ def features_on(windows: Sample, field: Lattice, space: FeatureSpace) -> Array:
 
 def _denoised(windows: Sample, field: Lattice, space: FeatureSpace) -> Array:
     """The included pixels' values, blurred wherever that changes them no more than noise would."""
-    _, low, span = space.color.range
-    values = np.where(windows.included[..., None], (windows.values - np.float64(low)) / span, 0)
+    low, span = space.channel_units
+    values = np.where(windows.included[..., None], (windows.values - low) / span, 0)
     layers = field.spread(np.moveaxis(values, -1, 0))
     steps = (1,) if field.is_deep else (1, 1, 1)
     blurred = field.blurred(np.vstack([layers, field.weights]), steps)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from segment.arrays import Floats
 from segment.colors.notation import parse_colors, to_hex
-from segment.errors import InputError, OptionError, SegmentError
-from segment.features.preparing import Preparation
+from segment.errors import InputError, OptionError, SegmentError, require_valid
+from segment.features.groups import REGISTRY, FeatureGroups, group_class
+from segment.features.pixelwise import Color, Position
 from segment.features.space import SHARES, FeatureSpace
 from segment.fields import require_name
 from segment.image.ranges import ValueRange
@@ -53,12 +54,14 @@ def read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> 
 
 
 if TYPE_CHECKING:
-    from segment.features.background import Lighting
-    from segment.features.texture import Texture
     from segment.mrf.smoothing import Smoothing
 
 _FORMAT = "segment-model"
-_VERSION = 2
+_VERSION = 3
+_KEYS = {
+    *"format version channels color_space features position_weight scale spreads".split(),
+    *"fixed_colors bands smooth classes clusters".split(),
+}
 _MAX_BYTES = 1 << 28
 
 
@@ -67,12 +70,8 @@ def to_json(model: FittedModel) -> str:
     has_z = "z" in position.coordinates
     flags = [channel in color.channels for channel in range(color.n_channels)]
     flags += [letter in position.coordinates for letter in "xy"] + [True] * has_z
-    lighting, texture = model.space.preparation.lighting, model.space.preparation.texture
-    optional: dict[str, Any] = {
-        "bands": color.bands,
-        "flatten": lighting and asdict(lighting),
-        "texture": texture and asdict(texture),
-    }
+    optional: dict[str, Any] = {"bands": color.bands} if color.bands else {}
+    optional |= {group.option: group.to_section() for group in model.space.groups}
     of_clusters: dict[str, list[Any]] = {}
     if model.smoothing:
         from segment.mrf.file import smoothing_fields
@@ -84,11 +83,12 @@ def to_json(model: FittedModel) -> str:
         of_ids = {"color": to_hex(model.colors), "label_color": to_hex(model.label_colors)}
     else:
         of_ids = {"class": model.classes.ids.tolist()}
-    newer = {name: value for name, value in optional.items() if value}
-    # A model that needs nothing newer is written as version 1, which every release can read.
+    # A model is written in the oldest version that holds it, so that older releases can read it.
+    versions = [group.file_version for group in model.space.groups]
+    version = max([2 if optional or has_z or not is_plain else 1, *versions])
     head = {
         "format": _FORMAT,
-        "version": _VERSION if newer or has_z or not is_plain else 1,
+        "version": version,
         "channels": color.n_channels,
         "color_space": color.space,
         "features": "".join(str(int(flag)) for flag in flags),
@@ -96,7 +96,7 @@ def to_json(model: FittedModel) -> str:
         "scale": {"depth": color.range.storage, "low": color.range.low, "span": color.range.span},
         "spreads": model.space.deviations,
         "fixed_colors": model.has_fixed_colors,
-        **newer,
+        **optional,
     }
     columns = {
         "id": range(1, len(model.centers) + 1),
@@ -134,12 +134,17 @@ def write_model(path: Path, model: FittedModel) -> None:
 
 def read_model(path: Path) -> FittedModel:
     try:
-        _require(path.stat().st_size <= _MAX_BYTES, "it is too large")
+        require_valid(path.stat().st_size <= _MAX_BYTES, "it is too large")
         document = json.loads(path.read_bytes())
-        _require(isinstance(document, dict) and document.get("format") == _FORMAT, "wrong format")
+        require_valid(
+            isinstance(document, dict) and document.get("format") == _FORMAT, "wrong format"
+        )
         if (version := document["version"]) > _VERSION:
             raise SegmentError(f"{path} is a version {version} model; upgrade segment to read it")
-        _require(version in (1, _VERSION), "unknown version")
+        require_valid(version in range(1, _VERSION + 1), "unknown version")
+        if unknown := sorted(document.keys() - _KEYS - REGISTRY.keys()):
+            problem = f"has a section {unknown[0]!r:.60} that this release does not know"
+            raise InputError(f"{path} {problem}; upgrade segment to read it")
         return FittedModel(**_fields(document))
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
@@ -150,12 +155,12 @@ def read_model(path: Path) -> FittedModel:
 
 def _fields(document: dict[str, Any]) -> dict[str, Any]:
     space, clusters = _space(document), document["clusters"]
-    _require(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
+    require_valid(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
     ids = [row["id"] for row in clusters]
-    _require(ids == list(range(1, len(clusters) + 1)), "ids out of order")
+    require_valid(ids == list(range(1, len(clusters) + 1)), "ids out of order")
     centers = np.array([row["center"] for row in clusters], np.float64)
     is_shaped = centers.shape == (len(clusters), len(space.deviations))
-    _require(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
+    require_valid(is_shaped and bool((np.abs(centers) < 1e150).all()), "bad centres")
     return {
         "space": space,
         "smoothing": _smoothing(document, space, centers),
@@ -169,31 +174,34 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
 def _space(document: dict[str, Any]) -> FeatureSpace:
     stated = document["scale"]
     scale = ValueRange(stated["depth"], float(stated["low"]), float(stated["span"]))
-    _require(scale.storage in ("uint8", "integer", "float"), "unknown depth")
-    names = "features", "color_space", "position_weight"
+    require_valid(scale.storage in ("uint8", "integer", "float"), "unknown depth")
+    names = "color_space", "position_weight"
     options = ImageOptions(**{name: document[name] for name in names}, bands=document.get("bands"))
-    n_channels = document["channels"]
-    is_sized = (
-        isinstance(n_channels, int)
-        and n_channels > 0
-        and len(document["features"]) - n_channels in (2, 3)
-    )
-    _require(is_sized, "features do not match channels")
+    n_channels, flags = document["channels"], ["01".index(flag) for flag in document["features"]]
+    is_sized = isinstance(n_channels, int) and n_channels > 0 and len(flags) - n_channels in (2, 3)
+    require_valid(is_sized, "features do not match channels")
     bands = options.band_numbers
-    _require(bands is None or len(bands) in (1, n_channels), "bands do not match channels")
-    preparation = Preparation(_lighting(document), _texture(document, n_channels))
-    space = FeatureSpace.choose(options, n_channels, scale, bands, "xyz", preparation)
+    require_valid(bands is None or len(bands) in (1, n_channels), "bands do not match channels")
+    require_valid(options.color_space != "lab" or n_channels in (1, 3), "bad colour space")
+    color = Color(
+        n_channels, options.color_space, tuple(compress(range(n_channels), flags)), scale, bands
+    )
+    position = Position(
+        "".join(compress("xyz", flags[n_channels:])), float(document["position_weight"])
+    )
+    groups = _groups(document, n_channels)
+    n_features = len(color) + groups.n_channels + len(position)
     deviations = tuple(map(float, document["spreads"]))
     is_scaled = all(0 < number < 1e150 for number in (*deviations, scale.span))
-    _require(
-        is_scaled and math.isfinite(scale.low) and len(deviations) == len(space.deviations),
+    require_valid(
+        is_scaled and math.isfinite(scale.low) and 0 < len(deviations) == n_features,
         "bad scaling",
     )
-    space = replace(space, deviations=deviations)
+    space = FeatureSpace(color, position, deviations, groups)
     offsets, divisors = space.units(SHARES)
     # Features have to stay small enough to square. Only floats can be as tiny as their divisors.
     values = np.abs(offsets) + (1e-150 if scale.storage == "float" else 255)
-    _require(bool((values * 1e-150 < divisors).all()), "bad scaling")
+    require_valid(bool((values * 1e-150 < divisors).all()), "bad scaling")
     return space
 
 
@@ -206,37 +214,16 @@ def _of_ids(document: dict[str, Any], clusters: list[dict[str, Any]]) -> dict[st
     }
 
 
-def _lighting(document: dict[str, Any]) -> Lighting | None:
-    if "flatten" not in document:
-        return None
-    from segment.features.background import Lighting
-
-    fields: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name, value in dict(document["flatten"]).items()
-    }
-    return Lighting(**fields)
-
-
-def _texture(document: dict[str, Any], n_channels: int) -> Texture | None:
-    if "texture" not in document:
-        return None
-    from segment.features.texture import CELL_SIDES, Texture
-
-    cell, channels = document["texture"]["cell"], document["texture"]["channels"]
-    are_known = channels is None or (channels and all(n in range(n_channels) for n in channels))
-    _require(cell in CELL_SIDES and are_known, "bad texture")
-    return Texture(int(cell), channels and tuple(map(int, channels)))
+def _groups(document: dict[str, Any], n_channels: int) -> FeatureGroups:
+    stored = [option for option in REGISTRY if option in document]
+    return FeatureGroups.of(
+        [group_class(option).from_section(dict(document[option]), n_channels) for option in stored]
+    )
 
 
 def _smoothing(document: dict[str, Any], space: FeatureSpace, centers: Floats) -> Smoothing | None:
-    if not ("smooth" in document or space.preparation.texture):
+    if not ("smooth" in document or space.stride > 1):
         return None
     from segment.mrf.file import read_smoothing
 
     return read_smoothing(document["smooth"], document["clusters"], space, centers)
-
-
-def _require(condition: bool, problem: str) -> None:
-    if not condition:
-        raise ValueError(problem)

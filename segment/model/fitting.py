@@ -89,6 +89,7 @@ def _centers_for(colors: Array, layout: Layout, space: FeatureSpace) -> Floats:
     if not color.is_lab and max(color.channels) > 2:
         raise InputError("colours have no value for bands past the third; pick the features rgb")
     values = Display(color.range).values_of(colors, color.n_channels)
+    values = np.pad(values, ((0, 0), (0, space.groups.n_channels)))
     centers = space.points(values, np.zeros((len(colors), len(space.position))), SHARES)
     centers[:, len(color) :] = layout.samples.moments.mean[len(color) :]
     return centers
@@ -99,7 +100,8 @@ def _means(run: Run, labels: Array | None, layout: Layout, space: FeatureSpace) 
     if space.color.is_plain:
         return space.values_at(run.means, np.zeros(space.color.n_channels))
     labels = nearest_labels(layout.samples, run.centers) if labels is None else labels
-    means, filled = layout.means(labels, len(run.centers)), run.weights > 0
+    means = layout.means(labels, len(run.centers))[:, : space.color.n_channels]
+    filled = run.weights > 0
     if not filled.all():
         overall = np.average(means[filled], axis=0, weights=run.weights[filled])
         means[~filled] = space.values_at(run.centers[~filled], overall)

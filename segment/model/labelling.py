@@ -10,6 +10,7 @@ import numpy as np
 from segment.arrays import Array, Floats, consecutive_ids
 from segment.cluster.histogram import colors_of, count_colors, is_countable, paint_colors
 from segment.cluster.lloyd import nearest_labels, summed_residuals
+from segment.cluster.sweep import can_sweep, sweep
 from segment.features.space import FeatureSpace
 from segment.image.chunks import Image
 from segment.image.grid import Grid, View
@@ -17,7 +18,6 @@ from segment.image.pixels import Pixels
 from segment.jit.lanes import WIDTH
 from segment.model.layouts import Tiles, lay_out
 from segment.model.model import FittedModel, Trace
-from segment.model.sweep import can_sweep, sweep
 
 _SWATCH_WIDTH = 4 * WIDTH
 
@@ -43,8 +43,10 @@ def label_prepared(model: FittedModel, pixels: Pixels, threads: int) -> Array:
         return _label_colors(model, pixels, threads)
     if model.smoothing:
         return _as_ids(model.smoothing.labels(pixels, model.space, threads), _voted_ids(model))
-    if can_sweep(model.space, len(ids)):
-        return _as_ids(sweep(pixels, model.space, model.centers, model.tie_order, threads), ids)
+    if model.space.clusters_every_channel and can_sweep(model.space.position.coordinates, len(ids)):
+        values, space = model.space.compact(pixels)
+        image = values, pixels.grid, pixels.included, space.units(pixels.grid)
+        return _as_ids(sweep(*image, model.centers, model.tie_order, threads), ids)
     tiles = Tiles(pixels, model.space, threads)
     return tiles.label(model.centers[model.tie_order], ids[model.tie_order])
 
@@ -82,13 +84,13 @@ def probabilities_of(model: FittedModel, image: Image, threads: int) -> Array:
 def inertia_of(model: FittedModel, image: Image, threads: int) -> float:
     """Return the summed squared distance from the image's pixels to their nearest centres."""
     space = model.space.adapted_to(image)
-    image = image.with_halo(space.preparation.reach)
+    image = image.with_halo(space.groups.halo)
     return float(sum(image.collect(partial(_inertia, space, model.centers), threads)))
 
 
 def reach_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
     """How far along each axis a pixel's label depends on other pixels."""
-    reach = model.space.preparation.reach(grid)
+    reach = model.space.groups.halo(grid)
     if model.smoothing is None:
         return reach
     return tuple(map(add, reach, model.smoothing.halo(grid, model.space)))
@@ -108,7 +110,7 @@ def _probabilities(model: FittedModel, pixels: Pixels, threads: int) -> Array:
 
 def _is_by_color_alone(model: FittedModel, pixels: Pixels) -> bool:
     assert model.smoothing
-    has_context = model.smoothing.strength or model.space.position
+    has_context = model.smoothing.strength or not model.space.is_color_alone
     return not has_context and is_countable(pixels.values.dtype, pixels.n_channels)
 
 
@@ -147,7 +149,7 @@ def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int)
     if not pixels.without_halo().count:
         return 0.0
     prepared = space.prepared(pixels, threads).without_halo()
-    if space.preparation.texture:
+    if space.stride > 1:
         return _inertia_of_cells(space, centers, prepared) * pixels.without_halo().count
     samples = lay_out(prepared, space, threads).samples
     return summed_residuals(samples, centers, nearest_labels(samples, centers))

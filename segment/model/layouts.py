@@ -96,23 +96,33 @@ class DistinctColors(WeightedPixels):
     def __init__(self, pixels: Pixels, space: FeatureSpace, threads: int) -> None:
         values, compact = space.compact(pixels)
         self._image, self._threads = (values, pixels.included), threads
+        self._pixels = pixels
         self._level = space.color.range.span / compact.color.range.span
         self._codes, counts = count_colors(*self._image, threads)
-        colors = colors_of(self._codes, values.dtype, pixels.n_channels)
+        colors = colors_of(self._codes, values.dtype, values.shape[-1])
         super().__init__(colors, counts, compact, threads)
 
     def paint(self, labels: Array, ids: Array) -> Array:
         return paint_colors(*self._image, self._codes, labels, ids, self._threads)
 
     def means(self, labels: Array, n_clusters: int) -> Floats:
-        return super().means(labels, n_clusters) * self._level
+        if self._values.shape[-1] == self._pixels.n_channels:
+            return super().means(labels, n_clusters) * self._level
+        image = self.paint(
+            labels, consecutive_ids(n_clusters)
+        )  # Only groups' channels were counted.
+        return mean_by_label(self._pixels.values, image, n_clusters, self._threads)
 
 
 def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> Layout:
     """The layout on which many iterations run fastest."""
-    if not space.position and is_countable(space.compact(pixels)[0].dtype, pixels.n_channels):
-        return DistinctColors(pixels, space, threads)
-    return Tiles(pixels, space, threads, _square_for(pixels.grid, space) if space.color else None)
+    if not space.position:
+        values, _ = space.compact(pixels)
+        if is_countable(values.dtype, values.shape[-1]):
+            return DistinctColors(pixels, space, threads)
+    # Groups' channels change slowly from pixel to pixel, so small tiles have tight boxes already.
+    is_sorted = space.color and not space.groups.n_channels
+    return Tiles(pixels, space, threads, _square_for(pixels.grid, space) if is_sorted else None)
 
 
 def _square_for(grid: Grid, space: FeatureSpace) -> tuple[int, int] | None:

@@ -12,8 +12,8 @@ from segment.arrays import Array, Floats, Mask, in_every_channel, seed_of
 from segment.cluster.histogram import N_CODES, Histogram, colors_of, count_colors, is_countable
 from segment.cluster.starts import NEED_ORDER
 from segment.errors import InputError, OptionError
-from segment.features.picking import picked_features
-from segment.features.preparing import Preparation
+from segment.features.groups import FeatureGroups, requested_groups
+from segment.features.pixelwise import Position
 from segment.features.space import FeatureSpace
 from segment.image.grid import Grid
 from segment.image.loading import NOTHING_LEFT, ImageLike
@@ -31,21 +31,21 @@ class Request(NamedTuple):
 
     options: ImageOptions
     seed: int
-    preparation: Preparation = Preparation()
-    value_range: ValueRange | None = None  # Given along with a preparation
+    groups: FeatureGroups = FeatureGroups()
+    value_range: ValueRange | None = None  # Known once the groups are fitted
 
     @property
-    def is_unprepared(self) -> bool:
-        """Whether a preparation is called for, and has yet to be chosen."""
-        return (self.options.flatten or self.options.texture) and self.value_range is None
+    def needs_groups(self) -> bool:
+        """Whether the options ask for feature groups that have yet to be fitted."""
+        return self.value_range is None and bool(requested_groups(self.options))
 
-    def reach(self, grid: Grid) -> tuple[int, ...]:
-        """The halo that a chunk needs, to give the windows that a whole image would."""
-        cell = self.preparation.texture.cell if self.preparation.texture else 1
-        depth, *sides = window_for(grid, self.options) or (1, 1, 1)
-        halves = {"t": 0, "z": depth // 2} | dict.fromkeys("yx", max(sides) // 2 * cell)
-        own = zip(grid.axes, self.preparation.reach(grid), strict=True)
-        return tuple(reach + halves[axis] for axis, reach in own)
+    def halo(self, grid: Grid) -> tuple[int, ...]:
+        """Return the halo that a chunk needs to give the same windows as the whole image."""
+        stride = self.groups.stride
+        depth, *sides = window_for(grid, self.options, stride) or (1, 1, 1)
+        halves = {"t": 0, "z": depth // 2} | dict.fromkeys("yx", max(sides) // 2 * stride)
+        own = zip(grid.axes, self.groups.halo(grid), strict=True)
+        return tuple(width + halves[axis] for axis, width in own)
 
 
 class Contribution(NamedTuple):
@@ -66,12 +66,12 @@ def contribution_of(
     """`cutoff` is the pool's, at any earlier time: it saves work and never changes the result."""
     options, core = request.options, pixels.without_halo()
     grid, n_channels = core.grid, core.n_channels
-    coordinates = picked_features(options, n_channels, grid.coordinates)[1]
-    if request.value_range and (pixels.count or options.texture):  # Even no cells have their width.
-        pixels = request.preparation.prepared(pixels.without_hot(), request.value_range, 1)
-    window, dtype = window_for(grid, options), pixels.values.dtype
+    coordinates = Position.choose(options, n_channels, grid.coordinates).coordinates
+    if request.value_range:
+        pixels = request.groups.prepared(pixels.without_hot(), request.value_range, 1)
+    window, dtype = window_for(grid, options, request.groups.stride), pixels.values.dtype
     content: Histogram | Sample
-    if not (coordinates or window) and is_countable(dtype, n_channels):
+    if not (coordinates or window or request.groups.n_channels) and is_countable(dtype, n_channels):
         counted_part = pixels.without_halo()
         content = count_colors(counted_part.values, counted_part.included, 1)
     else:
@@ -126,10 +126,10 @@ class Pool:
         if held > 1.5 * room or len(self._samples) > 256:
             self._thin()
 
-    def prepare_like(self, grid: Grid, pixels: Pixels, value_range: ValueRange) -> None:
-        """Choose from a part of one image how all are prepared, which needs the range already."""
-        preparation = Preparation.choose(self.request.options, grid, pixels, value_range)
-        self.request = self.request._replace(preparation=preparation, value_range=value_range)
+    def fit_groups(self, pixels: Pixels, grid: Grid, value_range: ValueRange) -> None:
+        """Fit the feature groups, for all images, to all or part of one image on `grid`."""
+        groups = FeatureGroups.fit(self.request.options, pixels, grid, value_range)
+        self.request = self.request._replace(groups=groups, value_range=value_range)
 
     def space(self) -> FeatureSpace:
         if not (self._first and self.n_pixels):
@@ -139,14 +139,14 @@ class Pool:
             self._first.bands,
             self._first.coordinates,
         )
-        options, _, preparation, value_range = self.request
+        options, _, groups, value_range = self.request
         return FeatureSpace.choose(
             options,
             statistics.n_channels,
             value_range or statistics.range,
             bands,
             coordinates,
-            preparation,
+            groups,
         )
 
     def sample(self) -> Sample:
@@ -161,7 +161,7 @@ class Pool:
             lists.append((colors, counts[codes], np.empty((len(codes), 0))))
         if self._n_sampled_from:
             _, values, positions, _ = self._thin()
-            values = widened(values, space.color.n_channels)
+            values = widened(values, space.n_prepared_channels)
             n_kept, n_pixels = len(values), self._n_sampled_from
             if n_kept < n_pixels:
                 notify(f"fitted on a random sample of {n_kept:,} of the {n_pixels:,} pixels")

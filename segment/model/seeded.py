@@ -82,7 +82,7 @@ def fit_marks(
     features, rng = features_on(windows, field, space), np.random.default_rng(seed)
     projection = projection_for_marks(features, field, space, rng)
     start = _start(examples, projection, space)
-    if space.preparation.texture:
+    if space.stride > 1:
         start = start.widened(projection @ noise_of(features, field, rng) @ projection.T)
         # Each pattern is voted on alone. Together, a class's patterns would fit any cell by chance.
         voting: Smoothing = TextureSmoothing(options.smooth or 1.0, start.clusters)
@@ -102,11 +102,16 @@ def fit_marks(
     model = FittedModel(
         space, path[-1], np.arange(path.shape[1]), colors, palette, False, None, classes
     )
-    prior = _pull(examples, grid, len(projection) - len(space.position), options)
+    prior = _pull(
+        examples,
+        grid if space.stride == 1 else None,
+        len(projection) - len(space.position),
+        options,
+    )
     smoothings = [replace(voting, mixture=each.clusters, prior=prior) for each in rounds.mixtures]
     models = [replace(model, centers=each.mixture.means, smoothing=each) for each in smoothings]
 
-    sizes, converged = weight * counts, rounds.converged or not options.texture
+    sizes, converged = weight * counts, rounds.converged or space.stride == 1
     run = run_of(path, features, field, weight, sizes[classes.ids - 1], converged)
     trace = Trace(replace(run, start="marks"), classes.ids, palette, [], models)
     return Fitted(models[-1], trace, means, sizes)
@@ -116,7 +121,7 @@ def _start(examples: Seeds, projection: Floats, space: FeatureSpace) -> _Taught:
     """A cluster for each mode of each class's examples."""
     features = space.features(examples.values, list(examples.positions.T), SHARES, None)
     rows = features.T @ projection.T
-    splitting = OF_CELLS if space.preparation.texture else OF_PIXELS
+    splitting = OF_CELLS if space.stride > 1 else OF_PIXELS
     most = min(_MOST_MODES, MAX_SMOOTHED_CLUSTERS // len(examples.shown))
     cluster_labels, members = [], []
     for owner, number in enumerate(examples.shown):
@@ -146,7 +151,7 @@ def _by_id(
 def _pull(
     examples: Seeds, grid: Grid | None, n_directions: int, options: ImageOptions
 ) -> SpatialPrior | None:
-    if grid is None or options.texture or not options.smooth or n_directions <= TRUSTED_DIRECTIONS:
+    if grid is None or not options.smooth or n_directions <= TRUSTED_DIRECTIONS:
         return None
     points = np.column_stack(np.unravel_index(examples.places, grid.shape))
     return SpatialPrior(points, np.searchsorted(examples.shown, examples.ids), n_directions)

@@ -8,7 +8,7 @@ import numpy as np
 
 from segment.arrays import Array, seed_of
 from segment.errors import InputError
-from segment.features.preparing import Preparation
+from segment.features.groups import FeatureGroups
 from segment.features.space import FeatureSpace
 from segment.image.pixels import Pixels
 from segment.model.fitting import fit_layout
@@ -24,13 +24,13 @@ if TYPE_CHECKING:
 def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | None]:
     """The fit, and the image's labels if it gave them on the way. Hot pixels have no say."""
     threads, grid = thread_count(options.threads), pixels.grid
-    preparation = Preparation.choose(options, grid, pixels, pixels.range)
+    groups = FeatureGroups.fit(options, pixels, grid, pixels.range)
     space = FeatureSpace.choose(
-        options, pixels.n_channels, pixels.range, pixels.bands, grid.coordinates, preparation
+        options, pixels.n_channels, pixels.range, pixels.bands, grid.coordinates, groups
     )
     sound = pixels.without_hot()
     prepared = space.prepared(sound, threads)
-    if _has_votes(options):
+    if _uses_mrf(options, space):
         fitted = _fit_with_votes(pixels, sound, prepared, space, options)
         return fitted, label_prepared(fitted.model, prepared, threads) if sound is pixels else None
     layout = lay_out(prepared, space, threads)
@@ -44,7 +44,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
 
 def fit_pool(pool: Pool) -> Fitted:
     options, space = pool.request.options, pool.space()
-    if not _has_votes(options):
+    if not _uses_mrf(options, space):
         return fit_layout(pool.lay_out(space), space, options)[0]
     from segment.model.em import fit_windows
     from segment.model.seeded import fit_marks
@@ -56,8 +56,8 @@ def fit_pool(pool: Pool) -> Fitted:
     return fit_marks(pool.sample(), pool.seeds, pool.n_pixels, space, options)
 
 
-def _has_votes(options: ImageOptions) -> bool:
-    return bool(options.smooth or options.texture or options.marks is not None)
+def _uses_mrf(options: ImageOptions, space: FeatureSpace) -> bool:
+    return bool(options.smooth or space.stride > 1 or options.marks is not None)
 
 
 def _fit_with_votes(
@@ -69,7 +69,8 @@ def _fit_with_votes(
     from segment.mrf.seeds import Seeds
 
     rng, coordinates = np.random.default_rng(seed_of(options.rng)), space.position.coordinates
-    windows = windows_of(prepared, coordinates, window_for(pixels.grid, options), rng)
+    window = window_for(pixels.grid, options, space.stride)
+    windows = windows_of(prepared, coordinates, window, rng)
     if options.marks is None:
         return fit_windows(windows, sound.count, space, options, prepared)
     seeds = Seeds.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)

@@ -29,11 +29,11 @@ def read_smoothing(
 ) -> Smoothing:
     """A ValueError says what is wrong."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
-    cluster_labels, texture = _owners(clusters), space.preparation.texture
+    cluster_labels, strided = _owners(clusters), space.groups.strided
     _require(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS)
     # Only marks on colours have cluster_labels, and only those can do without votes.
-    _require(strength > 0 if cluster_labels is None else not texture)
-    if not texture and cluster_labels is None:
+    _require(strength > 0 if cluster_labels is None else not strided)
+    if not strided and cluster_labels is None:
         return Smoothing(
             strength, GaussianMixture(centers, float(_numbers(shared["variance"], (), 1e-30)))
         )
@@ -43,7 +43,7 @@ def read_smoothing(
     variances = _numbers([row["variance"] for row in clusters], (n_clusters,), 0)
     np.linalg.cholesky(covariances)  # Its error is a ValueError too.
     mixture = StudentMixture(centers, projection, covariances, variances, len(space.color))
-    return (TextureSmoothing if texture else Smoothing)(strength, mixture, cluster_labels)
+    return (TextureSmoothing if strided else Smoothing)(strength, mixture, cluster_labels)
 
 
 def _owners(clusters: list[dict[str, Any]]) -> Array | None:

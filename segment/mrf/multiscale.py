@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.features.cells import CellImage
 from segment.features.space import FeatureSpace
-from segment.features.texture import CellImage
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.mrf.enlarging import enlarged
@@ -49,11 +49,11 @@ class TextureSmoothing(Smoothing):
 
     def halo(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
         across, within = self.votes(grid.is_deep).reach
-        texture = space.preparation.texture
-        assert texture
+        strided = space.groups.strided
+        assert strided
         # Softening the cells' beliefs reaches one further, and so does each interpolation.
-        of_details = (_DETAILS_REACH + 1) * texture.detail
-        return reach_along(grid, across, (within + 2) * texture.cell + of_details)
+        of_details = (_DETAILS_REACH + 1) * strided.detail_stride
+        return reach_along(grid, across, (within + 2) * strided.stride + of_details)
 
     def _read(
         self, read: Reader, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
@@ -88,10 +88,11 @@ class TextureSmoothing(Smoothing):
 
     def _color_variances(self, space: FeatureSpace) -> Floats:
         """Of each cluster's details: that between its cells, and that within them."""
-        texture = space.preparation.texture
-        assert texture
-        patterns = self.mixture.means[:, len(space.color) :][:, : len(texture)]
-        variances = self.mixture.variances + texture.roughness(patterns.clip(0, 2)) ** 2
+        strided = space.groups.strided
+        assert strided
+        patterns = self.mixture.means[:, : len(space.deviations) - len(space.position)]
+        patterns = patterns[:, -len(strided.names) :]
+        variances = self.mixture.variances + strided.detail_deviation(patterns.clip(0, 2)) ** 2
         return np.asarray(np.maximum(variances, _LEAST_VARIANCE))
 
     def _color_costs(self, colors: Array, variances: Floats) -> Array:

@@ -75,7 +75,7 @@ def projection_for_marks(
 ) -> Floats:
     """The directions with most signal for their noise. For pixels, that noise becomes `RIDGE`."""
     n_own = len(features) - len(space.position)
-    if space.preparation.texture:
+    if space.stride > 1:
         projection = whitened(features, field, space, rng).projections[0]
         own = projection[: len(projection) - len(space.position), :n_own]
     else:

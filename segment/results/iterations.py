@@ -69,7 +69,7 @@ def feature_plot(
     `path` is (frames, centres, features). An applied model has one frame, and no `start`.
     """
     space = space.adapted_to(pixels)
-    groups = _feature_names(space, pixels, path.shape[2])
+    groups = _feature_names(space, pixels)
     listed = [
         ", ".join(names) if len(names) <= _MAX_LISTED else counted(len(names), kind)
         for kind, names in groups.items()
@@ -86,13 +86,12 @@ def feature_plot(
     )
 
 
-def _feature_names(space: FeatureSpace, pixels: Pixels, n_features: int) -> dict[str, list[str]]:
+def _feature_names(space: FeatureSpace, pixels: Pixels) -> dict[str, list[str]]:
     """Return the features' names in order, grouped under the noun for their kind."""
     channels = ["L*", "a*", "b*"] if space.color.is_lab else channel_names(pixels)
-    n_textures = n_features - len(space.color) - len(space.position)
     return {
         "band": [channels[channel].replace("gray", "grey") for channel in space.color.channels],
-        "texture measure": [f"texture {number + 1}" for number in range(n_textures)],
+        **{f"{group.option} measure": list(group.names) for group in space.groups},
         "coordinate": list(space.position.coordinates),
     }
 

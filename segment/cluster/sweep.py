@@ -10,8 +10,7 @@ import numpy as np
 from segment.arrays import Array, Floats, Mask, frozen, kernel_mask
 from segment.cluster.blocks import NO_WEIGHTS, Blocks
 from segment.cluster.scoring import Scratch, label_block, new_scratch, set_terms
-from segment.features.space import FeatureSpace
-from segment.image.pixels import Pixels
+from segment.image.grid import Grid
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, first_lanes, load_third, store
 from segment.jit.parts import claim, run_parts
@@ -31,26 +30,34 @@ class _Rows(NamedTuple):
     width: int
 
 
-def can_sweep(space: FeatureSpace, n_centers: int) -> bool:
-    is_in_order = "xyz".startswith(space.position.coordinates)
-    return space.color.is_plain and is_in_order and n_centers <= _MOST_CENTERS
+def can_sweep(coordinates: str, n_centers: int) -> bool:
+    """Return whether `sweep` takes these coordinates, and is faster than pruning would be."""
+    return "xyz".startswith(coordinates) and n_centers <= _MOST_CENTERS
 
 
 def sweep(
-    pixels: Pixels, space: FeatureSpace, centers: Floats, tie_order: Array, threads: int
+    values: Array,
+    grid: Grid,
+    included: Mask | None,
+    units: tuple[Floats, Floats],
+    centers: Floats,
+    tie_order: Array,
+    threads: int,
 ) -> Array:
-    """1 + the index of each pixel's nearest centre."""
-    values, space = space.compact(pixels)
-    grid, n_channels = pixels.grid, pixels.n_channels
-    shape = (grid.depth, *grid.shape[-2:]) if space.position else (1, 1, grid.size)
-    rows = _Rows(frozen(values).reshape(-1), kernel_mask(pixels.included), *shape)
-    n_parts = -(-(grid.size // rows.width) * -(-rows.width // WIDTH) // _RUNS_PER_PART)
+    """Return the uint8 image of 1 + the index of each pixel's nearest centre; 0 where excluded.
 
-    offset, divisor = space.units(grid)
+    The features are all channels of the (*shape, C) `values`, and then as many of x, y and z as
+    the (k, d) `centers` have columns for. `units` are their offsets and divisors.
+    """
+    (offset, divisor), n_channels = units, values.shape[-1]
+    n_coordinates = len(offset) - n_channels
+    shape = (grid.depth, *grid.shape[-2:]) if n_coordinates else (1, 1, grid.size)
+    rows = _Rows(frozen(values).reshape(-1), kernel_mask(included), *shape)
+    n_parts = -(-(grid.size // rows.width) * -(-rows.width // WIDTH) // _RUNS_PER_PART)
 
     def workspace() -> tuple[Blocks, Scratch, Floats]:
         stored = np.zeros((1, n_channels, WIDTH), values.dtype)
-        used, corner = np.empty(1, np.int64), np.empty((1, len(space.position)), np.int32)
+        used, corner = np.empty(1, np.int64), np.empty((1, n_coordinates), np.int32)
         run = Blocks(stored, used, NO_WEIGHTS, corner, _ALONG_A_ROW, offset, divisor)
         return run, new_scratch(run, len(centers)), np.empty(len(offset))
 
