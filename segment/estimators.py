@@ -13,10 +13,9 @@ from segment.api.many import fit_many
 from segment.arrays import Array, Floats, seed_of
 from segment.cluster.rows import fit_rows, nearest_rows
 from segment.errors import InputError, OptionError
-from segment.fields import gather, require_choice, require_whole
 from segment.image.chunks import open_image
 from segment.image.loading import ImageLike
-from segment.keywords import fill_docstring
+from segment.keywords import fill_docstring, gather, require_choice, require_whole
 from segment.notices import listener, listening
 from segment.options import ChannelAxis, ClusterOptions, ImageOptions, PixelOptions, thread_count
 from segment.plot import render

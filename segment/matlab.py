@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 from segment.arrays import Array, Floats, Seed
 from segment.cluster.rows import as_rows, fit_rows
 from segment.errors import InputError, OptionError
-from segment.fields import require_choice
-from segment.keywords import public_api
+from segment.keywords import public_api, require_choice
 from segment.options import STRATEGIES, ClusterOptions
 
 _STARTS = {"plus": "k-means++", "sample": "random"}

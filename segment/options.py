@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from segment.cores import core_count
 from segment.errors import OptionError
-from segment.fields import (
+from segment.keywords import (
     as_list,
     as_numbers,
     merge_groups,

@@ -10,7 +10,7 @@ import segment
 
 PACKAGE = Path(__file__).parent.parent / "segment"
 LAYERS = [
-    "__init__ arrays cores errors fields keywords locks notices options tasks threads version",
+    "__init__ arrays cores errors keywords locks notices options tasks threads version",
     "jit",
     "colors io",
     "image",

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from segment.cutout.cutter import Cutter
 from segment.cutout.hints import CutOptions, hints_of
-from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
-from segment.keywords import public_api
+from segment.keywords import gather, public_api
 from segment.notices import notify
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, thread_count
 from segment.results.cutout import Cutout

@@ -6,10 +6,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
-from segment.fields import gather
 from segment.image.chunks import Chunks, Image, open_image
 from segment.image.loading import ImageLike
-from segment.keywords import public_api
+from segment.keywords import gather, public_api
 from segment.model.labelling import label_image
 from segment.model.training import fit_pixels
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count

@@ -16,12 +16,11 @@ from PIL import Image
 from segment.arrays import Seed
 from segment.errors import InputError, OptionError, SegmentError
 from segment.features.groups import requested_groups
-from segment.fields import gather
 from segment.image.chunks import Chunks
 from segment.image.loading import NOTHING_LEFT, ImageLike, is_path, load_pixels
 from segment.image.pixels import Pixels
 from segment.image.sampling import capacity
-from segment.keywords import public_api
+from segment.keywords import gather, public_api
 from segment.model.model import Fitted
 from segment.model.pool import Contribution, Pool, Request, contribution_of
 from segment.model.training import fit_pixels, fit_pool

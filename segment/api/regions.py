@@ -6,11 +6,10 @@ import numpy as np
 
 from segment.arrays import Array, Seed
 from segment.errors import InputError
-from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
 from segment.image.pixels import Pixels
-from segment.keywords import public_api
+from segment.keywords import gather, public_api
 from segment.notices import counted, notify
 from segment.options import (
     DEFAULT_MAX_PIXELS,

@@ -4,8 +4,7 @@ from numpy.typing import ArrayLike
 
 from segment.arrays import Seed
 from segment.cluster.rows import Fit, fit_rows
-from segment.fields import gather
-from segment.keywords import public_api
+from segment.keywords import gather, public_api
 from segment.options import ClusterOptions, Count
 
 

@@ -12,8 +12,8 @@ from segment.cli.inputs import find_images, pair_marks
 from segment.cli.run import ImageRun
 from segment.cli.task import KMEANS, REGIONS, ImageTask, Method
 from segment.errors import OptionError, SegmentError
-from segment.fields import gather, merge_groups
 from segment.io.suffixes import is_image_name
+from segment.keywords import gather, merge_groups
 from segment.notices import counted
 from segment.options import ImageOptions, OutputOptions, PixelOptions, RegionOptions
 from segment.version import __version__

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import click
 
 from segment.cli.task import Report
-from segment.fields import UNPRINTABLE
+from segment.keywords import UNPRINTABLE
 from segment.notices import Listener, counted
 
 COMPILING = "compiling what this job needs, for a few seconds; later runs skip this"

@@ -9,7 +9,7 @@ from segment.cli.console import CUTOUT_FORMAT, Console
 from segment.cli.run import ImageRun
 from segment.cli.task import CUT, ImageTask
 from segment.cutout.hints import CutOptions
-from segment.fields import gather
+from segment.keywords import gather
 from segment.options import OutputOptions
 
 

@@ -12,7 +12,7 @@ import click
 from segment.cli import flags
 from segment.cli.console import Console, aligned, printable
 from segment.errors import InputError
-from segment.fields import gather
+from segment.keywords import gather
 from segment.notices import counted
 from segment.options import ClusterOptions, TableOptions
 

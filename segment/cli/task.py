@@ -14,8 +14,8 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from segment.fields import merge_groups
 from segment.io.folder import ResultFolder, stamp
+from segment.keywords import merge_groups
 from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_count
 
 # The engine is imported only to process an image, so the process that hands out work stays small.

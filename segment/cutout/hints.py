@@ -10,9 +10,9 @@ import numpy as np
 
 from segment.arrays import Array
 from segment.errors import InputError, OptionError
-from segment.fields import as_numbers, option
 from segment.image.marks import read_marks
 from segment.image.pixels import Pixels
+from segment.keywords import as_numbers, option
 from segment.options import PixelOptions, RunOptions
 
 

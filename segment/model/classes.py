@@ -9,7 +9,7 @@ import numpy as np
 
 from segment.arrays import Array, consecutive_ids, frozen
 from segment.errors import InputError, OptionError
-from segment.fields import require_name
+from segment.keywords import require_name
 
 Groups: TypeAlias = Mapping[str, int | Sequence[int]]
 

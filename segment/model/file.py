@@ -17,9 +17,9 @@ from segment.errors import InputError, OptionError, SegmentError, require_valid
 from segment.features.groups import REGISTRY, FeatureGroups, group_class
 from segment.features.pixelwise import Color, Position
 from segment.features.space import SHARES, FeatureSpace
-from segment.fields import require_name
 from segment.image.ranges import ValueRange
 from segment.io.writing import text_writer, write_whole
+from segment.keywords import require_name
 from segment.model.classes import Classes
 from segment.model.model import FittedModel
 from segment.options import MAX_CLUSTERS, ImageOptions

@@ -20,7 +20,7 @@ from matplotlib.textpath import text_to_path
 
 from segment.arrays import Array
 from segment.colors.notation import FAINT, INK, MUTED
-from segment.fields import UNPRINTABLE
+from segment.keywords import UNPRINTABLE
 from segment.notices import notify
 
 Size = tuple[float, float]  # Width and height, in inches

@@ -13,11 +13,10 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.cluster.fit import Run
-from segment.fields import gather
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
 from segment.image.rgb import Display
-from segment.keywords import public_api
+from segment.keywords import gather, public_api
 from segment.model.classes import Classes, Groups, Merge
 from segment.model.file import read_model, write_model
 from segment.model.labelling import inertia_of, label_image, probabilities_of

@@ -10,11 +10,11 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.errors import OptionError
-from segment.fields import gather, require_choice
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
+from segment.keywords import gather, require_choice
 from segment.model.classes import Groups, Merge
 from segment.options import OutputOptions
 from segment.plot import render
