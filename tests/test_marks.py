@@ -130,7 +130,7 @@ def test_flattening_lets_strokes_in_the_light_serve_for_the_shade():
     assert np.mean(flat.select(1) == is_ink) > 0.99
 
 
-def test_among_many_bands_marks_pull_on_their_own_image_alone(monkeypatch):
+def test_among_many_bands_marks_are_a_spatial_prior_on_their_own_image_alone(monkeypatch):
     image, index = bands(np.full((2, 12), 100), noise=10)
     truth = index + 1
     options = {"marks": strokes(truth), "smooth": 1}

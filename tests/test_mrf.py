@@ -17,7 +17,7 @@ from segment import OptionError, SegmentWarning, fit_images, load_model, segment
 
 @pytest.fixture(params=["smooth", "texture"])
 def scene(request):
-    """The keywords of a way to vote, an image that calls for it, and its true labels."""
+    """The keywords of a kind of smoothing, an image that calls for it, and its true labels."""
     if request.param == "smooth":
         return {"n_clusters": 4, "smooth": 1}, *blobs((300, 300), 12, seed=0)
     return {"n_clusters": 3, "texture": True}, *weaves(300, 3, seed=0)
@@ -105,7 +105,7 @@ def test_a_large_dask_array_is_fitted_from_windows(scene):
     assert accuracy(result.labels.compute()[mask], tiled(truth, 4, 4)[mask]) > 0.9
 
 
-def test_slices_vote_across_chunks_of_one_slice():
+def test_slices_are_neighbours_across_chunks_of_one_slice():
     volume, truth = blobs((40, 170, 170), 8, seed=0)
     options = {"smooth": 1, "channel_axis": None}
     result = segment_image(da.from_array(volume, (1, -1, -1)), 4, **options)

@@ -1,4 +1,4 @@
-"""PottsWeights against plain SciPy, what they do to noise and detail, and the probabilities."""
+"""Mean field against plain SciPy, what they do to noise and detail, and the probabilities."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, special
 
+from benchmarks import tune_smoothing
 from benchmarks.scenes import accuracy, blobs
 from benchmarks.smoothing import brain
 from segment import OptionError, segment_image
+from segment.mrf import smoothing
 from segment.mrf.lattice import Lattice
-from segment.mrf.meanfield import PottsWeights
+from segment.mrf.meanfield import PottsWeights, mean_field
 
 
 def blurred(layers, step, axes=(-1, -2)):
@@ -21,23 +23,23 @@ def blurred(layers, step, axes=(-1, -2)):
     return layers
 
 
-def naive_beliefs(costs, included, votes):
+def naive_posteriors(costs, included, weights):
     """For (labels, volumes, depth, height, width) costs."""
     rim = [(0, 0)] * 2 + [(3, 3)] * 2
     costs, included = np.pad(costs, [(0, 0), *rim]), np.pad(included, rim)
-    across = (-3,) if votes.is_deep else ()
-    wide = own = -np.minimum(costs - costs.min(axis=0), votes.cap) * included
+    across = (-3,) if weights.is_deep else ()
+    wide = own = -np.minimum(costs - costs.min(axis=0), weights.max_cost) * included
     for step in 1, 2, 4, 4:
         wide = blurred(blurred(wide, step), 1, across) * included
-    evidence = votes.own_evidence * own + votes.near_evidence * blurred(own, 1, (-1, -2, *across))
-    support = votes.confidence * evidence + votes.wide_confidence * wide
-    for _ in range(votes.n_rounds):
-        beliefs = special.softmax(support, axis=0) * included * (support > support.max(axis=0) - 8)
-        near = blurred(beliefs, 1)
-        support = evidence + votes.own_belief * beliefs + votes.far_belief * blurred(near, 2)
-        support += votes.near_belief * blurred(near, 1, across)
-        support[blurred(near, 1, across) == 0] = -1e9
-    return (special.softmax(support, axis=0) * included)[..., 3:-3, 3:-3]
+    data = weights.unary * own + weights.near_unary * blurred(own, 1, (-1, -2, *across))
+    logits = weights.initial_data * data + weights.initial_wide * wide
+    for _ in range(weights.n_iter):
+        posteriors = special.softmax(logits, axis=0) * included * (logits > logits.max(axis=0) - 8)
+        near = blurred(posteriors, 1)
+        logits = data + weights.self_coupling * posteriors + weights.far_coupling * blurred(near, 2)
+        logits += weights.near_coupling * blurred(near, 1, across)
+        logits[blurred(near, 1, across) == 0] = -1e9
+    return (special.softmax(logits, axis=0) * included)[..., 3:-3, 3:-3]
 
 
 @given(
@@ -46,19 +48,29 @@ def naive_beliefs(costs, included, votes):
     st.sampled_from([0.0, 1.5]),
     st.integers(0, 2),
 )
-def test_beliefs_are_those_of_plain_mean_field(shape, is_deep, wide_confidence, n_rounds):
+def test_posteriors_are_those_of_plain_mean_field(shape, is_deep, initial_wide, n_iter):
     rng = np.random.default_rng(shape)
     costs, included = rng.exponential(2, shape), rng.random(shape[1:]) < 0.9
-    votes = PottsWeights(4.0, 0.8, 1.2, 1.1, -1.0, 2.0, 1.5, n_rounds, is_deep, wide_confidence)
-    field = Lattice(included, is_deep)
-    found = field.gathered(field.beliefs(field.spread(costs), votes))
-    np.testing.assert_allclose(found, naive_beliefs(costs, included, votes), atol=0.005)
+    weights = PottsWeights(4.0, 0.8, 1.2, 1.1, initial_wide, -1.0, 2.0, 1.5, n_iter, is_deep)
+    lattice = Lattice(included, is_deep)
+    found = lattice.unpack(mean_field(lattice, lattice.pack(costs), weights))
+    np.testing.assert_allclose(found, naive_posteriors(costs, included, weights), atol=0.005)
 
 
 @pytest.mark.parametrize("shape", [(512, 512), (80, 80, 80)])
 def test_levels_one_deviation_apart_are_told_apart(shape):
     image, truth = blobs(shape, 10, seed=1)
     assert accuracy(segment_image(image, 4, smooth=1, channel_axis=None).labels, truth) > 0.975
+
+
+def test_a_search_repairs_bad_weights_and_gains_little_on_the_shipped_ones():
+    score = tune_smoothing.scorer(smoothing, "PLANE_WEIGHTS", [blobs((128, 128), 6, seed=0)])
+    shipped = smoothing.PLANE_WEIGHTS
+    bad = shipped._replace(near_coupling=1.0, far_coupling=1.0)
+    assert score(bad) < score(shipped) - 0.05
+    for start in shipped, bad:
+        found = score(tune_smoothing.coordinate_search(start, score))
+        assert found == pytest.approx(score(shipped), abs=0.02)
 
 
 def test_a_noisy_brain(data):

@@ -13,9 +13,8 @@ from segment.features.texture import Texture
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import BYTES
-from segment.mrf.enlarging import enlarged
+from segment.mrf.lattice import Lattice
 from segment.mrf.mixtures import RIDGE, StudentMixture
-from segment.mrf.smoothing import field_of
 
 IMAGE, TRUTH = weaves(320, 3, seed=0)
 
@@ -63,8 +62,8 @@ def test_enlarging_is_bilinear(height, width, factor):
     layers = np.random.default_rng(0).random((2, 3, height, width), np.float32)
     coarse = Grid.of(layers.shape[1:], spacing=(1, factor, factor))
     fine = Grid.of((3, height * factor, width * factor))
-    field = field_of(fine, None, False)
-    found = field.gathered(enlarged(layers, coarse, fine, field))[:, :, 0]
+    lattice = Lattice.on(fine, None)
+    found = lattice.unpack(lattice.upsample(layers, coarse, fine))[:, :, 0]
     expected = ndimage.zoom(layers, (1, 1, factor, factor), order=1, mode="nearest", grid_mode=True)
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
@@ -72,10 +71,10 @@ def test_enlarging_is_bilinear(height, width, factor):
 def test_clusters_are_students_t_with_their_samples_moments():
     rng = np.random.default_rng(0)
     features, projection = rng.normal(size=(5, 6400)).astype(np.float32), rng.normal(size=(3, 5))
-    beliefs = np.float32([features[0] < 0.3, features[0] >= 0.3])
-    mixture = StudentMixture.of(features, beliefs, projection, 1)
+    posteriors = np.float32([features[0] < 0.3, features[0] >= 0.3])
+    mixture = StudentMixture.from_posteriors(features, posteriors, projection, 1)
     projected, expected = (projection @ features).T, []
-    for own, covariance in zip(beliefs > 0, mixture.covariances, strict=True):
+    for own, covariance in zip(posteriors > 0, mixture.covariances, strict=True):
         np.testing.assert_allclose(covariance, np.cov(projected[own].T), atol=RIDGE + 0.01)
         shape = stats.multivariate_t(projected[own].mean(axis=0), covariance, df=5)
         expected.append(-shape.logpdf(projected))

@@ -1,109 +1,232 @@
-"""Fitting clusters whose neighbours vote: k-means for a start, and then rounds of refitting."""
+"""Fitting a model that has a Markov random field: a start, then EM, and then its ids and colours.
+
+Only the start differs. `smooth` takes it from k-means on denoised pixels, `texture` from k-means on
+whitened cells, and `marks` from the seeds.
+"""
 
 from dataclasses import replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats, consecutive_ids
+from segment.arrays import Array, Floats, seed_of
 from segment.cluster.fit import Run
+from segment.colors.palettes import label_colors
+from segment.errors import OptionError
 from segment.features.space import FeatureSpace
+from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.sampling import Sample
-from segment.measure.properties import mean_by_label
-from segment.model.em_start import field_under, start_on_pixels
-from segment.model.fitting import dark_to_light
-from segment.model.model import Fitted, Trace, space_display
-from segment.mrf.lattice import Lattice
-from segment.mrf.mixtures import Refittable, squared_distances
-from segment.mrf.smoothing import Smoothing
-from segment.options import ImageOptions
-
-_MOST_REFITS = 8
-_LOOSENESS = 10  # Times `tol`: votes keep a few pixels wavering long after the rest has settled.
-_THINNING = 7  # Every so many pixels are enough to scale `tol` by.
-
-Refined = TypeVar("Refined", bound=Refittable)
-
-
-class Rounds(NamedTuple, Generic[Refined]):
-    mixtures: list[Refined]
-    beliefs: Array  # Under the last of them
-    converged: bool
+from segment.model.classes import Classes
+from segment.model.fitting import dark_to_light, fit_layout
+from segment.model.layouts import WeightedPixels
+from segment.model.model import Fitted, FittedModel, Trace, space_display
+from segment.mrf.em import TextureStart, TextureStarts, TrainingSet, expectation_maximization
+from segment.mrf.mixtures import GaussianMixture, TotalMoments, squared_distances
+from segment.mrf.multiscale import TextureSmoothing
+from segment.mrf.seeds import Seeds, seeded_mixture
+from segment.mrf.smoothing import N_SUFFICIENT_DIRECTIONS, Smoothing, SpatialPrior
+from segment.notices import counted, notify
+from segment.options import (
+    AUTO_CLUSTERS,
+    DEFAULT_CLUSTERS,
+    MAX_SMOOTHED_CLUSTERS,
+    ImageOptions,
+    thread_count,
+)
 
 
-def fit_windows(
+class _Start(NamedTuple):
+    """What EM starts from."""
+
+    model: FittedModel  # Its `smoothing` holds the first mixture.
+    features: Array  # (d, length), of the training set
+    mean_values: Floats  # (used ids, C), in the values of the images
+    k_means: Run | None  # The run that found the clusters, unless seeds did
+    others: list[FittedModel]  # For each k that "auto" tried, or else for each strategy of "all"
+    is_final: bool = False  # Whether the mixture is to stay as it is
+
+
+def fit_mrf(
     windows: Sample,
     n_pixels: int,
     space: FeatureSpace,
     options: ImageOptions,
+    seeds: Seeds | None = None,
     pixels: Pixels | None = None,
 ) -> Fitted:
-    """`windows` stand for `n_pixels`, and are from `pixels` if there is just one whole image."""
-    field = field_under(windows)
-    weight = n_pixels / np.count_nonzero(windows.included)
-    if space.stride > 1:
-        from segment.model.texture_start import start_on_cells
+    """Return the fit to `windows` that stand for `n_pixels` pixels.
 
-        start = start_on_cells(windows, field, space, options)
+    `pixels` are the prepared pixels that the windows are from, if they are of one whole image.
+    """
+    training = TrainingSet(windows, n_pixels)
+    if seeds is not None:
+        start = _start_from_seeds(training, space, options, seeds, pixels.grid if pixels else None)
+    elif space.stride > 1:
+        start = _start_from_cells(training, space, options)
     else:
-        start = start_on_pixels(windows, field, weight, space, options, pixels)
-    model, space, smoothing = start.model, start.model.space, start.model.smoothing
+        start = _start_from_pixels(training, space, options, pixels)
+    model, smoothing, lattice = start.model, start.model.smoothing, training.lattice
     assert smoothing
-    rounds = refine(smoothing.mixture, start.features, field, smoothing, options)
+    mixtures, clusters, converged = expectation_maximization(
+        smoothing.mixture,
+        start.features,
+        lattice,
+        smoothing.potts_weights(lattice.is_deep),
+        max_iter=0 if start.is_final else options.max_iter,
+        tol=options.tol,
+    )
 
-    labels = np.ascontiguousarray(field.labels(rounds.beliefs))
-    means = mean_values(windows, labels, start.means)
-    order = np.arange(len(means))
-    if isinstance(options.init, str) and options.colors is None:
-        order = dark_to_light(rounds.mixtures[-1].means, means)
-    mixtures, means = [mixture.reordered(order) for mixture in rounds.mixtures], means[order]
+    means, sizes = _means_and_sizes(training, clusters, model.classes, start.mean_values)
+    order = np.arange(len(model.centers))
+    if seeds is None and isinstance(options.init, str) and options.colors is None:
+        order = dark_to_light(mixtures[-1].means, means)
+        means, sizes = means[order], sizes[order]
+    mixtures = [mixture.reordered(order) for mixture in mixtures]
     path = np.array([mixture.means for mixture in mixtures])
     if not model.has_fixed_colors:
-        model = replace(model, colors=space_display(space, path[-1]).show(means))
+        model = replace(model, colors=space_display(model.space, path[-1]).show(means))
     models = [
         replace(model, centers=mixture.means, smoothing=replace(smoothing, mixture=mixture))
         for mixture in mixtures
     ]
-    sizes = weight * np.bincount(labels.ravel(), minlength=len(order) + 1)[1:][order]
-    run = run_of(path, start.features, field, weight, sizes, rounds.converged)
-    run = replace(
-        run, candidates=start.run.candidates, start=start.run.start, rivals=start.run.rivals
-    )
-    ids = consecutive_ids(len(order))
+
+    ids = model.classes.ids
+    run = _as_run(training, start, path, sizes[ids - 1], converged or start.is_final)
     trace = Trace(run, ids, model.label_colors, start.others, models)
     return Fitted(models[-1], trace, means, sizes)
 
 
-def refine(
-    mixture: Refined, features: Array, field: Lattice, smoothing: Smoothing, options: ImageOptions
-) -> Rounds[Refined]:
-    """Neighbours vote and the clusters follow, until those hardly move."""
-    spread = features.take(np.flatnonzero(field.weights)[::_THINNING], axis=1).var(axis=1).mean()
-    mixtures, converged, votes = [mixture], False, smoothing.votes(field.is_deep)
-    while True:
-        beliefs = field.beliefs(mixtures[-1].costs(features), votes)
-        if converged or len(mixtures) > min(options.max_iter, _MOST_REFITS):
-            return Rounds(mixtures, beliefs, converged)
-        mixtures.append(mixtures[-1].refitted(features, beliefs))
-        movement = ((mixtures[-1].means - mixtures[-2].means) ** 2).mean(axis=1).sum()
-        converged = bool(movement <= _LOOSENESS * options.tol * spread)
+def _means_and_sizes(
+    training: TrainingSet, clusters: Array, classes: Classes, fallback: Floats
+) -> tuple[Floats, Floats]:
+    """Return the (ids, C) mean values and (ids,) sizes, from the training pixels' clusters.
+
+    A used id that no pixel has takes its row of `fallback`. A gap in the ids has zeros.
+    """
+    used = classes.used
+    ranks = np.append(0, np.searchsorted(used, classes.ids) + 1).astype(np.uint8)[clusters]
+    means, sizes = np.zeros((classes.highest, fallback.shape[1])), np.zeros(classes.highest)
+    means[used - 1] = training.mean_values(ranks, fallback)
+    sizes[used - 1] = training.weight * np.bincount(ranks.ravel(), minlength=len(used) + 1)[1:]
+    return means, sizes
 
 
-def run_of(
-    path: Floats, features: Array, field: Lattice, weight: float, sizes: Floats, converged: bool
+def _as_run(
+    training: TrainingSet, start: _Start, path: Floats, sizes: Floats, converged: bool
 ) -> Run:
-    """The rounds as a run of k-means. Each pixel of the field stands for `weight` of them."""
-    inertias = weight * np.array([_inertia(features, field, centers) for centers in path])
-    return Run(path, inertias, sizes, path[-1], np.arange(len(sizes)), converged)
+    """Return the (iterations + 1, k, d) means of EM as a run of k-means, for figures and frames."""
+    inertias = np.array([training.inertia(start.features, centers) for centers in path])
+    run = Run(path, inertias, sizes, path[-1], np.arange(len(sizes)), converged)
+    if (first := start.k_means) is None:
+        return replace(run, start="marks")
+    return replace(run, start=first.start, candidates=first.candidates, rivals=first.rivals)
 
 
-def _inertia(features: Array, field: Lattice, centers: Floats) -> float:
-    nearest = squared_distances(features, centers).min(axis=0)
-    return float(np.sum(nearest * field.weights, dtype=np.float64))
+def _start_from_pixels(
+    training: TrainingSet, space: FeatureSpace, options: ImageOptions, pixels: Pixels | None
+) -> _Start:
+    """Return Gaussians about the centres that k-means finds in the denoised pixels."""
+    _check_count(options.n_clusters, "smooth")
+    windows, mask = training.windows, training.lattice.mask
+    values, positions = training.denoised_values(space), windows.positions[windows.included]
+    weights, threads = np.full(len(values), training.weight), thread_count(options.threads)
+    layout = WeightedPixels(values, weights, space, threads, positions)
+    (model, trace, means, _), _ = fit_layout(layout, space, options, pixels)
+    _check_count(len(model.centers), "smooth")
+
+    # The variance is that of the noisy pixels, each in the cluster of its nearest centre.
+    features = training.features(model.space)
+    nearest = squared_distances(features, model.centers).argmin(axis=0)
+    sizes = np.bincount(nearest, mask, len(model.centers))
+    mixture = GaussianMixture.from_means(model.centers, sizes, TotalMoments.of(features, mask))
+    model = replace(model, smoothing=Smoothing(options.smooth, mixture))
+    return _Start(model, features, means, trace.run, [*trace.candidates])
 
 
-def mean_values(windows: Sample, labels: Array, otherwise: Floats) -> Floats:
-    """Of each label from 1. One that no pixel has keeps its row of `otherwise`."""
-    means = mean_by_label(windows.values[..., : otherwise.shape[1]], labels, len(otherwise), 1)
-    return np.where(np.isnan(means), otherwise, means)
+def _start_from_cells(training: TrainingSet, space: FeatureSpace, options: ImageOptions) -> _Start:
+    """Return the best start that k-means finds in the whitened cells, over each k for "auto"."""
+    _check_count(options.n_clusters, "texture")
+    if options.colors is not None or not isinstance(options.init, str):
+        given = "init" if options.colors is None else "colors"
+        raise OptionError(given, "cannot give a pattern to start from; leave out that or texture")
+    seed = seed_of(options.rng)
+    starts = TextureStarts(training, space, seed)
+
+    if options.n_clusters == "auto":
+        tried: dict[int, TextureStart] = {}
+        for k in AUTO_CLUSTERS:
+            found = starts.best(replace(options, n_clusters=k))
+            tried.setdefault(len(found.mean_values), found)
+        k = max(tried, key=lambda k: tried[k].score)
+        notify(f"chose k={k}, the best of {min(tried)} to {max(tried)} by likelihood")
+        best, others = tried[k], tuple(tried.values())
+        run = replace(best.run, candidates={k: (each.score, each.run) for k, each in tried.items()})
+    else:
+        best, wanted = starts.best(options), int(options.n_clusters or DEFAULT_CLUSTERS)
+        run, others = best.run, best.rivals
+        if len(best.mean_values) < wanted:
+            made = counted(len(best.mean_values), "cluster")
+            notify(f"made {made}, not {wanted}: there are no more different patterns")
+
+    def model_of(start: TextureStart) -> FittedModel:
+        centers, k = start.mixture.means, len(start.mean_values)
+        colors = space_display(space, centers).show(start.mean_values)
+        smoothing = TextureSmoothing(options.smooth or 1.0, start.mixture)
+        return FittedModel(
+            space, centers, np.arange(k), colors, label_colors(k, seed), False, smoothing
+        )
+
+    return _Start(model_of(best), starts.features, best.mean_values, run, [*map(model_of, others)])
+
+
+def _start_from_seeds(
+    training: TrainingSet,
+    space: FeatureSpace,
+    options: ImageOptions,
+    seeds: Seeds,
+    grid: Grid | None,
+) -> _Start:
+    """Return a cluster for each mode of each marked class. `grid` is the image's, if it is one."""
+    seeds.check()
+    seed, features = seed_of(options.rng), training.features(space)
+    mixture = seeded_mixture(seeds, features, training.lattice, space, np.random.default_rng(seed))
+    if space.stride > 1:
+        # Each cluster is its own label. Pooled, a class's textures would fit any cell by chance.
+        smoothing: Smoothing = TextureSmoothing(options.smooth or 1.0, mixture)
+    else:
+        n_directions = len(mixture.projection) - len(space.position)
+        prior = _spatial_prior(seeds, grid, n_directions) if grid and options.smooth else None
+        smoothing = Smoothing(options.smooth, mixture, mixture.cluster_classes, prior)
+
+    classes = Classes.of(seeds.classes[mixture.cluster_classes], {})
+    centers, palette = mixture.means, _palette(seeds, seed)
+    # The palette stands in for the mean colours, which are known only after EM.
+    order = np.arange(len(centers))
+    model = FittedModel(space, centers, order, palette, palette, False, smoothing, classes)
+    values = seeds.values[:, : space.color.n_channels]
+    means = np.array([values[seeds.ids == number].mean(axis=0) for number in seeds.classes])
+    # A stroke shows little of a texture, but enough of a colour. Refitting colours to the unmarked
+    # pixels would only draw each class towards what nobody marked.
+    return _Start(model, features, means, None, [], is_final=space.stride == 1)
+
+
+def _spatial_prior(seeds: Seeds, grid: Grid, n_directions: int) -> SpatialPrior | None:
+    if n_directions <= N_SUFFICIENT_DIRECTIONS:
+        return None
+    points = np.column_stack(np.unravel_index(seeds.places, grid.shape))
+    return SpatialPrior(points, np.searchsorted(seeds.classes, seeds.ids), n_directions)
+
+
+def _palette(seeds: Seeds, seed: int) -> Array:
+    """Return the (ids, 3) colours of the label image: the paints, or else random ones."""
+    if seeds.paints is not None:
+        return seeds.paints
+    palette = np.zeros((seeds.classes[-1], 3), np.uint8)
+    palette[seeds.classes - 1] = label_colors(len(seeds.classes), seed)
+    return palette
+
+
+def _check_count(n_clusters: object, option: str) -> None:
+    if isinstance(n_clusters, int | np.integer) and n_clusters > MAX_SMOOTHED_CLUSTERS:
+        raise OptionError(option, f"takes at most {MAX_SMOOTHED_CLUSTERS} clusters")

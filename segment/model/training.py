@@ -46,14 +46,13 @@ def fit_pool(pool: Pool) -> Fitted:
     options, space = pool.request.options, pool.space()
     if not _uses_mrf(options, space):
         return fit_layout(pool.lay_out(space), space, options)[0]
-    from segment.model.em import fit_windows
-    from segment.model.seeded import fit_marks
+    from segment.model.em import fit_mrf
 
     if options.marks is None:
-        return fit_windows(pool.sample(), pool.n_pixels, space, options)
+        return fit_mrf(pool.sample(), pool.n_pixels, space, options)
     if pool.seeds is None:
         raise InputError("no image that could be read has marks")
-    return fit_marks(pool.sample(), pool.seeds, pool.n_pixels, space, options)
+    return fit_mrf(pool.sample(), pool.n_pixels, space, options, pool.seeds)
 
 
 def _uses_mrf(options: ImageOptions, space: FeatureSpace) -> bool:
@@ -64,14 +63,13 @@ def _fit_with_votes(
     pixels: Pixels, sound: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
 ) -> Fitted:
     from segment.image.sampling import window_for, windows_of
-    from segment.model.em import fit_windows
-    from segment.model.seeded import fit_marks
+    from segment.model.em import fit_mrf
     from segment.mrf.seeds import Seeds
 
     rng, coordinates = np.random.default_rng(seed_of(options.rng)), space.position.coordinates
     window = window_for(pixels.grid, options, space.stride)
     windows = windows_of(prepared, coordinates, window, rng)
     if options.marks is None:
-        return fit_windows(windows, sound.count, space, options, prepared)
+        return fit_mrf(windows, sound.count, space, options, pixels=prepared)
     seeds = Seeds.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)
-    return fit_marks(windows, seeds, sound.count, space, options, prepared.grid)
+    return fit_mrf(windows, sound.count, space, options, seeds, prepared)

@@ -1,1 +1,1 @@
-"""Markov random fields: mixtures of clusters, and mean-field inference in a Potts model."""
+"""Hidden Markov random fields: a mixture of clusters, with a Potts prior on neighbouring labels."""

@@ -1,4 +1,4 @@
-"""The part of a model file that says how neighbours vote."""
+"""Writing and reading the keys of a model file that hold its Markov random field."""
 
 from typing import Any
 
@@ -13,12 +13,15 @@ from segment.options import MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS
 
 
 def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, list[Any]]]:
-    """The file's "smooth", and further columns of its clusters."""
+    """Return the file's "smooth" object, and the further keys of its clusters, as columns."""
     mixture, shared = smoothing.mixture, {"strength": float(smoothing.strength)}
     if isinstance(mixture, GaussianMixture):
         return shared | {"variance": mixture.variance}, {}
     assert isinstance(mixture, StudentMixture)
-    columns = {"variance": mixture.variances.tolist(), "covariance": mixture.covariances.tolist()}
+    columns = {
+        "variance": mixture.color_variances.tolist(),
+        "covariance": mixture.covariances.tolist(),
+    }
     if smoothing.cluster_labels is not None:
         columns["votes_as"] = (smoothing.cluster_labels + 1).tolist()
     return shared | {"projection": mixture.projection.tolist()}, columns
@@ -27,11 +30,11 @@ def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, li
 def read_smoothing(
     shared: dict[str, Any], clusters: list[dict[str, Any]], space: FeatureSpace, centers: Floats
 ) -> Smoothing:
-    """A ValueError says what is wrong."""
+    """Return the field that a file's "smooth" and "clusters" describe, or raise a ValueError."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
-    cluster_labels, strided = _owners(clusters), space.groups.strided
+    cluster_labels, strided = _cluster_labels(clusters), space.groups.strided
     _require(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS)
-    # Only marks on colours have cluster_labels, and only those can do without votes.
+    # Only marks without texture give clusters shared labels, and only they allow a strength of 0.
     _require(strength > 0 if cluster_labels is None else not strided)
     if not strided and cluster_labels is None:
         return Smoothing(
@@ -41,13 +44,16 @@ def read_smoothing(
     projection = _numbers(shared["projection"], (size, n_features))
     covariances = _numbers([row["covariance"] for row in clusters], (n_clusters, size, size))
     variances = _numbers([row["variance"] for row in clusters], (n_clusters,), 0)
-    np.linalg.cholesky(covariances)  # Its error is a ValueError too.
+    np.linalg.cholesky(covariances)  # Raises a ValueError unless they are positive definite
     mixture = StudentMixture(centers, projection, covariances, variances, len(space.color))
     return (TextureSmoothing if strided else Smoothing)(strength, mixture, cluster_labels)
 
 
-def _owners(clusters: list[dict[str, Any]]) -> Array | None:
-    """After marks, the clusters of one class stand together, and share a number from 1."""
+def _cluster_labels(clusters: list[dict[str, Any]]) -> Array | None:
+    """Return the (k,) labels from 0, or None if the file has none.
+
+    In the file they count up from 1, and only adjacent clusters of one class may share one.
+    """
     if not any("votes_as" in row for row in clusters):
         return None
     numbers = _numbers([row["votes_as"] for row in clusters], (len(clusters),))
@@ -57,6 +63,7 @@ def _owners(clusters: list[dict[str, Any]]) -> Array | None:
 
 
 def _numbers(listed: object, shape: tuple[int, ...], least: float = -1e30) -> Floats:
+    """Return nested lists as an array, after checking its shape and its range."""
     numbers = np.array(listed, np.float64)
     _require(numbers.shape == shape and ((least <= numbers) & (numbers < 1e30)).all())
     return numbers

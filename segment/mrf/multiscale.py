@@ -1,4 +1,8 @@
-"""Labels by texture: cells vote on the surface, and then finer details on where its border runs."""
+"""Labelling by texture, from coarse to fine.
+
+Mean-field inference on the cells decides which texture lies where. Their posteriors are then
+interpolated to a finer grid, the details, where a second inference on colour places the borders.
+"""
 
 from dataclasses import dataclass
 
@@ -9,114 +13,125 @@ from segment.features.cells import CellImage
 from segment.features.space import FeatureSpace
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
-from segment.mrf.enlarging import enlarged
 from segment.mrf.lattice import Lattice
-from segment.mrf.meanfield import PottsWeights
+from segment.mrf.meanfield import PottsWeights, mean_field
 from segment.mrf.mixtures import StudentMixture, squared_distances
-from segment.mrf.smoothing import Reader, Smoothing, field_of, reach_along, tiles_for
+from segment.mrf.smoothing import Readout, Smoothing, halo_by_axis, tiles_for
 from segment.threads import for_each
 
-# Chosen on mosaics of fabrics, and by eye on photos
-_AMONG_CELLS = PottsWeights(
-    cap=4.0,
-    confidence=0.0,
-    wide_confidence=3.0,
-    own_belief=-3.0,
-    near_belief=1.0,
-    far_belief=10.0,
-    n_rounds=6,
+# No script derives these values. `benchmarks.tune_smoothing` measures what a search gains on those
+# for planes. Model files do not hold them, so a change would alter their labels.
+CELL_WEIGHTS = PottsWeights(
+    max_cost=4.0,
+    initial_data=0.0,
+    initial_wide=3.0,
+    self_coupling=-3.0,
+    near_coupling=1.0,
+    far_coupling=10.0,
+    n_iter=6,
 )
-_AMONG_DETAILS = PottsWeights(
-    own_evidence=0.3,
-    near_evidence=1.0,
-    own_belief=-1.0,
-    near_belief=4.0,
-    far_belief=4.0,
-    n_rounds=2,
+DEEP_CELL_WEIGHTS = CELL_WEIGHTS._replace(near_coupling=6.0, is_deep=True)
+DETAIL_WEIGHTS = PottsWeights(
+    unary=0.3,
+    near_unary=1.0,
+    self_coupling=-1.0,
+    near_coupling=4.0,
+    far_coupling=4.0,
+    n_iter=2,
 )
-_DETAILS_REACH = _AMONG_DETAILS.reach[1] + 1  # With that of interpolating them
-_CELLS_SAY, _MOST_COLOR_SAY = 4.0, 3.0  # A colour alone never overrules cells that are sure.
-_LEAST_VARIANCE = 1e-6
+# A detail's unary cost is that of its colour, less its cells' posterior times a weight. The weight
+# is the larger, so that colour alone never overrules cells that are certain.
+_CELL_POSTERIOR_WEIGHT, _MAX_COLOR_COST = 4.0, 3.0
+_DETAIL_HALO = DETAIL_WEIGHTS.halo[1] + 1  # In details. Interpolation adds the 1.
+_MIN_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class TextureSmoothing(Smoothing):
+    """A hidden Markov random field on texture cells, which labels the pixels under them."""
+
     mixture: StudentMixture
 
-    def votes(self, is_deep: bool) -> PottsWeights:
-        votes = _AMONG_CELLS.at_strength(self.strength)
-        return votes._replace(is_deep=True, near_belief=6.0) if is_deep else votes
+    def potts_weights(self, is_deep: bool) -> PottsWeights:
+        return (DEEP_CELL_WEIGHTS if is_deep else CELL_WEIGHTS).at_strength(self.strength)
 
     def halo(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
-        across, within = self.votes(grid.is_deep).reach
+        across, within = self.potts_weights(grid.is_deep).halo
         strided = space.groups.strided
         assert strided
-        # Softening the cells' beliefs reaches one further, and so does each interpolation.
-        of_details = (_DETAILS_REACH + 1) * strided.detail_stride
-        return reach_along(grid, across, (within + 2) * strided.stride + of_details)
+        # Blurring the cells' posteriors widens the halo by one, and so does each interpolation.
+        of_details = (_DETAIL_HALO + 1) * strided.detail_stride
+        return halo_by_axis(grid, across, (within + 2) * strided.stride + of_details)
 
-    def _read(
-        self, read: Reader, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
+    def _infer(
+        self, readout: Readout, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
     ) -> Array:
         assert isinstance(prepared, CellImage)
         source, details = prepared.source, prepared.details
-        a_belief = np.empty(len(self.mixture.means), np.float32)
-        of_cells = np.moveaxis(super()._read(_softened, a_belief, prepared, space, threads), -1, 0)
-        variances, colors = self._color_variances(space), space.of_color
+        a_posterior = np.empty(self.n_labels, np.float32)
+        of_cells = super()._infer(_to_blurred, a_posterior, prepared, space, threads)
+        of_cells = np.moveaxis(of_cells, -1, 0)
+        variances, colors = self._detail_variances(space), space.of_color
         result = np.empty((*source.grid.shape, *like.shape), like.dtype)
         factor = round(details.grid.spacing[-1] / source.grid.spacing[-1])
 
-        def fill(core: View) -> None:
+        def infer_tile(core: View) -> None:
             part = source.grid.sliced(core)
             tile = details.sliced(_details_for(part, details.grid, factor))
-            field = field_of(tile.grid, tile.included)
-            costs = self._color_costs(field.spread(colors.planes(tile)), variances)
-            costs -= _CELLS_SAY * enlarged(of_cells, prepared.grid, tile.grid, field)
-            beliefs = field.beliefs(costs, _AMONG_DETAILS)
+            lattice = Lattice.on(tile.grid, tile.included)
+            costs = self._color_costs(lattice.pack(colors.planes(tile)), variances)
+            costs -= _CELL_POSTERIOR_WEIGHT * lattice.upsample(of_cells, prepared.grid, tile.grid)
+            posteriors = mean_field(lattice, costs, DETAIL_WEIGHTS)
             if factor == 1:  # The details are the pixels themselves.
-                inner = source.grid.around(core, reach_along(part, 0, _DETAILS_REACH))[1]
-                result[core] = read(field, beliefs).reshape(*tile.grid.shape, *like.shape)[inner]
+                inner = source.grid.around(core, halo_by_axis(part, 0, _DETAIL_HALO))[1]
+                found = readout(lattice, posteriors)
+                result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
                 return
-            beliefs = field.gathered(beliefs).reshape(-1, *tile.grid.shape)
-            field = field_of(part, None if source.included is None else source.included[core])
-            beliefs = enlarged(beliefs, tile.grid, part, field)
-            result[core] = read(field, beliefs).reshape(*part.shape, *like.shape)
+            posteriors = lattice.unpack(posteriors).reshape(-1, *tile.grid.shape)
+            lattice = Lattice.on(part, None if source.included is None else source.included[core])
+            posteriors = lattice.upsample(posteriors, tile.grid, part)
+            result[core] = readout(lattice, posteriors).reshape(*part.shape, *like.shape)
 
-        values_per_pixel = (len(a_belief) + len(space.color) / factor**2) / min(factor, 4)
-        for_each(fill, tiles_for(source.grid, _AMONG_DETAILS, values_per_pixel), threads)
+        values_per_pixel = (self.n_labels + len(space.color) / factor**2) / min(factor, 4)
+        for_each(infer_tile, tiles_for(source.grid, DETAIL_WEIGHTS, values_per_pixel), threads)
         return result
 
-    def _color_variances(self, space: FeatureSpace) -> Floats:
-        """Of each cluster's details: that between its cells, and that within them."""
+    def _detail_variances(self, space: FeatureSpace) -> Floats:
+        """Return the (k,) colour variances of details: that between cells plus that within one."""
         strided = space.groups.strided
         assert strided
         patterns = self.mixture.means[:, : len(space.deviations) - len(space.position)]
         patterns = patterns[:, -len(strided.names) :]
-        variances = self.mixture.variances + strided.detail_deviation(patterns.clip(0, 2)) ** 2
-        return np.asarray(np.maximum(variances, _LEAST_VARIANCE))
+        variances = (
+            self.mixture.color_variances + strided.detail_deviation(patterns.clip(0, 2)) ** 2
+        )
+        return np.asarray(np.maximum(variances, _MIN_VARIANCE))
 
     def _color_costs(self, colors: Array, variances: Floats) -> Array:
-        """Channels tend to stray together, so all of them count as much as one."""
+        """Return the (k, n) truncated Gaussian costs of (channels, n) colours.
+
+        Channels are strongly correlated, so their costs are averaged and not summed.
+        """
         factors = 0.5 / variances / max(len(colors), 1)
         costs = squared_distances(colors, self.mixture.means[:, : len(colors)], factors)
         if len(colors):
             costs += 0.5 * np.log(variances, dtype=np.float32)[:, None]
             costs -= costs.min(axis=0)
-        return np.minimum(costs, _MOST_COLOR_SAY, out=costs)
+        return np.minimum(costs, _MAX_COLOR_COST, out=costs)
 
 
-def _softened(field: Lattice, beliefs: Array) -> Array:
-    """Blurred within planes, which leaves the details room to move a border."""
-    return np.moveaxis(field.gathered(field.blurred(beliefs, (1,), across=False)), 0, -1)
+def _to_blurred(lattice: Lattice, posteriors: Array) -> Array:
+    """Return (*shape, labels) posteriors, blurred in planes so that details can move a border."""
+    return np.moveaxis(lattice.unpack(lattice.blur(posteriors, (1,), across_planes=False)), 0, -1)
 
 
 def _details_for(part: Grid, details: Grid, factor: int) -> View:
-    """The details that the pixels of `part` depend on."""
+    """Return the view of the details, each `factor` pixels wide, that `part` depends on."""
     view = []
     for axis, first, length, origin in zip(
         part.axes, part.origin, part.shape, details.origin, strict=True
     ):
-        step, extra = (factor, _DETAILS_REACH) if axis in "yx" else (1, 0)
+        step, halo = (factor, _DETAIL_HALO) if axis in "yx" else (1, 0)
         start, last = (int(end // step - origin) for end in (first, first + length - 1))
-        view.append(slice(max(start - extra, 0), last + extra + 1))
+        view.append(slice(max(start - halo, 0), last + halo + 1))
     return tuple(view)

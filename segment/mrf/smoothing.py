@@ -1,4 +1,4 @@
-"""Labels and probabilities when neighbours vote, worked out a tile at a time."""
+"""Labelling an image with a fitted hidden Markov random field, one tile at a time."""
 
 import math
 from collections.abc import Callable
@@ -13,157 +13,161 @@ from segment.features.space import FeatureSpace
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.mrf.lattice import Lattice
-from segment.mrf.meanfield import PottsWeights
-from segment.mrf.mixtures import Clusters, as_float32, costs_off_field
+from segment.mrf.meanfield import PottsWeights, mean_field, to_labels, to_probabilities
+from segment.mrf.mixtures import Mixture, as_float32, sample_costs
 from segment.threads import for_each
 
-_REACH, _DEEP_REACH = 24, 8  # In pixels
-_PER_DIRECTION = 0.5
-TRUSTED_DIRECTIONS = 3  # The evidence of a colour needs no help.
+# No script derives these values, and they are not optimal: `benchmarks.tune_smoothing` measures
+# what a search from them gains. Model files do not hold them, so a change would alter their labels.
+PLANE_WEIGHTS = PottsWeights(
+    max_cost=7.0,
+    unary=0.85,
+    near_unary=1.3,
+    initial_data=1.1,
+    self_coupling=-2.3,
+    near_coupling=5.7,
+    far_coupling=6.1,
+    n_iter=6,
+)
+VOLUME_WEIGHTS = PLANE_WEIGHTS._replace(
+    initial_data=2.1, self_coupling=0.0, near_coupling=7.5, far_coupling=0.0, is_deep=True
+)
+# The highest `max_cost`, for clean images. A line one pixel wide survives it, but no lone pixel.
+_CLEAN_MAX_COST = 14.0
+
+N_SUFFICIENT_DIRECTIONS = 3  # Up to this many, as for a colour, seeds give no spatial prior.
+_PRIOR_PER_DIRECTION = 0.5  # For each further one
+_PRIOR_RADIUS, _DEEP_PRIOR_RADIUS = 24, 8  # In pixels
+
+_FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 20, 1 << 22  # Pixels × (labels + features)
+
+Readout: TypeAlias = Callable[[Lattice, Array], Array]
+"""Turns (labels, length) posteriors into a result for each pixel, as `to_labels` does."""
 
 
 class SpatialPrior(NamedTuple):
-    points: Array  # (n, axes): the index of each marked pixel
-    labels: Array  # (n,), from 0
-    n_directions: int  # In which classes are compared
+    """A preference for each seed's label near that seed.
 
-    def on(self, grid: Grid, n_labels: int) -> Array:
-        """(labels, *shape): what to take off the costs in a part of the image."""
-        reach = _DEEP_REACH if grid.is_deep else _REACH
-        radii = [reach * (axis in ("zyx" if grid.is_deep else "yx")) for axis in grid.axes]
-        peak, prior = _peak(tuple(radii)), np.zeros((n_labels, *grid.shape), np.float32)
+    A few seeds fit a cluster poorly in many dimensions, so the prior grows with their number.
+    """
+
+    points: Array  # (n, axes): the index of each seed's pixel
+    labels: Array  # (n,), from 0
+    n_directions: int  # In which clusters are compared
+
+    def log_odds(self, grid: Grid, n_labels: int) -> Array:
+        """Return the (labels, *grid.shape) amounts to take off the unary costs of a tile."""
+        radius = _DEEP_PRIOR_RADIUS if grid.is_deep else _PRIOR_RADIUS
+        radii = [radius * (axis in ("zyx" if grid.is_deep else "yx")) for axis in grid.axes]
+        falloff, odds = _falloff(tuple(radii)), np.zeros((n_labels, *grid.shape), np.float32)
         corners = self.points - np.array(grid.origin, np.int64) - radii
-        firsts, ends = np.maximum(corners, 0), np.minimum(corners + peak.shape, grid.shape)
-        for mark in np.flatnonzero((firsts < ends).all(axis=1)):
-            first, end, corner = firsts[mark], ends[mark], corners[mark]
-            near = prior[self.labels[mark], *map(slice, first, end)]
-            np.maximum(near, peak[*map(slice, first - corner, end - corner)], out=near)
-        prior *= _PER_DIRECTION * (self.n_directions - TRUSTED_DIRECTIONS)
-        return prior
+        firsts, ends = np.maximum(corners, 0), np.minimum(corners + falloff.shape, grid.shape)
+        for seed in np.flatnonzero((firsts < ends).all(axis=1)):
+            first, end, corner = firsts[seed], ends[seed], corners[seed]
+            near = odds[self.labels[seed], *map(slice, first, end)]
+            np.maximum(near, falloff[*map(slice, first - corner, end - corner)], out=near)
+        odds *= _PRIOR_PER_DIRECTION * (self.n_directions - N_SUFFICIENT_DIRECTIONS)
+        return odds
 
 
 @cache
-def _peak(radii: tuple[int, ...]) -> Array:
-    """It falls with the logarithm of the distance, to 0 at the longest radius."""
+def _falloff(radii: tuple[int, ...]) -> Array:
+    """Return a footprint that falls with the log of the distance, to 0 at the longest radius."""
     steps = np.meshgrid(*(np.arange(-radius, radius + 1) for radius in radii), indexing="ij")
     distances = np.linalg.norm(steps, axis=0)
     return np.asarray(np.log((1 + max(radii)) / (1 + distances)).clip(0), np.float32)
 
 
-Reader: TypeAlias = Callable[[Lattice, Array], Array]
-"""From beliefs on a field to what is wanted of each of its pixels."""
-
-# Fitted by gradient descent to generated blobs under noise, and for volumes to a brain scan too
-_IN_A_PLANE = PottsWeights(
-    cap=7.0,
-    own_evidence=0.85,
-    near_evidence=1.3,
-    confidence=1.1,
-    own_belief=-2.3,
-    near_belief=5.7,
-    far_belief=6.1,
-    n_rounds=6,
-)
-_IN_A_VOLUME = _IN_A_PLANE._replace(
-    confidence=2.1, own_belief=0.0, near_belief=7.5, far_belief=0.0, is_deep=True
-)
-_CLEAN_CAP = 14.0  # Lets a line of one pixel stand where there is little noise, but no lone pixel
-
-_FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 20, 1 << 22  # Pixels × (labels + features)
-
-
 @dataclass(frozen=True, eq=False)
 class Smoothing:
-    """What a model needs to let neighbours vote."""
+    """A hidden Markov random field: a mixture for the unary costs, and a Potts prior."""
 
-    strength: float
-    mixture: Clusters
-    cluster_labels: Array | None = (
-        None  # The label of each cluster, from 0, if some are voted on together
-    )
-    prior: SpatialPrior | None = None  # Only for the image that was marked
+    strength: float  # The value of `smooth`. At 0, neighbours do not count.
+    mixture: Mixture
+    # (k,): each cluster's label, ascending from 0. Without it, each is a label of its own.
+    cluster_labels: Array | None = None
+    prior: SpatialPrior | None = None  # Only for the image that the seeds are from
 
     @property
     def n_labels(self) -> int:
-        return (
-            len(self.mixture.means)
-            if self.cluster_labels is None
-            else int(self.cluster_labels[-1]) + 1
-        )
+        labels = self.cluster_labels
+        return len(self.mixture.means) if labels is None else int(labels[-1]) + 1
 
-    def votes(self, is_deep: bool) -> PottsWeights:
-        votes = _IN_A_VOLUME if is_deep else _IN_A_PLANE
-        cap = min(max(self._least_cost_of_a_mistake, votes.cap), _CLEAN_CAP)
-        return votes._replace(cap=cap).at_strength(self.strength)
-
-    @cached_property
-    def _least_cost_of_a_mistake(self) -> float:
-        """Of giving a cluster's centre another id. A cap under that can make no rim."""
-        if not (self.strength and self.n_labels > 1):
-            return 0.0
-        costs = costs_off_field(self.mixture, as_float32(self.mixture.means.T))
-        least, next_least = np.sort(self._least_by_label(costs), axis=0)[:2]
-        return float((next_least - least).min())
+    def potts_weights(self, is_deep: bool) -> PottsWeights:
+        """Return the weights for a volume or a plane. Cleaner images truncate their costs later."""
+        weights = VOLUME_WEIGHTS if is_deep else PLANE_WEIGHTS
+        max_cost = min(max(self._separation, weights.max_cost), _CLEAN_MAX_COST)
+        return weights._replace(max_cost=max_cost).at_strength(self.strength)
 
     def halo(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
-        """How far the votes carry along each axis, in the image's pixels."""
-        return reach_along(grid, *self.votes(grid.is_deep).reach)
+        """Return how many of the image's pixels away a label depends on others, along each axis."""
+        return halo_by_axis(grid, *self.potts_weights(grid.is_deep).halo)
 
     def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
-        an_id = np.array(0, np.min_scalar_type(self.n_labels))
-        return self._read(Lattice.labels, an_id, prepared, space, threads)
+        """Return the image's labels, from 1. Excluded pixels get 0."""
+        a_label = np.array(0, np.min_scalar_type(self.n_labels))
+        return self._infer(to_labels, a_label, prepared, space, threads)
 
     def probabilities(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
-        beliefs = np.empty(self.n_labels, np.float32)
-        return self._read(Lattice.probabilities, beliefs, prepared, space, threads)
+        """Return the (*shape, labels) float32 posteriors. Excluded pixels get 0."""
+        a_posterior = np.empty(self.n_labels, np.float32)
+        return self._infer(to_probabilities, a_posterior, prepared, space, threads)
 
-    def _read(
-        self, read: Reader, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
+    def _infer(
+        self, readout: Readout, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
     ) -> Array:
-        """An item such as `like` for each pixel."""
-        grid, votes = prepared.grid, self.votes(prepared.grid.is_deep)
+        """Return the readout of the posteriors, with the shape and type of `like` at each pixel."""
+        grid, weights = prepared.grid, self.potts_weights(prepared.grid.is_deep)
         result = np.empty((*grid.shape, *like.shape), like.dtype)
-        reach = reach_along(grid, *votes.reach)
+        halo = halo_by_axis(grid, *weights.halo)
 
-        def fill(core: View) -> None:
-            outer, inner = grid.around(core, reach)
+        def infer_tile(core: View) -> None:
+            outer, inner = grid.around(core, halo)
             tile = prepared.sliced(outer)
-            field = field_of(tile.grid, tile.included, votes.is_deep)
-            costs = self._least_by_label(self.mixture.costs(field.spread(space.planes(tile))))
+            lattice = Lattice.on(tile.grid, tile.included, weights.is_deep)
+            costs = self._label_costs(self.mixture.costs(lattice.pack(space.planes(tile))))
             if self.prior:
-                costs -= field.spread(self.prior.on(tile.grid, self.n_labels))
-            found = read(field, field.beliefs(costs, votes))
+                costs -= lattice.pack(self.prior.log_odds(tile.grid, self.n_labels))
+            found = readout(lattice, mean_field(lattice, costs, weights))
             result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
 
-        for_each(fill, tiles_for(grid, votes, sum(self.mixture.means.shape)), threads)
+        for_each(infer_tile, tiles_for(grid, weights, sum(self.mixture.means.shape)), threads)
         return result
 
-    def _least_by_label(self, costs: Array) -> Array:
-        """A label costs as much as the cheapest of its clusters, which are listed together."""
+    def _label_costs(self, costs: Array) -> Array:
+        """Return (labels, n) costs from (k, n): a label costs what its cheapest cluster does."""
         if self.cluster_labels is None:
             return costs
         least = aligned((self.n_labels, costs.shape[1]), costs.dtype)
-        for label, own in enumerate(
-            np.split(costs, np.flatnonzero(np.diff(self.cluster_labels)) + 1)
-        ):
+        firsts = np.flatnonzero(np.diff(self.cluster_labels)) + 1
+        for label, own in enumerate(np.split(costs, firsts)):
             own.min(axis=0, out=least[label])
         return least
 
+    @cached_property
+    def _separation(self) -> float:
+        """The least extra cost of giving any cluster's mean its second-best label.
 
-def reach_along(grid: Grid, across: int, within: int) -> tuple[int, ...]:
+        With costs truncated at or below this, a pixel at one mean finds all other labels equally
+        bad. So no third label can form a rim along an edge.
+        """
+        if not (self.strength and self.n_labels > 1):
+            return 0.0
+        costs = sample_costs(self.mixture, as_float32(self.mixture.means.T))
+        best, second_best = np.sort(self._label_costs(costs), axis=0)[:2]
+        return float((second_best - best).min())
+
+
+def halo_by_axis(grid: Grid, across: int, within: int) -> tuple[int, ...]:
+    """Return a halo for each axis of a grid, from those across planes and within them."""
     return tuple({"t": 0, "z": across}.get(axis, within) for axis in grid.axes)
 
 
-def field_of(grid: Grid, included: Array | None, is_deep: bool = False) -> Lattice:
-    included = np.ones(grid.shape, bool) if included is None else included
-    return Lattice(included.reshape(-1, grid.depth if is_deep else 1, *grid.shape[-2:]), is_deep)
-
-
-def tiles_for(grid: Grid, votes: PottsWeights, values_per_pixel: float) -> list[View]:
-    """Tiles that stay in the cache, unless most of each would then be its halo."""
-    across, within = votes.reach
-    size = (_DEEP_TILE_VALUES if votes.is_deep else _FLAT_TILE_VALUES) / values_per_pixel
-    side = max(round(size ** (1 / (3 if votes.is_deep else 2))), 6 * within, 8)
+def tiles_for(grid: Grid, weights: PottsWeights, values_per_pixel: float) -> list[View]:
+    """Return tiles that fit the processor's cache, unless most of each would then be its halo."""
+    across, within = weights.halo
+    size = (_DEEP_TILE_VALUES if weights.is_deep else _FLAT_TILE_VALUES) / values_per_pixel
+    side = max(round(size ** (1 / (3 if weights.is_deep else 2))), 6 * within, 8)
     area = math.prod(min(side, length) for length in grid.shape[-2:])
     n_planes = max(int(size / area), 2 * across, 1)
     return grid.tiles([{"t": 1, "z": n_planes}.get(axis, side) for axis in grid.axes])

@@ -1,4 +1,10 @@
-"""Where texture's k-means starts from: blurred cells, in units of how much one surface varies."""
+"""Projections that whiten features by their noise, and keep the directions with most signal.
+
+This is the minimum noise fraction (MNF) transform (Green and others, 1988), which estimates the
+noise from the differences between neighbours. For texture, the noise is the variation within one
+texture. Differences that cross a border must not count for that, so its covariance is trimmed by
+the concentration steps of Rousseeuw and Van Driessen (1999).
+"""
 
 import math
 from typing import NamedTuple
@@ -7,144 +13,159 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
+from segment.filters.pca import principal_components
 from segment.mrf.lattice import Lattice
 from segment.mrf.mixtures import RIDGE
 
-_MOST_DIRECTIONS = 32
+# For texture cells
+_N_CELL_SAMPLES, _MAX_DIRECTIONS = 4096, 32
 _BLUR_STEPS = 1, 2, 4
-_LAG = 3  # A cell's change is the difference between those this far to either side of it.
-_N_SAMPLES = 4096
-_INNER_SHARE = 0.85  # The cells that change faster are taken to lie near a border.
-_N_TRIMS = 2
+_LAG = 3  # A cell's gradient is the difference between the cells this far to either side of it.
+_INTERIOR_SHARE = 0.85  # The cells with steeper gradients are taken to lie near a border.
+_N_CONCENTRATION_STEPS = 2
 _POSITION_SCALE = 20.0
-# For marks. The last two are in feature units.
-_N_PIXEL_SAMPLES, _MOST_PIXEL_DIRECTIONS = 8192, 20
-_LEAST_NOISE, _LEAST_POSITION_SPREAD = 1e-3, 0.05
+# For seeds. The last two are standard deviations, in feature units.
+_N_PIXEL_SAMPLES, _MAX_PIXEL_DIRECTIONS = 8192, 20
+_MIN_NOISE, _MIN_POSITION_SPREAD = 1e-3, 0.05
 
 
-class _Gauge(NamedTuple):
-    """A way to judge how much one surface varies. Each is misled by other images."""
+class _Trimming(NamedTuple):
+    """The settings of one trimmed covariance."""
 
-    calm_share: float  # Only the cells that change least are taken to show it.
-    least_of_color: float  # In feature units
-    least_of_pattern: float
-
-
-_GAUGES = _Gauge(0.85, 0.012, 0.008), _Gauge(0.6, 0.012, 0.025), _Gauge(0.7, 0.03, 0.002)
+    kept_share: float  # Of the gradients: those with the smallest Mahalanobis lengths
+    color_floor: float  # The least standard deviation, in feature units
+    texture_floor: float
 
 
-class Whitened(NamedTuple):
-    """Some cells from the insides of surfaces."""
+# Each of these fails on some images, so all are tried.
+_TRIMMINGS = (
+    _Trimming(0.85, 0.012, 0.008),
+    _Trimming(0.6, 0.012, 0.025),
+    _Trimming(0.7, 0.03, 0.002),
+)
 
-    places: Array  # (n,), in the field
-    blurred: Floats  # (n, d)
-    around: Array  # (2, 2, n, d): the same at either side of each, along a row and down
-    projections: list[Floats]  # Each is (m, d).
+
+class InteriorCells(NamedTuple):
+    """A sample of the cells that lie away from borders, and the projections that whiten them."""
+
+    sites: Array  # (n,)
+    blurred: Floats  # (n, d): their features, after a blur
+    neighbors: Array  # (2, 2, n, d): the same before and after each, along x and along y
+    projections: list[Floats]  # One (m, d) matrix for each trimming
 
 
-def whitened(
-    features: Array, field: Lattice, space: FeatureSpace, rng: np.random.Generator
-) -> Whitened:
-    places = np.sort(_some_places(field, _N_SAMPLES, rng))
-    sums = field.blurred(np.vstack([features, field.weights]), _BLUR_STEPS)
+def interior_cells(
+    features: Array, lattice: Lattice, space: FeatureSpace, rng: np.random.Generator
+) -> InteriorCells:
+    """Return a sample of interior cells, from the (d, length) features of all cells."""
+    sites = np.sort(_sample_sites(lattice, _N_CELL_SAMPLES, rng))
+    sums = lattice.blur(np.vstack([features, lattice.mask]), _BLUR_STEPS)
 
-    def blurred_at(step: int) -> Array:
-        """Past an edge, a cell stands in for its neighbour."""
-        rows = sums.take(np.where(field.weights[places + step], places + step, places), axis=1)
+    def blurred_at(offset: int) -> Array:
+        """Return the (n, d) features at an offset, or the cell's own if that leaves the mask."""
+        rows = sums.take(np.where(lattice.mask[sites + offset], sites + offset, sites), axis=1)
         return np.asarray((rows[:-1] / rows[-1]).T)
 
-    n_own = len(features) - len(space.position)
-    steps = field.steps_of(_LAG)
-    around = np.array([[blurred_at(side * step) for step in steps] for side in (-1, 1)])
-    changes = around[1, ..., :n_own] - around[0, ..., :n_own]
-    whiteners = [_calm_whitener(changes, gauge, len(space.color)) for gauge in _GAUGES]
-    speeds = _speeds(changes, whiteners[0])
-    is_inner = speeds <= np.quantile(speeds, _INNER_SHARE)
-    blurred = blurred_at(0)[is_inner].astype(np.float64)
-    centered = blurred[:, :n_own] - blurred[:, :n_own].mean(axis=0)
+    n_whitened = len(features) - len(space.position)
+    offsets = lattice.offsets(_LAG)
+    neighbors = np.array([[blurred_at(side * offset) for offset in offsets] for side in (-1, 1)])
+    gradients = neighbors[1, ..., :n_whitened] - neighbors[0, ..., :n_whitened]
+    whiteners = [_trimmed_whitener(gradients, each, len(space.color)) for each in _TRIMMINGS]
+    steepness = _squared_mahalanobis(gradients, whiteners[0])
+    is_interior = steepness <= np.quantile(steepness, _INTERIOR_SHARE)
+    blurred = blurred_at(0)[is_interior].astype(np.float64)
+    centered = blurred[:, :n_whitened] - blurred[:, :n_whitened].mean(axis=0)
     scatter = centered.T @ centered
     projections = [
-        _with_position(_widest_directions(each, scatter), space, _POSITION_SCALE)
+        _with_position(_signal_directions(each, scatter), space, _POSITION_SCALE)
         for each in whiteners
     ]
-    return Whitened(places[is_inner], blurred, around.compress(is_inner, axis=2), projections)
+    neighbors = neighbors.compress(is_interior, axis=2)
+    return InteriorCells(sites[is_interior], blurred, neighbors, projections)
 
 
-def projection_for_marks(
-    features: Array, field: Lattice, space: FeatureSpace, rng: np.random.Generator
+def projection_for_seeds(
+    features: Array, lattice: Lattice, space: FeatureSpace, rng: np.random.Generator
 ) -> Floats:
-    """The directions with most signal for their noise. For pixels, that noise becomes `RIDGE`."""
-    n_own = len(features) - len(space.position)
+    """Return the (m, d) projection in which seeded clusters are compared.
+
+    Without texture, it is scaled so that the noise has a variance of `RIDGE`.
+    """
+    n_whitened = len(features) - len(space.position)
     if space.stride > 1:
-        projection = whitened(features, field, space, rng).projections[0]
-        own = projection[: len(projection) - len(space.position), :n_own]
+        projection = interior_cells(features, lattice, space, rng).projections[0]
+        directions = projection[: len(projection) - len(space.position), :n_whitened]
     else:
-        own = _by_noise(features[:n_own], field, rng)[:_MOST_PIXEL_DIRECTIONS] * math.sqrt(RIDGE)
-    return _with_position(own, space, math.sqrt(RIDGE) / _LEAST_POSITION_SPREAD)
+        directions = _minimum_noise_fraction(features[:n_whitened], lattice, rng)
+        directions = directions[:_MAX_PIXEL_DIRECTIONS] * math.sqrt(RIDGE)
+    return _with_position(directions, space, math.sqrt(RIDGE) / _MIN_POSITION_SPREAD)
 
 
-def noise_of(features: Array, field: Lattice, rng: np.random.Generator) -> Floats:
-    """The covariance that the differences between neighbours show."""
-    places, noise = _some_places(field, _N_PIXEL_SAMPLES, rng), np.zeros((len(features),) * 2)
-    for step in field.steps_of(1):
-        paired = places[field.weights[places + step] > 0]
-        near, far = (features.take(paired + lag, axis=1) for lag in (0, step))
-        changes = np.subtract(far, near, dtype=np.float64)
-        noise += changes @ changes.T / (4 * max(len(paired), 1))
+def noise_covariance(features: Array, lattice: Lattice, rng: np.random.Generator) -> Floats:
+    """Return the (d, d) covariance of the noise: half that of neighbours' differences."""
+    sites, noise = _sample_sites(lattice, _N_PIXEL_SAMPLES, rng), np.zeros((len(features),) * 2)
+    for offset in lattice.offsets(1):
+        paired = sites[lattice.mask[sites + offset] > 0]
+        here, there = (features.take(paired + lag, axis=1) for lag in (0, offset))
+        differences = np.subtract(there, here, dtype=np.float64)
+        noise += differences @ differences.T / (4 * max(len(paired), 1))
     return noise
 
 
-def _some_places(field: Lattice, most: int, rng: np.random.Generator) -> Array:
-    places = np.flatnonzero(field.weights)
-    return rng.choice(places, min(len(places), most), replace=False)
+def _sample_sites(lattice: Lattice, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` different included sites, at random."""
+    sites = np.flatnonzero(lattice.mask)
+    return rng.choice(sites, min(len(sites), count), replace=False)
 
 
-def _by_noise(features: Array, field: Lattice, rng: np.random.Generator) -> Floats:
-    """The minimum noise fraction transform, for which neighbours differ by noise alone."""
+def _minimum_noise_fraction(features: Array, lattice: Lattice, rng: np.random.Generator) -> Floats:
+    """Return the (m, d) MNF transform of (d, length) features, the least noisy direction first."""
     if not len(features):
         return np.empty((0, 0))
-    rows = features.take(_some_places(field, _N_PIXEL_SAMPLES, rng), axis=1).T.astype(np.float64)
+    sites = _sample_sites(lattice, _N_PIXEL_SAMPLES, rng)
+    rows = features.take(sites, axis=1).T.astype(np.float64)
     rows -= rows.mean(axis=0)
-    whitener = _whitener(noise_of(features, field, rng), np.full(len(features), _LEAST_NOISE))
-    return _widest_directions(whitener, rows.T @ rows)
+    noise = noise_covariance(features, lattice, rng)
+    return _signal_directions(_whitener(noise, np.full(len(features), _MIN_NOISE)), rows.T @ rows)
 
 
-def _calm_whitener(changes: Array, gauge: _Gauge, n_colors: int) -> Floats:
-    """The matrix that makes the calm ones of (directions, n, d) changes round."""
-    floors = np.full(changes.shape[2], gauge.least_of_pattern)
-    floors[:n_colors] = gauge.least_of_color
+def _trimmed_whitener(gradients: Array, trimming: _Trimming, n_colors: int) -> Floats:
+    """Return the (d, d) matrix that whitens the trimmed covariance of (2, n, d) gradients."""
+    floors = np.full(gradients.shape[2], trimming.texture_floor)
+    floors[:n_colors] = trimming.color_floor
 
-    def whitener_of(some: Array) -> Floats:
-        rows = some.reshape(-1, len(floors))
-        return _whitener(rows.T @ rows / some.shape[1], floors)
+    def whitener_of(kept: Array) -> Floats:
+        rows = kept.reshape(-1, len(floors))
+        return _whitener(rows.T @ rows / kept.shape[1], floors)
 
-    whitener = whitener_of(changes)
-    for _ in range(_N_TRIMS):
-        speeds = _speeds(changes, whitener)
-        is_calm = speeds <= np.quantile(speeds, gauge.calm_share)
-        whitener = whitener_of(changes.compress(is_calm, axis=1))
+    whitener = whitener_of(gradients)
+    for _ in range(_N_CONCENTRATION_STEPS):
+        distances = _squared_mahalanobis(gradients, whitener)
+        is_kept = distances <= np.quantile(distances, trimming.kept_share)
+        whitener = whitener_of(gradients.compress(is_kept, axis=1))
     return whitener
 
 
 def _whitener(covariance: Floats, floors: Floats) -> Floats:
-    """The matrix that makes a covariance round, once each feature has at least its floor."""
+    """Return the (d, d) matrix that whitens a covariance, with `floors`² added to its diagonal."""
     variances, directions = np.linalg.eigh(covariance + np.diag(floors**2))
     return np.asarray(directions / np.sqrt(np.maximum(variances, floors.min() ** 2))).T
 
 
-def _speeds(changes: Array, whitener: Floats) -> Array:
-    whitened = changes @ whitener.T.astype(changes.dtype)
+def _squared_mahalanobis(gradients: Array, whitener: Floats) -> Array:
+    """Return the (n,) squared Mahalanobis lengths of (2, n, d) gradients, summed over x and y."""
+    whitened = gradients @ whitener.T.astype(gradients.dtype)
     return np.asarray(np.einsum("anf,anf->n", whitened, whitened))
 
 
-def _widest_directions(whitener: Floats, scatter: Floats) -> Floats:
-    """Those in which the whitened scatter is largest, as rows."""
-    directions = np.linalg.eigh(whitener @ scatter @ whitener.T)[1].T[::-1][:_MOST_DIRECTIONS]
-    return np.asarray(directions @ whitener)
+def _signal_directions(whitener: Floats, scatter: Floats) -> Floats:
+    """Return the (m, d) projection onto the leading principal components of a whitened scatter."""
+    axes = principal_components(whitener @ scatter @ whitener.T)[1]
+    return np.asarray(axes.T[:_MAX_DIRECTIONS] @ whitener)
 
 
 def _with_position(directions: Floats, space: FeatureSpace, scale: float) -> Floats:
-    """Position comes last and is not whitened, so that it keeps its weight."""
-    n_own, n_coordinates = directions.shape[1], len(space.position)
-    of_position = scale * np.eye(n_own + n_coordinates)[n_own:]
+    """Return a projection with the position appended, only scaled, so that it keeps its weight."""
+    n_whitened, n_coordinates = directions.shape[1], len(space.position)
+    of_position = scale * np.eye(n_whitened + n_coordinates)[n_whitened:]
     return np.vstack([np.pad(directions, ((0, 0), (0, n_coordinates))), of_position])

@@ -1,0 +1,205 @@
+"""Fitting a hidden Markov random field by expectation-maximisation (EM).
+
+The E step is mean-field inference, and the M step refits the mixture to its posteriors (Zhang,
+1992; Celeux, Forbes and Peyrard, 2003). The Potts weights stay fixed.
+
+Texture starts from k-means on whitened cells. Among the starts, and among numbers of clusters, the
+choice goes by a penalised classification likelihood, in the manner of the integrated completed
+likelihood (Biernacki, Celeux and Govaert, 2000).
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from segment.arrays import Array, Floats
+from segment.cluster.blocks import pack, row_blocks
+from segment.cluster.fit import Run, fit
+from segment.cluster.lloyd import nearest_labels
+from segment.cluster.samples import Samples
+from segment.cluster.starts import Order
+from segment.features.space import SHARES, FeatureSpace
+from segment.image.sampling import Sample
+from segment.measure.properties import mean_by_label
+from segment.mrf.lattice import Lattice
+from segment.mrf.meanfield import PottsWeights, mean_field, to_labels
+from segment.mrf.mixtures import Mixture, StudentMixture, sample_costs, squared_distances
+from segment.mrf.whitening import interior_cells
+from segment.notices import quietly
+from segment.options import DEFAULT_CLUSTERS, ImageOptions
+
+_MAX_ITER = 8
+# Times `tol`. In EM a few pixels waver long after the rest has settled, and the k-means before it
+# need not be exact.
+_TOL_FACTOR = 10
+_VARIANCE_STRIDE = 7  # Every so many pixels are enough for the variance that scales `tol`.
+
+_NOISE_DEVIATIONS = 3  # A pixel that differs more from its surroundings is not denoised.
+_MAD_PER_DEVIATION = 0.6745  # The median absolute deviation of a standard Gaussian
+
+# In log-likelihood for each cell. Without the first, a herringbone would count as two textures.
+_BORDER_PENALTY, _CLUSTER_PENALTY = 4.0, 0.12
+_SPARE_DIRECTIONS = 4  # k-means gets k and this many, as k means differ along fewer than k.
+
+
+class TrainingSet:
+    """Windows of pixels on one lattice, which stand for `n_pixels` pixels of whole images."""
+
+    def __init__(self, windows: Sample, n_pixels: int) -> None:
+        self.windows = windows
+        self.lattice = Lattice(windows.included, is_deep=windows.included.shape[1] > 1)
+        self.weight = n_pixels / np.count_nonzero(windows.included)  # Of each included pixel
+
+    def features(self, space: FeatureSpace) -> Array:
+        """Return the (d, length) features."""
+        _, values, positions, included = self.windows
+        places = list(np.moveaxis(positions, -1, 0))
+        return self.lattice.pack(space.features(values, places, SHARES, included))
+
+    def denoised_values(self, space: FeatureSpace) -> Floats:
+        """Return the (n, C) included pixels, blurred wherever that removes no more than noise."""
+        lattice, (_, values, _, included) = self.lattice, self.windows
+        low, span = space.channel_units
+        scaled = np.where(included[..., None], (values - low) / span, 0)
+        layers = lattice.pack(np.moveaxis(scaled, -1, 0))
+        steps = (1,) if lattice.is_deep else (1, 1, 1)
+        sums = lattice.blur(np.vstack([layers, lattice.mask]), steps)
+        is_included = lattice.mask > 0
+        own, sums = layers.compress(is_included, axis=1), sums.compress(is_included, axis=1)
+        blurred = sums[:-1] / sums[-1]
+        residuals = np.linalg.norm(own - blurred, axis=0)
+        deviation = np.median(residuals) / _MAD_PER_DEVIATION
+        denoised = np.where(residuals <= _NOISE_DEVIATIONS * deviation, blurred, own)
+        return np.asarray(denoised.T.astype(np.float64) * span + low)
+
+    def values_at(self, sites: Array, n_channels: int) -> Floats:
+        """Return the (n, n_channels) image values at some included sites."""
+        _, values, _, included = self.windows
+        ranks = np.searchsorted(np.flatnonzero(self.lattice.mask), sites)
+        rows = values.reshape(-1, values.shape[-1])
+        return np.asarray(rows[np.flatnonzero(included)[ranks], :n_channels], np.float64)
+
+    def mean_values(self, labels: Array, fallback: Floats) -> Floats:
+        """Return the (labels, C) mean of each label from 1, or its `fallback` row if empty."""
+        values = self.windows.values[..., : fallback.shape[1]]
+        means = mean_by_label(values, labels, len(fallback), 1)
+        return np.where(np.isnan(means), fallback, means)
+
+    def inertia(self, features: Array, centers: Floats) -> float:
+        """Return an estimate of the whole images' k-means inertia for (k, d) centres."""
+        nearest = squared_distances(features, centers).min(axis=0)
+        return self.weight * float(np.sum(nearest * self.lattice.mask, dtype=np.float64))
+
+
+class EMResult(NamedTuple):
+    mixtures: list[Mixture]  # The start, and then one for each iteration
+    labels: Array  # Under the last of them: each pixel's cluster from 1, in the lattice's shape
+    converged: bool
+
+
+def expectation_maximization(
+    start: Mixture,
+    features: Array,
+    lattice: Lattice,
+    weights: PottsWeights,
+    max_iter: int,
+    tol: float,
+) -> EMResult:
+    """Return the course of EM on (d, length) features, which ends when the means hardly move."""
+    some_sites = np.flatnonzero(lattice.mask)[::_VARIANCE_STRIDE]
+    tolerance = _TOL_FACTOR * tol * features.take(some_sites, axis=1).var(axis=1).mean()
+
+    def e_step(mixture: Mixture) -> Array:
+        return mean_field(lattice, mixture.costs(features), weights)
+
+    mixtures, posteriors, converged = [start], e_step(start), False
+    while not converged and len(mixtures) <= min(max_iter, _MAX_ITER):
+        mixture = mixtures[-1].m_step(features, posteriors)
+        shift = ((mixture.means - mixtures[-1].means) ** 2).mean(axis=1).sum()
+        mixtures.append(mixture)
+        posteriors, converged = e_step(mixture), bool(shift <= tolerance)
+    return EMResult(mixtures, to_labels(lattice, posteriors), converged)
+
+
+class TextureStart(NamedTuple):
+    """The clusters that one run of k-means found among the interior cells."""
+
+    run: Run
+    mixture: StudentMixture
+    mean_values: Floats  # (k, C), in the values of the images
+    score: float  # The penalised log-likelihood of a cell
+    rivals: tuple["TextureStart", ...] = ()  # One for each strategy, if all were tried
+
+
+class TextureStarts:
+    """Finds starts for EM on texture. The cells are sampled and whitened once, for every k."""
+
+    def __init__(self, training: TrainingSet, space: FeatureSpace, seed: int) -> None:
+        self.features = training.features(space)
+        self._space, self._seed = space, seed
+        rng = np.random.default_rng(seed)
+        self._cells = interior_cells(self.features, training.lattice, space, rng)
+        self._unblurred = self.features.take(self._cells.sites, axis=1)
+        self._values = training.values_at(self._cells.sites, space.color.n_channels)
+
+    def best(self, options: ImageOptions) -> TextureStart:
+        """Return the start with the highest score, of those under each whitening."""
+        options = replace(options, rng=self._seed, tol=_TOL_FACTOR * options.tol)
+        with quietly():  # Or each run would repeat the notices of k-means.
+            starts = [self._start(each, options) for each in self._cells.projections]
+        return max(starts, key=lambda start: start.score)
+
+    def _start(self, projection: Floats, options: ImageOptions) -> TextureStart:
+        """Return the start that k-means gives along the leading rows of an (m, d) projection."""
+        n_needed = int(options.n_clusters or DEFAULT_CLUSTERS) + _SPARE_DIRECTIONS
+        n_whitened = len(projection) - len(self._space.position)  # Position's rows come last.
+        projection = np.delete(projection, range(n_needed, n_whitened), axis=0)
+        runs = _k_means(self._cells.blurred @ projection.T, options)
+        best, *rivals = (self._scored(run, labels, projection) for run, labels in runs)
+        return best._replace(rivals=tuple(rivals))
+
+    def _scored(self, run: Run, labels: Array, projection: Floats) -> TextureStart:
+        """Return the start for a run of k-means, which gave the cells these (n,) labels."""
+        memberships = (labels == np.unique(labels)[:, None]).astype(np.float32)
+        means = memberships @ self._values / memberships.sum(axis=1, keepdims=True)
+        # Likelihoods can be compared only along the same directions, so all use the first.
+        mixture = StudentMixture.from_posteriors(
+            self._unblurred, memberships, self._cells.projections[0], len(self._space.color)
+        )
+        likelihood = _classification_likelihood(mixture, self._unblurred, memberships)
+        borders = _border_share(self._cells.neighbors, run.centers[run.kept], projection)
+        score = likelihood - _BORDER_PENALTY * borders - _CLUSTER_PENALTY * len(means)
+        return TextureStart(run, mixture, means, score)
+
+
+def _k_means(rows: Floats, options: ImageOptions) -> list[tuple[Run, Array]]:
+    """Return the best run on (n, m) rows and then any rivals, each with its (n,) labels."""
+    n_rows, n_columns = rows.shape
+    units = np.zeros(n_columns), np.ones(n_columns)
+    samples = Samples(row_blocks(pack(rows, range(n_columns)), n_rows, *units), 1)
+    run, _ = fit(samples, options, Order(n_rows, rows.__getitem__))
+    runs = run, *run.rivals
+    return [(each, nearest_labels(samples, each.centers).ravel()[:n_rows]) for each in runs]
+
+
+def _classification_likelihood(
+    mixture: StudentMixture, features: Array, memberships: Array
+) -> float:
+    """Return the cells' mean log-likelihood in their own clusters, less the gain of overfitting.
+
+    That gain is taken as half a unit for each parameter of the means and covariances.
+    """
+    (n_clusters, n_cells), size = memberships.shape, len(mixture.projection)
+    overfit = size * (size + 3) / 4 / n_cells
+    cost = float(np.sum(sample_costs(mixture, features) * memberships, dtype=np.float64)) / n_cells
+    return float(-cost - n_clusters * overfit)
+
+
+def _border_share(neighbors: Array, centers: Floats, projection: Floats) -> float:
+    """Return how often a cell's opposite neighbours are nearest to different projected centres."""
+    rows = neighbors.reshape(-1, neighbors.shape[-1])
+    scores = rows @ (centers @ projection).T.astype(rows.dtype)
+    scores -= (centers**2).sum(axis=1) / 2
+    before, after = scores.argmax(axis=1).reshape(2, -1)
+    return float(np.mean(before != after))
