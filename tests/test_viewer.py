@@ -1,6 +1,8 @@
 """The figure, its animation, the window, and sheets."""
 
 import io
+import subprocess
+import sys
 from itertools import combinations
 
 import matplotlib
@@ -14,12 +16,12 @@ from matplotlib.figure import Figure
 from pictures import BLUE, GREEN, RED, read, stripes
 from PIL import Image, ImageSequence
 
-from segment import segment_image, segment_regions
+from segment import SegmentWarning, segment_image, segment_regions
 from segment.io.pictures import write_rgb_gif
 from segment.plot.canvas import off_screen
 from segment.plot.content import Legend, legend_entries, legend_height
 from segment.plot.figure import arrange
-from segment.plot.sheet import Thumbnail, contact_sheet
+from segment.plot.sheet import Thumbnail, contact_sheet, with_scores
 from segment.plot.viewer import Viewer, figure_png
 
 
@@ -183,6 +185,38 @@ def test_curves_on_a_sheet_share_a_scale():
     (lower, earlier), (higher, later) = end_of(0), end_of(1)
     assert lower > higher + 20
     assert earlier < later - 100
+
+
+def test_the_chosen_k_is_marked_on_the_curve_of_scores():
+    def mark_of(chosen):
+        chart = with_scores(np.zeros((0, 700, 3), np.uint8), {2: -1, 3: 0.5, 4: 2, 5: 1}, chosen)
+        rows, columns = np.nonzero((chart == (0xD1, 0x41, 0x0C)).all(axis=-1))
+        return columns.mean(), -rows.min()
+
+    across, up = np.transpose([mark_of(k) for k in (2, 3, 4, 5)])
+    assert np.diff(across) == pytest.approx(np.diff(across).mean(), abs=1)
+    assert (up - up[0]) / (up[2] - up[0]) == pytest.approx([0, 1 / 2, 1, 2 / 3], abs=0.02)
+
+
+def test_strategies_show_their_starting_centres_and_how_many_starts_they_had(photo):
+    with pytest.warns(SegmentWarning, match="kept"):
+        result = segment_image(photo, 3, init="all", features="rgbxy")
+    candidates = {each.caption.split("  ")[0]: each for each in result.history.candidates}
+    assert {"first", "random, best of 3", "k-means++, best of 3"} < candidates.keys()
+    colors, places = candidates["first"].centers(result.image)
+    pixels = np.rint(places[0] * photo.shape[1::-1] - 0.5).astype(int)
+    assert sorted(pixels.tolist()) == [[0, 0], [0, 1], [0, 2]]
+    assert np.array_equal(colors[0], photo[pixels[:, 1], 0])
+
+
+@pytest.mark.parametrize("option", ["init='all'", "'auto'"])
+def test_candidates_are_drawn_without_matplotlib(tmp_path, option):
+    script = f"""
+import sys, numpy, segment
+segment.segment_image(numpy.eye(20, dtype="uint8"), {option}).save(sys.argv[1])
+sys.exit("matplotlib" in sys.modules)"""
+    subprocess.run([sys.executable, "-c", script, tmp_path], check=True, capture_output=True)
+    assert (tmp_path / "candidates.png").exists()
 
 
 @pytest.mark.parametrize(("depth", "n_shown"), [(3, 3), (30, 1)])

@@ -44,6 +44,7 @@ class Run:
     converged: bool
     candidates: dict[int, tuple[float, "Run"]] = field(default_factory=dict)  # k: score and run
     start: str = "given"  # Or the name of the strategy
+    n_starts: int = 1  # How many starts of that strategy it is the best of
     rivals: tuple["Run", ...] = ()  # The best run of each strategy, if all were tried
 
     @property
@@ -158,7 +159,9 @@ def _best_start(
         if best is None or _is_better(run, best):
             best, labels = run, assignment.labels
     assert best is not None
-    return replace(best, start=options.init) if isinstance(options.init, str) else best, labels
+    if isinstance(options.init, str):
+        best = replace(best, start=options.init, n_starts=n_starts)
+    return best, labels
 
 
 def _starts(samples: Samples, options: ClusterOptions, order: Order | None) -> Iterator[Floats]:

@@ -21,7 +21,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from segment.arrays import Array, Floats
 from segment.colors.notation import ACCENT, FAINT, INK, LUMA
 from segment.filters.pca import principal_components
-from segment.plot.canvas import DPI, BlitLayers, off_screen, rgb_of, shortened
+from segment.plot.canvas import shortened
 
 ROW_PLOT_SIZE = 12.0, 5.4
 TICKS_LEFT, TICKS_BELOW = 52, 38  # The room for a chart's ticks and labels, in pixels
@@ -196,34 +196,6 @@ class CurveChart:
     def show(self, values: Array) -> None:
         """Highlight these values, from step 0 on."""
         self.trace.set_data(np.arange(len(values)), values)
-
-
-def compared_curves(curves: list[Array], colors: list[str], width: int, height: int) -> list[Array]:
-    """Return a (height, width, 3) chart of each inertia curve, in its colour, over all the others.
-
-    The charts share a scale that is zoomed in on the final values, so early ones may be off it.
-    """
-    finals = [float(curve[-1]) for curve in curves]
-    low, highest = min(finals), max(float(curve.max()) for curve in curves)
-    high = min(highest, max(1.5 * low, low + 1.5 * (max(finals) - low)))
-    high = high if high > low else highest
-    with off_screen((width / DPI, height / DPI)) as figure:
-        axes = figure.add_subplot()
-        figure.subplots_adjust(TICKS_LEFT / width, (TICKS_BELOW + 4) / height, 0.97, 0.95)
-        chart = CurveChart(axes, curves, "inertia by iteration")
-        if high > low:
-            margin = 0.08 * (high - low)
-            axes.set_ylim(low - margin, high + margin)
-        chart.trace.set_clip_on(True)
-        layers = BlitLayers(figure, [chart.trace])
-        figure.canvas.draw()
-        pictures = []
-        for curve, color in zip(curves, colors, strict=True):
-            chart.show(curve)
-            chart.trace.set_color(color)
-            layers.redraw()
-            pictures.append(rgb_of(figure))
-    return pictures
 
 
 class RowPlot(NamedTuple):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, strips
 from segment.colors.names import color_names
 from segment.image.grid import Grid
 from segment.model.classes import Classes
@@ -38,6 +38,13 @@ class FeaturePlot(NamedTuple):
     path: Floats  # (frames, centres, features)
     ids: Array  # (centres,)
     places: Floats | None  # (frames, centres, 2): x and y in the image, if both are features
+
+
+class Centers(NamedTuple):
+    """Where a run's centres started and ended. The first axis is those two times."""
+
+    colors: Array  # (2, centres, 3) uint8
+    places: Floats | None  # (2, centres, 2): x and y as fractions of the picture, if features
 
 
 class Legend(NamedTuple):
@@ -132,6 +139,13 @@ def legend_height(legend: Legend, width: float) -> int:
 
 def _max_columns(width: float) -> int:
     return int((width + _COLUMN_GAP) // (_MIN_COLUMN_WIDTH + _COLUMN_GAP))
+
+
+def nearest_points(queries: Floats, points: Floats) -> Array:
+    """Return the (n,) index of the nearest of (k, d) `points` to each of (n, d) `queries`."""
+    squares = (points**2).sum(axis=1)
+    parts = strips(max(len(queries), 1), len(points))
+    return np.concatenate([(squares - 2 * queries[p] @ points.T).argmin(axis=1) for p in parts])
 
 
 def format_percent(percent: float) -> str:

@@ -10,7 +10,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 
-from segment.arrays import Array, Floats, strips
+from segment.arrays import Array
 from segment.colors.notation import FAINT, MUTED
 from segment.measure.properties import mean_by_label
 from segment.notices import counted
@@ -30,6 +30,7 @@ from segment.plot.content import (
     FigureContent,
     Plane,
     legend_entries,
+    nearest_points,
 )
 
 # In pixels
@@ -213,7 +214,7 @@ class ResultFigure:
         if features := content.features:
             colors = palette[features.ids] / 255
             self._scatter.show(
-                number, _nearest_centers(features.samples, features.path[number]), colors
+                number, nearest_points(features.samples, features.path[number]), colors
             )
             if self._centers:
                 is_here = np.isin(features.ids, self.labels) if self.plane else True
@@ -311,13 +312,6 @@ def _to_rgba(labels: Array, palette: Array) -> Array:
     rgba = np.column_stack([palette, np.full(len(palette), 255)]).astype(np.uint8)
     rgba[0] = 255
     return rgba.view(np.uint32).ravel().take(labels).view(np.uint8).reshape(*labels.shape, 4)
-
-
-def _nearest_centers(samples: Floats, centers: Floats) -> Array:
-    """Return the (n,) index of the nearest of (k, d) centres to each of (n, d) samples."""
-    squares = (centers**2).sum(axis=1)
-    parts = strips(max(len(samples), 1), len(centers))
-    return np.concatenate([(squares - 2 * samples[p] @ centers.T).argmin(axis=1) for p in parts])
 
 
 def _format_value(value: float) -> str:

@@ -2,24 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.cluster.fit import Run
+from segment.colors.notation import LUMA
 from segment.features.space import FeatureSpace
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.model.labelling import label_view, step_labeller
-from segment.model.model import FittedModel, Trace
+from segment.model.model import FittedModel, Trace, space_display
 from segment.notices import counted
 from segment.plot import render
-from segment.plot.content import Curve, FeaturePlot
+from segment.plot.content import Centers, Curve, FeaturePlot, nearest_points
 from segment.results.labelled import Candidate, History
 from segment.results.statistics import channel_names
 
 _N_SAMPLES = 3000
 _MAX_LISTED = 4
+
+
+class _Sample(NamedTuple):
+    """Some pixels of an image."""
+
+    values: Array  # (n, channels)
+    features: Floats  # (n, features)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +52,44 @@ class Iterations(History):
         pictures = [partial(_mean_color_picture, model) for model in self.trace.candidates]
         if run.scores:
             return [
-                Candidate(f"k = {k}    score {score:.3f}", picture, k == len(run.kept))
+                Candidate(
+                    f"k = {k}    score {score:.3f}", picture, k == len(run.kept), score=(k, score)
+                )
                 for (k, score), picture in zip(run.scores.items(), pictures, strict=True)
             ]
+        sample_of = lru_cache(maxsize=1)(partial(_sample, self.space, threads=1))
+        ends_of = partial(_first_and_last, self.space, sample_of)
         return [
             Candidate(
-                f"{rival.start}    inertia {rival.inertia:,.6g}",
+                f"{start_name(rival)}    inertia {rival.inertia:,.6g}",
                 picture,
                 rival.start == run.start,
                 rival.inertias,
+                # The starts of a Markov random field may be in other features than its result.
+                None if self.trace.iterates else partial(ends_of, rival),
             )
             for rival, picture in zip(run.rivals, pictures, strict=False)
         ]
+
+
+def start_name(run: Run) -> str:
+    """Return the name of a run's strategy, and how many of its starts were compared."""
+    return run.start + f", best of {run.n_starts}" * (run.n_starts > 1)
+
+
+def _first_and_last(
+    space: FeatureSpace, sample_of: Callable[[Pixels], _Sample], run: Run, pixels: Pixels
+) -> Centers:
+    """Return the colours and places of a run's centres at its start and at its end."""
+    ends, sample = run.path[[0, -1]], sample_of(pixels)
+    display = space_display(space, run.centers)
+    colors = np.array([display.show(_values_at(space, centers, sample)) for centers in ends])
+    order = np.argsort(colors[1] @ LUMA, kind="stable")
+    if (places := _image_positions(space, ends[:, order], pixels.grid)) is not None:
+        places = (places + 0.5) / pixels.grid.shape[:-3:-1]
+        if pixels.geometry.nifti:  # In an anatomical volume, y runs upwards.
+            places[..., 1] = 1 - places[..., 1]
+    return Centers(colors[:, order], places)
 
 
 def _mean_color_picture(model: FittedModel, pixels: Pixels, view: View) -> Array:
@@ -79,7 +115,7 @@ def feature_plot(
     return FeaturePlot(
         f"{origin}  ·  features: {', '.join(listed)}",
         [name for names in groups.values() for name in names],
-        _samples(space, space.prepared(pixels.without_hot(), threads)),
+        _sample(space, pixels, threads).features,
         path,
         ids,
         _image_positions(space, path, pixels.grid),
@@ -96,17 +132,26 @@ def _feature_names(space: FeatureSpace, pixels: Pixels) -> dict[str, list[str]]:
     }
 
 
-def _samples(space: FeatureSpace, pixels: Pixels) -> Floats:
-    """Return the (n, features) rows of a fixed random sample of the included pixels."""
-    count = min(pixels.count, _N_SAMPLES)
+def _sample(space: FeatureSpace, pixels: Pixels, threads: int) -> _Sample:
+    """Return a fixed random sample of the pixels that a fit would count."""
+    pixels = space.prepared(pixels.without_hot(), threads)
+    count, n_channels = min(pixels.count, _N_SAMPLES), space.color.n_channels
     if not count:
-        return np.empty((0, len(space.units(pixels.grid)[0])))
+        return _Sample(np.empty((0, n_channels)), np.empty((0, len(space.units(pixels.grid)[0]))))
     chosen = np.random.default_rng(0).choice(pixels.count, count, replace=False)
     if pixels.included is not None:
         chosen = np.flatnonzero(pixels.included)[chosen]
-    positions = pixels.grid.locate(chosen, space.position.coordinates)
-    features = space.features(pixels.rows[chosen], list(positions.T), pixels.grid, None)
-    return features.T.astype(np.float64)
+    rows, positions = pixels.rows[chosen], pixels.grid.locate(chosen, space.position.coordinates)
+    features = space.features(rows, list(positions.T), pixels.grid, None)
+    return _Sample(rows[:, :n_channels], features.T.astype(np.float64))
+
+
+def _values_at(space: FeatureSpace, centers: Floats, sample: _Sample) -> Floats:
+    """Return the (k, channels) values of centres: if they lack channels, their nearest pixels'."""
+    n_channels = space.color.n_channels
+    if len(space.color) == n_channels or not len(sample.values):
+        return space.values_at(centers, np.zeros(n_channels))
+    return sample.values[nearest_points(centers, sample.features)].astype(np.float64)
 
 
 def _image_positions(space: FeatureSpace, path: Floats, grid: Grid) -> Floats | None:

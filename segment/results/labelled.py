@@ -17,7 +17,7 @@ from segment.image.rgb import Display
 from segment.measure.properties import Sums, sum_by_label
 from segment.model.classes import Classes, Merge
 from segment.plot import render
-from segment.plot.content import Curve, Legend
+from segment.plot.content import Centers, Curve, Legend
 
 
 class Candidate(NamedTuple):
@@ -27,6 +27,8 @@ class Candidate(NamedTuple):
     picture: Callable[[Pixels, View], Array]  # Returns any part of the image as RGB
     is_chosen: bool
     curve: Array | None = None  # The inertia at each iteration
+    centers: Callable[[Pixels], Centers] | None = None  # Returns where they started and ended
+    score: tuple[int, float] | None = None  # Its k and its score, if k was chosen
 
 
 class History(ABC):

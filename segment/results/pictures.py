@@ -88,17 +88,26 @@ def side_by_side(labelled: LabelledImage, labels: Array, palette: Array, name: s
 
 def candidates_sheet(labelled: LabelledImage) -> Array:
     """Return an RGB sheet of the image, and of each candidate that the result was chosen from."""
-    from segment.plot.sheet import Thumbnail, contact_sheet
+    from segment.plot.sheet import Thumbnail, contact_sheet, with_scores
 
     pixels = labelled.image.whole("a preview")
     step, plane = pixels.grid.step_for(_CANDIDATE_SIDE), pixels.grid.middle
     photo, view = labelled.photo(step, plane), pixels.grid.view(step, plane)
     spacing, rows = (pixels.grid.spacing[-2], pixels.grid.spacing[-1]), _upright_rows(pixels)
     thumbnails = [Thumbnail("original", photo[rows], spacing=spacing)]
-    for caption, make_picture, is_chosen, curve in labelled.history.candidates:
-        picture = make_picture(pixels, view).reshape(photo.shape)
-        thumbnails.append(Thumbnail(caption, picture[rows], is_chosen, spacing, curve))
-    return contact_sheet(thumbnails)
+    candidates = labelled.history.candidates
+    for each in candidates:
+        picture = each.picture(pixels, view).reshape(photo.shape)[rows]
+        centers = each.centers(pixels) if each.centers else None
+        thumbnails.append(
+            Thumbnail(each.caption, picture, each.is_chosen, spacing, each.curve, centers)
+        )
+    sheet = contact_sheet(thumbnails)
+    for chosen in candidates:
+        if chosen.is_chosen and chosen.score:
+            scores = dict(each.score for each in candidates if each.score)
+            return with_scores(sheet, scores, chosen.score[0])
+    return sheet
 
 
 def _upright_rows(pixels: Pixels) -> slice:
