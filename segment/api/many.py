@@ -22,7 +22,7 @@ from segment.image.pixels import Pixels
 from segment.image.sampling import capacity
 from segment.keywords import gather, public_api
 from segment.model.model import Fitted
-from segment.model.pool import Contribution, Pool, Request, contribution_of
+from segment.model.pool import Pool, PoolPart, PoolSettings, pool_part
 from segment.model.training import fit_pixels, fit_pool
 from segment.notices import notify, quietly, report_progress
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
@@ -128,13 +128,13 @@ def fit_stream(
     def calls() -> Iterator[tuple[Any, ...]]:
         for number, (image, marks) in enumerate(_with_marks(images, options.marks)):
             names.append(str(image) if is_path(image) else f"image {number}")
-            if pool.request.needs_groups:
+            if pool.settings.needs_groups:
                 with suppress(InputError), quietly():
                     first = load_pixels(image, options, 1)  # Its own task will report on it.
                     pool.fit_groups(first, first.grid, first.range)
-            yield _snapshot(image), marks, shared, pool.request, number, pool.cutoff
+            yield _snapshot(image), marks, shared, pool.settings, number, pool.cutoff
 
-    outcomes = run_in_order(_read_contribution, calls(), executor, in_flight)
+    outcomes = run_in_order(_read_part, calls(), executor, in_flight)
     for done, (contribution, notices) in enumerate(outcomes, 1):
         name = names.popleft()
         for notice in notices:
@@ -176,15 +176,15 @@ def _fail(name: str, error: SegmentError) -> None:
     raise error if isinstance(error, OptionError) else InputError(f"{name}: {error}")
 
 
-def _read_contribution(
+def _read_part(
     image: ImageLike,
     marks: ImageLike | None,
     options: ImageOptions,
-    request: Request,
+    settings: PoolSettings,
     number: int,
     cutoff: float,
-) -> Contribution:
-    return contribution_of(load_pixels(image, options, 1), request, number, cutoff, marks)
+) -> PoolPart:
+    return pool_part(load_pixels(image, options, 1), settings, number, cutoff, marks)
 
 
 def _snapshot(image: ImageLike) -> ImageLike:
@@ -231,18 +231,20 @@ def _filled(pool: Pool, image: Chunks) -> Pool:
     """Add every chunk of `image` to `pool`, and return the pool."""
     import dask
 
-    if pool.request.needs_groups:
-        reads_values = any(kind.fit_reads_values for kind in requested_groups(pool.request.options))
+    if pool.settings.needs_groups:
+        reads_values = any(
+            kind.fit_reads_values for kind in requested_groups(pool.settings.options)
+        )
         part = _preview(image) if reads_values else image.computed(1)
         if reads_values and not part.count:
             return pool
         pool.fit_groups(part, image.grid, image.range)
-    image = image.with_halo(pool.request.halo)
-    chunks, threads = enumerate(image.delayed()), thread_count(pool.request.options.threads)
-    contribute, request = dask.delayed(contribution_of), dask.delayed(pool.request, traverse=False)
+    image = image.with_halo(pool.settings.halo)
+    chunks, threads = enumerate(image.delayed()), thread_count(pool.settings.options.threads)
+    contribute, settings = dask.delayed(pool_part), dask.delayed(pool.settings, traverse=False)
     # A few at a time, because all that they contribute might not fit in memory.
     while batch := list(islice(chunks, max(16, 2 * threads))):
-        tasks = (contribute(pixels, request, number, pool.cutoff) for number, pixels in batch)
+        tasks = (contribute(pixels, settings, number, pool.cutoff) for number, pixels in batch)
         for contribution in dask.compute(*tasks):
             pool.add(contribution)
         report_progress("chunks", batch[-1][0] + 1, len(image))

@@ -77,6 +77,7 @@ def _sweep(
     labels: Array,
     workspace: tuple[Blocks, Scratch, Floats],
 ) -> None:
+    """Write the label of each pixel, taking runs of 64 pixels along a row as blocks."""
     run, scratch, anchor = workspace
     # Any point near the data will do, if float32 holds it and its position is whole.
     for feature in range(len(anchor)):
@@ -112,6 +113,7 @@ def _sweep(
 def _read_run(
     image: Array, included: Mask, first: int, count: int, run: Blocks, scratch: Scratch
 ) -> None:
+    """Copy `count` pixels from `first` on into the one block of `run`, and mark the included."""
     depth = len(scratch.channels)
     if count == WIDTH and depth == 3:
         store(run.values, (0, 0), load_third(image, first * 3, 0))

@@ -28,6 +28,7 @@ REGISTRY = {
 """Each group's class under the name of its option, in the order in which they are applied."""
 
 _DETAILS_PER_CELL = 4
+_TYPICAL_DEVIATION = 0.05  # Of the range: colours closer than this hardly move a border.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,7 @@ class FeatureGroup(ABC):
 
     def detail_deviation(self, features: Array) -> Array:
         """Return the (n,) deviation of colour within cells that have these (n, names) features."""
-        return np.zeros(len(features))
+        return np.full(len(features), _TYPICAL_DEVIATION)
 
     def to_section(self) -> dict[str, Any]:
         """Return the group's section of the model file."""

@@ -15,12 +15,15 @@ Groups: TypeAlias = Mapping[str, int | Sequence[int]]
 
 
 class Classes(NamedTuple):
+    """The id of each cluster, and the names of ids. Clusters that share an id form a class."""
+
     ids: Array  # Of each cluster. They may repeat, and leave gaps.
     names: Mapping[int, str]  # Of the ids that were given one
 
     @classmethod
     @lru_cache(maxsize=8)
     def plain(cls, n_clusters: int) -> Self:
+        """Return the classes in which each cluster has an id of its own, and none has a name."""
         return cls(frozen(consecutive_ids(n_clusters)), {})
 
     @classmethod
@@ -41,14 +44,14 @@ class Classes(NamedTuple):
         return not self.names and np.array_equal(self.ids, consecutive_ids(len(self.ids)))
 
     def named(self, words: Array) -> Array:
-        """`words`, one for each id from 1, with the given names in their places."""
+        """Return `words`, one for each id from 1, with any given name in place of its word."""
         if not self.names:
             return words
         return np.array([self.names.get(n, word) for n, word in enumerate(words.tolist(), 1)])
 
 
 class Merge(NamedTuple):
-    """What becomes of the ids of a result or a model."""
+    """The map from the old ids of a result or a model to its merged ones."""
 
     lookup: Array  # The new id for 0 and for each old one
     sources: Array  # For each new id from 1, the old one whose random colour it keeps
@@ -56,7 +59,10 @@ class Merge(NamedTuple):
 
     @classmethod
     def of(cls, classes: Classes, groups: Groups) -> Self:
-        """A group takes its lowest id. Ids that had no gaps then close up."""
+        """Return the merge in which each group takes its lowest id.
+
+        If the old ids had no gaps, the new ones are renumbered to have none either.
+        """
         members, used = _members(groups, classes), classes.used
         lookup = np.zeros(classes.highest + 1, np.int64)
         lookup[used] = used
@@ -71,22 +77,23 @@ class Merge(NamedTuple):
         return cls(lookup.astype(merged.ids.dtype), sources, merged)
 
     def averaged(self, rows: Array, sizes: Array) -> Array:
-        """A row for each new id, from a row and a number of pixels for each old one."""
+        """Return the (new ids, n) means of the (old ids, n) `rows`, weighted by `sizes`."""
         weights = sizes + 1e-9  # So that ids with no pixels have a mean too
         sums = np.column_stack([self.summed(column * weights) for column in rows.T])
         return np.asarray(sums / np.maximum(self.summed(weights), 1e-9)[:, None])
 
     def summed(self, numbers: Array) -> Array:
-        """A total for each new id, from a number for each old one."""
+        """Return the (new ids,) sums of the (old ids,) `numbers`."""
         return np.bincount(self.lookup[1:], numbers)[1:]
 
 
 def listed_ids(ids: Array) -> str:
-    """How the ids run, for a message."""
+    """Return the end of a message that starts "the ids", such as "run from 1 to 5"."""
     return f"run from 1 to {len(ids)}" if len(ids) == ids[-1] else f"are {', '.join(map(str, ids))}"
 
 
 def _members(groups: Groups, classes: Classes) -> dict[str, list[int]]:
+    """Return the ids of each name, after checking that each exists and is in one group."""
     if not isinstance(groups, Mapping):
         raise OptionError("merge", f"takes names and ids, as in {{'crop': [2, 3]}}, not {groups!r}")
     members, owners, used = {}, dict[int, str](), classes.used

@@ -26,6 +26,7 @@ from segment.options import MAX_CLUSTERS, ImageOptions
 
 
 def class_rows(model: FittedModel) -> list[dict[str, Any]]:
+    """Return the rows of the file's "classes"."""
     ids, names = model.classes.used, model.classes.names
     colors = to_hex(model.colors[ids - 1]), to_hex(model.label_colors[ids - 1])
     return [
@@ -35,7 +36,7 @@ def class_rows(model: FittedModel) -> list[dict[str, Any]]:
 
 
 def read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> dict[str, Any]:
-    """Some fields of `FittedModel`. A ValueError says what is wrong."""
+    """Return the classes and colours, as fields of `FittedModel`, or raise ValueError."""
     ids = [cluster["class"] for cluster in clusters]
     are_ids = all(type(number) is int and 1 <= number <= MAX_CLUSTERS for number in ids)
     if not (are_ids and [row["id"] for row in rows] == sorted(set(ids))):
@@ -66,6 +67,7 @@ _MAX_BYTES = 1 << 28
 
 
 def to_json(model: FittedModel) -> str:
+    """Return the text of a model's file, with a line for each key and for each cluster."""
     color, position = model.space.color, model.space.position
     has_z = "z" in position.coordinates
     flags = [channel in color.channels for channel in range(color.n_channels)]
@@ -117,6 +119,7 @@ def _listing(name: str, rows: Iterable[dict[str, Any]]) -> str:
 
 
 def check_replaceable(path: Path) -> None:
+    """Raise SegmentError if `path` holds something other than a model."""
     if not path.exists():
         return
     if path.is_file():
@@ -133,6 +136,7 @@ def write_model(path: Path, model: FittedModel) -> None:
 
 
 def read_model(path: Path) -> FittedModel:
+    """Return the model in a file, or raise an error that says what is wrong with it."""
     try:
         require_valid(path.stat().st_size <= _MAX_BYTES, "it is too large")
         document = json.loads(path.read_bytes())
@@ -154,6 +158,7 @@ def read_model(path: Path) -> FittedModel:
 
 
 def _fields(document: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of `FittedModel`, or raise ValueError."""
     space, clusters = _space(document), document["clusters"]
     require_valid(0 < len(clusters) <= MAX_CLUSTERS, "bad number of clusters")
     ids = [row["id"] for row in clusters]
@@ -172,6 +177,7 @@ def _fields(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _space(document: dict[str, Any]) -> FeatureSpace:
+    """Return the feature space, or raise ValueError."""
     stated = document["scale"]
     scale = ValueRange(stated["depth"], float(stated["low"]), float(stated["span"]))
     require_valid(scale.storage in ("uint8", "integer", "float"), "unknown depth")
@@ -206,6 +212,7 @@ def _space(document: dict[str, Any]) -> FeatureSpace:
 
 
 def _of_ids(document: dict[str, Any], clusters: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the fields of `FittedModel` that describe ids."""
     if "classes" in document:
         return read_classes(document["classes"], clusters)
     return {

@@ -13,20 +13,20 @@ from segment.errors import InputError, OptionError
 from segment.features.space import SHARES, FeatureSpace
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display, as_rgb
-from segment.model.layouts import Layout, column_order
+from segment.model.layouts import PixelLayout, column_order
 from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.options import ImageOptions
 
 
 def fit_layout(
-    layout: Layout,
+    layout: PixelLayout,
     space: FeatureSpace,
     options: ImageOptions,
     pixels: Pixels | None = None,
 ) -> tuple[Fitted, Array]:
-    """The fit, and the samples' labels, which index its `trace.ids`.
+    """Return the k-means fit of a layout, and its samples' labels, which index `trace.ids`.
 
-    `pixels` are those of the layout, if it is one whole image; some starts count them.
+    `pixels` are those of the layout if it is one whole image; some starts need their order.
     """
     if options.standardize:
         space = space.standardized(layout.samples)
@@ -40,7 +40,7 @@ def fit_layout(
     palette = label_colors(len(run.centers), options.rng)
 
     def model_of(run: Run, means: Floats) -> tuple[FittedModel, Array]:
-        """The model, and the run's cluster behind each of its ids."""
+        """Return the model of a run, and the run's cluster behind each of its ids."""
         clusters = run.kept
         if isinstance(options.init, str):
             clusters = clusters[dark_to_light(run.centers[clusters], means[clusters])]
@@ -66,13 +66,13 @@ def fit_layout(
 
 
 def dark_to_light(centers: Floats, means: Floats) -> Array:
-    """The order of clusters by the luma of their means, and then by their centres."""
+    """Return the (k,) order of clusters by the luma of their means, and then by their centres."""
     order: Array = np.lexsort((*centers.T[::-1], as_rgb(means) @ LUMA))
     return order
 
 
 def _ids_of_clusters(clusters_of_ids: Array, n_clusters: int) -> Array:
-    """The inverse of that list, in which the clusters that it lacks get the ids after its own."""
+    """Return the (k,) id of each cluster. Those that are not listed get the last ids."""
     rank = np.full(n_clusters, n_clusters)
     rank[clusters_of_ids] = np.arange(len(clusters_of_ids))
     in_turn = consecutive_ids(n_clusters)
@@ -81,8 +81,8 @@ def _ids_of_clusters(clusters_of_ids: Array, n_clusters: int) -> Array:
     return ids
 
 
-def _centers_for(colors: Array, layout: Layout, space: FeatureSpace) -> Floats:
-    """Centres of these colours, all at the middle of the image so that colour alone starts them."""
+def _centers_for(colors: Array, layout: PixelLayout, space: FeatureSpace) -> Floats:
+    """Return (k, d) centres with these (k, 3) colours, and the mean of every other feature."""
     color = space.color
     if not color:
         raise OptionError("colors", "need a colour channel among the features")
@@ -95,8 +95,8 @@ def _centers_for(colors: Array, layout: Layout, space: FeatureSpace) -> Floats:
     return centers
 
 
-def _means(run: Run, labels: Array | None, layout: Layout, space: FeatureSpace) -> Floats:
-    """Each cluster's mean in the image's own channels; for an empty one, its centre's colour."""
+def _means(run: Run, labels: Array | None, layout: PixelLayout, space: FeatureSpace) -> Floats:
+    """Return the clusters' (k, C) means in the image's values. An empty one has its centre's."""
     if space.color.is_plain:
         return space.values_at(run.means, np.zeros(space.color.n_channels))
     labels = nearest_labels(layout.samples, run.centers) if labels is None else labels

@@ -16,44 +16,45 @@ from segment.image.chunks import Image
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.jit.lanes import WIDTH
-from segment.model.layouts import Tiles, lay_out
+from segment.model.layouts import TiledPixels, lay_out
 from segment.model.model import FittedModel, Trace
 
 _SWATCH_WIDTH = 4 * WIDTH
 
 
 def label_image(model: FittedModel, image: Image, threads: int) -> Array:
-    """The labels of an image in memory, or the Dask array of those of a chunked one."""
+    """Return the label image, which is a Dask array if the image is one."""
     model, an_id = _adapted(model, image), np.array(0, model.classes.ids.dtype)
-    image = image.with_halo(partial(reach_of, model))
+    image = image.with_halo(partial(halo_of, model))
     labels: Array = image.map(partial(label_pixels, model), threads, an_id)
     return labels
 
 
 def label_pixels(model: FittedModel, pixels: Pixels, threads: int) -> Array:
-    """The labels of pixels whose values are stored as the model expects."""
+    """Return the label image of pixels that are stored in the model's range."""
     if pixels.count == 0:
         return np.zeros(pixels.grid.shape, model.classes.ids.dtype)
     return label_prepared(model, model.space.prepared(pixels, threads), threads)
 
 
 def label_prepared(model: FittedModel, pixels: Pixels, threads: int) -> Array:
+    """Return the label image of pixels that the model's feature groups have prepared."""
     ids = model.classes.ids
     if model.smoothing and _is_by_color_alone(model, pixels):
         return _label_colors(model, pixels, threads)
     if model.smoothing:
-        return _as_ids(model.smoothing.labels(pixels, model.space, threads), _voted_ids(model))
+        return _as_ids(model.smoothing.labels(pixels, model.space, threads), _ids_of_labels(model))
     if model.space.clusters_every_channel and can_sweep(model.space.position.coordinates, len(ids)):
         values, space = model.space.compact(pixels)
         image = values, pixels.grid, pixels.included, space.units(pixels.grid)
         return _as_ids(sweep(*image, model.centers, model.tie_order, threads), ids)
-    tiles = Tiles(pixels, model.space, threads)
+    tiles = TiledPixels(pixels, model.space, threads)
     return tiles.label(model.centers[model.tie_order], ids[model.tie_order])
 
 
 def label_view(model: FittedModel, pixels: Pixels, view: View, threads: int) -> Array:
-    """`label_pixels(...)[view]`, from no more pixels than that depends on."""
-    if not any(reach := reach_of(model, pixels.grid)):
+    """Return `label_pixels(...)[view]`, computed from only the view and its halo."""
+    if not any(reach := halo_of(model, pixels.grid)):
         return label_pixels(model, pixels.sliced(view), threads)
     outer, inner = pixels.grid.around(view, reach)
     return label_pixels(model, pixels.sliced(outer), threads)[inner]
@@ -69,14 +70,14 @@ def step_labeller(
     part = pixels.sliced(view)
     if not part.count:
         return lambda _: np.zeros(part.grid.shape, trace.ids.dtype)
-    layout = (lay_out if part is pixels else Tiles)(part, space, threads)
+    layout = (lay_out if part is pixels else TiledPixels)(part, space, threads)
     return lambda number: layout.label(trace.run.path[number], trace.ids)
 
 
 def probabilities_of(model: FittedModel, image: Image, threads: int) -> Array:
-    """Each pixel's belief in each id, under a model that has a `smoothing`."""
+    """Return the (*shape, ids) probability of each id, under a model that has a `smoothing`."""
     model, beliefs = _adapted(model, image), np.empty(len(model.classes.used), np.float32)
-    image = image.with_halo(partial(reach_of, model))
+    image = image.with_halo(partial(halo_of, model))
     probabilities: Array = image.map(partial(_probabilities, model), threads, beliefs)
     return probabilities
 
@@ -88,8 +89,8 @@ def inertia_of(model: FittedModel, image: Image, threads: int) -> float:
     return float(sum(image.collect(partial(_inertia, space, model.centers), threads)))
 
 
-def reach_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
-    """How far along each axis a pixel's label depends on other pixels."""
+def halo_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
+    """Return, for each axis, how many pixels away a pixel's label depends on others."""
     reach = model.space.groups.halo(grid)
     if model.smoothing is None:
         return reach
@@ -98,42 +99,45 @@ def reach_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
 
 def _probabilities(model: FittedModel, pixels: Pixels, threads: int) -> Array:
     assert model.smoothing
-    used, voted = model.classes.used, _voted_ids(model)
+    used, of_labels = model.classes.used, _ids_of_labels(model)
     if not pixels.count:
         return np.zeros((*pixels.grid.shape, len(used)), np.float32)
     prepared = model.space.prepared(pixels, threads)
     beliefs = model.smoothing.probabilities(prepared, model.space, threads)
-    if np.array_equal(used, voted):
+    if np.array_equal(used, of_labels):
         return beliefs
-    return np.stack([beliefs[..., voted == number].sum(axis=-1) for number in used], axis=-1)
+    return np.stack([beliefs[..., of_labels == number].sum(axis=-1) for number in used], axis=-1)
 
 
 def _is_by_color_alone(model: FittedModel, pixels: Pixels) -> bool:
+    """Return whether a pixel's label follows from its colour, and colours can be counted."""
     assert model.smoothing
     has_context = model.smoothing.strength or not model.space.is_color_alone
     return not has_context and is_countable(pixels.values.dtype, pixels.n_channels)
 
 
 def _label_colors(model: FittedModel, pixels: Pixels, threads: int) -> Array:
-    """Each distinct colour is judged once, as a pixel of a small image."""
+    """Return the label image, labelling each distinct colour once as a pixel of a small image."""
     assert model.smoothing
     codes, _ = count_colors(pixels.values, pixels.included, threads)
     shape = -(-len(codes) // _SWATCH_WIDTH), _SWATCH_WIDTH
     colors = colors_of(codes, pixels.values.dtype, pixels.n_channels)
     swatch = Pixels(np.resize(colors, (*shape, pixels.n_channels)), Grid.of(shape), pixels.storage)
     labels = model.smoothing.labels(swatch, model.space, threads).reshape(-1, WIDTH) - 1
-    return paint_colors(pixels.values, pixels.included, codes, labels, _voted_ids(model), threads)
+    return paint_colors(
+        pixels.values, pixels.included, codes, labels, _ids_of_labels(model), threads
+    )
 
 
-def _voted_ids(model: FittedModel) -> Array:
-    """The id of each label that neighbours vote on."""
+def _ids_of_labels(model: FittedModel) -> Array:
+    """Return the id of each of the random field's labels."""
     assert model.smoothing
     ids, owners = model.classes.ids, model.smoothing.cluster_labels
     return ids if owners is None else ids[np.flatnonzero(np.diff(owners, prepend=-1))]
 
 
 def _as_ids(labels: Array, ids: Array) -> Array:
-    """`labels` count the `ids` from 1."""
+    """Return `ids[labels - 1]`, with 0 kept as 0."""
     plain = consecutive_ids(len(ids))
     if ids.dtype == plain.dtype and np.array_equal(ids, plain):
         return labels
@@ -146,6 +150,7 @@ def _adapted(model: FittedModel, image: Image) -> FittedModel:
 
 
 def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:
+    """Return the inertia of one chunk, without its halo."""
     if not pixels.without_halo().count:
         return 0.0
     prepared = space.prepared(pixels, threads).without_halo()
@@ -156,7 +161,7 @@ def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int)
 
 
 def _inertia_of_cells(space: FeatureSpace, centers: Floats, cells: Pixels) -> float:
-    """The mean for one cell."""
+    """Return the mean squared distance from a cell to its nearest centre."""
     from segment.cluster.rows import nearest_rows
 
     if not cells.count:

@@ -19,24 +19,25 @@ from segment.measure.properties import mean_by_label
 _MOST_POSITION_IN_A_SQUARE = 0.1  # Past this, small tiles make tighter boxes than sorted ones.
 
 
-class Layout(ABC):
-    """Samples that stand for pixels, and the way from their labels to a label image."""
+class PixelLayout(ABC):
+    """An image's pixels as the engine's samples, with the way back from labels to an image."""
 
     samples: Samples
 
     @abstractmethod
     def paint(self, labels: Array, ids: Array) -> Array:
-        """The image of `ids[label]` for labels of the samples, with 0 where pixels are excluded."""
+        """Return the image of `ids[label]` for the samples' labels, with 0 where excluded."""
 
     @abstractmethod
     def means(self, labels: Array, n_clusters: int) -> Floats:
-        """Each cluster's mean in all the image's channels and units; NaN if it is empty."""
+        """Return each cluster's (k, C) mean in all prepared channels; NaN if it is empty."""
 
     def label(self, centers: Floats, ids: Array) -> Array:
+        """Return the image of the id of each pixel's nearest centre."""
         return self.paint(nearest_labels(self.samples, centers), ids)
 
 
-class Tiles(Layout):
+class TiledPixels(PixelLayout):
     """Every pixel: in small tiles, or sorted by colour within squares of (planes, side)."""
 
     def __init__(
@@ -64,7 +65,7 @@ class Tiles(Layout):
         return mean_by_label(self._pixels.values, image, n_clusters, self._tiling.threads)
 
 
-class WeightedPixels(Layout):
+class WeightedPixels(PixelLayout):
     """A list of pixels with weights: distinct colours, or a sample drawn from many images."""
 
     def __init__(
@@ -114,19 +115,24 @@ class DistinctColors(WeightedPixels):
         return mean_by_label(self._pixels.values, image, n_clusters, self._threads)
 
 
-def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> Layout:
-    """The layout on which many iterations run fastest."""
+def lay_out(pixels: Pixels, space: FeatureSpace, threads: int) -> PixelLayout:
+    """Return the layout on which many iterations run fastest."""
     if not space.position:
         values, _ = space.compact(pixels)
         if is_countable(values.dtype, values.shape[-1]):
             return DistinctColors(pixels, space, threads)
     # Groups' channels change slowly from pixel to pixel, so small tiles have tight boxes already.
     is_sorted = space.color and not space.groups.n_channels
-    return Tiles(pixels, space, threads, _square_for(pixels.grid, space) if is_sorted else None)
+    return TiledPixels(
+        pixels, space, threads, _square_for(pixels.grid, space) if is_sorted else None
+    )
 
 
 def _square_for(grid: Grid, space: FeatureSpace) -> tuple[int, int] | None:
-    """The largest within which position counts for little, or in a volume a small cube."""
+    """Return the (planes, side) within which to sort pixels by colour, or None for tiles.
+
+    It is the largest square across which position counts for little, or in a volume a small cube.
+    """
     pixel = space.position.weight / min(grid.pixels_per_side("xy")) if space.position else 0
     squares = [(1, side) for side in SQUARE_SIDES]
     if "z" in space.position.coordinates and grid.is_deep and grid.depth >= CUBE[0]:
@@ -140,7 +146,7 @@ def _square_for(grid: Grid, space: FeatureSpace) -> tuple[int, int] | None:
 
 
 def column_order(pixels: Pixels, space: FeatureSpace) -> Order:
-    """The included pixels, counted down the columns and then by plane, as MATLAB stores them."""
+    """Return the included pixels in MATLAB's order: down the columns, and then by plane."""
     grid = pixels.grid
     n_planes, height, width = grid.planes
 

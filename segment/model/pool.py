@@ -26,8 +26,8 @@ from segment.notices import counted, notify
 from segment.options import ImageOptions, thread_count
 
 
-class Request(NamedTuple):
-    """What a pool asks of every image."""
+class PoolSettings(NamedTuple):
+    """What a worker needs to know to turn an image into a `PoolPart`."""
 
     options: ImageOptions
     seed: int
@@ -48,7 +48,7 @@ class Request(NamedTuple):
         return tuple(width + halves[axis] for axis, width in own)
 
 
-class Contribution(NamedTuple):
+class PoolPart(NamedTuple):
     """What one image adds to a pool. It is small enough to send between machines."""
 
     range_statistics: RangeStatistics
@@ -60,48 +60,60 @@ class Contribution(NamedTuple):
     seeds: Seeds | None
 
 
-def contribution_of(
-    pixels: Pixels, request: Request, number: int, cutoff: float, marks: ImageLike | None = None
-) -> Contribution:
-    """`cutoff` is the pool's, at any earlier time: it saves work and never changes the result."""
-    options, core = request.options, pixels.without_halo()
+def pool_part(
+    pixels: Pixels,
+    settings: PoolSettings,
+    number: int,
+    cutoff: float,
+    marks: ImageLike | None = None,
+) -> PoolPart:
+    """Return the histogram or the random sample of the image or chunk with this `number`.
+
+    `cutoff` is the pool's, at any earlier time: it saves work and never changes the result.
+    """
+    options, core = settings.options, pixels.without_halo()
     grid, n_channels = core.grid, core.n_channels
     coordinates = Position.choose(options, n_channels, grid.coordinates).coordinates
-    if request.value_range:
-        pixels = request.groups.prepared(pixels.without_hot(), request.value_range, 1)
-    window, dtype = window_for(grid, options, request.groups.stride), pixels.values.dtype
+    if settings.value_range:
+        pixels = settings.groups.prepared(pixels.without_hot(), settings.value_range, 1)
+    window, dtype = window_for(grid, options, settings.groups.stride), pixels.values.dtype
     content: Histogram | Sample
-    if not (coordinates or window or request.groups.n_channels) and is_countable(dtype, n_channels):
+    if not (coordinates or window or settings.groups.n_channels) and is_countable(
+        dtype, n_channels
+    ):
         counted_part = pixels.without_halo()
         content = count_colors(counted_part.values, counted_part.included, 1)
     else:
-        rng = np.random.default_rng((request.seed, number))
+        rng = np.random.default_rng((settings.seed, number))
         content = draw_sample(pixels, coordinates, window, cutoff, rng)
     seeds = None
     if marks is not None:
-        rng = np.random.default_rng((request.seed, number))
+        rng = np.random.default_rng((settings.seed, number))
         seeds = Seeds.read(marks, options.max_pixels, core, pixels, coordinates, rng)
-    return Contribution(
+    return PoolPart(
         core.range_statistics, core.bands, grid.coordinates, dtype, core.count, content, seeds
     )
 
 
 class Pool:
+    """The summed histograms, or a reservoir sample, of all the parts that were added."""
+
     def __init__(self, options: ImageOptions) -> None:
         if isinstance(options.init, str) and options.init in NEED_ORDER:
             problem = f"{options.init} needs the pixel order of one image in memory; use k-means++"
             raise OptionError("init", problem)
-        # Each image brings its own mask and marks. The request says only whether there are marks.
+        # Each image brings its own mask and marks. The settings says only whether there are marks.
         shared = replace(options, mask=None, marks=None if options.marks is None else ())
-        self.request = Request(shared, seed_of(options.rng))
+        self.settings = PoolSettings(shared, seed_of(options.rng))
         self.seeds: Seeds | None = None
         self.cutoff = 1.0
         self.n_pixels = self._n_sampled_from = 0
-        self._first: Contribution | None = None  # With the range statistics of all
+        self._first: PoolPart | None = None  # With the range statistics of all
         self._counts: dict[tuple[np.dtype[Any], int], Floats] = {}  # By type and channels
         self._samples: list[Sample] = []
 
-    def add(self, part: Contribution) -> None:
+    def add(self, part: PoolPart) -> None:
+        """Add an image's part, or raise InputError if it cannot share a fit with the first."""
         if self._first:
             _check_alike(part, self._first)
         if part.seeds:
@@ -128,10 +140,11 @@ class Pool:
 
     def fit_groups(self, pixels: Pixels, grid: Grid, value_range: ValueRange) -> None:
         """Fit the feature groups, for all images, to all or part of one image on `grid`."""
-        groups = FeatureGroups.fit(self.request.options, pixels, grid, value_range)
-        self.request = self.request._replace(groups=groups, value_range=value_range)
+        groups = FeatureGroups.fit(self.settings.options, pixels, grid, value_range)
+        self.settings = self.settings._replace(groups=groups, value_range=value_range)
 
     def space(self) -> FeatureSpace:
+        """Return the feature space of the pooled images."""
         if not (self._first and self.n_pixels):
             raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
         statistics, bands, coordinates = (
@@ -139,7 +152,7 @@ class Pool:
             self._first.bands,
             self._first.coordinates,
         )
-        options, _, groups, value_range = self.request
+        options, _, groups, value_range = self.settings
         return FeatureSpace.choose(
             options,
             statistics.n_channels,
@@ -150,10 +163,12 @@ class Pool:
         )
 
     def sample(self) -> Sample:
+        """Return the sampled windows, with hot pixels excluded."""
         sample = self._thin()
         return sample._replace(included=sample.included & self._is_sound(sample.values))
 
     def lay_out(self, space: FeatureSpace) -> WeightedPixels:
+        """Return the pooled pixels as weighted samples."""
         lists = []
         for (dtype, n_channels), counts in sorted(self._counts.items(), key=str):
             codes = np.flatnonzero(counts)
@@ -167,18 +182,19 @@ class Pool:
                 notify(f"fitted on a random sample of {n_kept:,} of the {n_pixels:,} pixels")
             lists.append((values, np.full(n_kept, n_pixels / n_kept), positions))
         values, weights, positions = map(np.concatenate, zip(*lists, strict=True))
-        kept, threads = self._is_sound(values), thread_count(self.request.options.threads)
+        kept, threads = self._is_sound(values), thread_count(self.settings.options.threads)
         return WeightedPixels(values[kept], weights[kept], space, threads, positions[kept])
 
     def _is_sound(self, values: Array) -> Mask:
-        """Which pixels are not hot. Prepared ones have lost their hot pixels already."""
+        """Return which of the (..., C) `values` are not hot. Prepared images have none."""
         assert self._first
-        if self.request.value_range or not (bounds := self._first.range_statistics.hot_beyond):
+        if self.settings.value_range or not (bounds := self._first.range_statistics.hot_beyond):
             return np.ones(values.shape[:-1], bool)
         low, high = np.array(bounds)
         return in_every_channel((low <= values) & (values <= high))
 
     def _thin(self) -> Sample:
+        """Return the sample, after dropping all but the lowest keys that there is room for."""
         assert self._first
         every = Sample.joined(self._samples)
         kept = every.lowest(capacity(every.values.shape[-1], every.included.shape[1:]))
@@ -188,8 +204,8 @@ class Pool:
         return kept
 
 
-def _check_alike(part: Contribution, first: Contribution) -> None:
-    """Grey goes with colour, as r = g = b."""
+def _check_alike(part: PoolPart, first: PoolPart) -> None:
+    """Raise InputError unless two images can be pooled. Grey goes with colour, as r = g = b."""
     own, other = part.range_statistics, first.range_statistics
     counts = {own.n_channels, other.n_channels}
     if own.storage != other.storage or not (len(counts) == 1 or counts == {1, 3}):
@@ -201,7 +217,7 @@ def _check_alike(part: Contribution, first: Contribution) -> None:
         raise InputError("volumes and flat images cannot share positions or votes; fit them apart")
 
 
-def _sampled_shape(part: Contribution) -> tuple[int, ...] | None:
+def _sampled_shape(part: PoolPart) -> tuple[int, ...] | None:
     if isinstance(part.content, Histogram) or part.content.positions.shape[1:] == (0,):
         return None
     return part.content.positions.shape[1:]

@@ -43,7 +43,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
 
 
 def fit_pool(pool: Pool) -> Fitted:
-    options, space = pool.request.options, pool.space()
+    options, space = pool.settings.options, pool.space()
     if not _uses_mrf(options, space):
         return fit_layout(pool.lay_out(space), space, options)[0]
     from segment.model.em import fit_mrf
