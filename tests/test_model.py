@@ -187,6 +187,6 @@ def test_stored_version_2_models_open_whole_and_label_as_they_did(photo, tmp_pat
     model = load_model(path)
     stats = model.apply(photo).stats()
     found = dict(zip(stats["id"].tolist(), stats["pixels"].tolist(), strict=True))
-    assert found == pytest.approx(counts, rel=0.01)  # Processors round the votes differently.
+    assert found == pytest.approx(counts, rel=0.01)  # Processors round the posteriors differently.
     model.save(tmp_path / "again.json")
     assert json.loads((tmp_path / "again.json").read_text()) == json.loads(path.read_text())

@@ -31,7 +31,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
     sound = pixels.without_hot()
     prepared = space.prepared(sound, threads)
     if _uses_mrf(options, space):
-        fitted = _fit_with_votes(pixels, sound, prepared, space, options)
+        fitted = _fit_mrf_to_image(pixels, sound, prepared, space, options)
         return fitted, label_prepared(fitted.model, prepared, threads) if sound is pixels else None
     layout = lay_out(prepared, space, threads)
     fitted, labels = fit_layout(layout, space, options, prepared)
@@ -59,7 +59,7 @@ def _uses_mrf(options: ImageOptions, space: FeatureSpace) -> bool:
     return bool(options.smooth or space.stride > 1 or options.marks is not None)
 
 
-def _fit_with_votes(
+def _fit_mrf_to_image(
     pixels: Pixels, sound: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
 ) -> Fitted:
     from segment.image.sampling import window_for, windows_of
