@@ -139,5 +139,5 @@ def test_an_unknown_section_is_refused(ask, image, tmp_path, monkeypatch):
     ask(1)
     segment.segment_image(image, 2).model.save(tmp_path / "model.json")
     monkeypatch.delitem(REGISTRY, "local_range")
-    with pytest.raises(segment.InputError, match="section 'local_range' that this release"):
+    with pytest.raises(segment.SegmentError, match=r"^\S+ has a section 'local_range' that"):
         segment.load_model(tmp_path / "model.json")

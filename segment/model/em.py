@@ -146,10 +146,12 @@ def _start_from_pixels(
 
 def _start_from_cells(training: TrainingSet, space: FeatureSpace, options: ImageOptions) -> _Start:
     """Return the best start that k-means finds in the whitened cells, over each k for "auto"."""
-    _check_count(options.n_clusters, "texture")
+    assert space.groups.strided
+    option = space.groups.strided.option
+    _check_count(options.n_clusters, option)
     if options.colors is not None or not isinstance(options.init, str):
         given = "init" if options.colors is None else "colors"
-        raise OptionError(given, "cannot give a pattern to start from; leave out that or texture")
+        raise OptionError(given, f"cannot give a pattern to start from; leave out that or {option}")
     seed = seed_of(options.rng)
     starts = TextureStarts(training, space, seed)
 

@@ -24,45 +24,16 @@ from segment.model.classes import Classes
 from segment.model.model import FittedModel
 from segment.options import MAX_CLUSTERS, ImageOptions
 
-
-def class_rows(model: FittedModel) -> list[dict[str, Any]]:
-    """Return the rows of the file's "classes"."""
-    ids, names = model.classes.used, model.classes.names
-    colors = to_hex(model.colors[ids - 1]), to_hex(model.label_colors[ids - 1])
-    return [
-        {"id": number, "name": names.get(number), "color": color, "label_color": label_color}
-        for number, color, label_color in zip(ids.tolist(), *colors, strict=True)
-    ]
-
-
-def read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> dict[str, Any]:
-    """Return the classes and colours, as fields of `FittedModel`, or raise ValueError."""
-    ids = [cluster["class"] for cluster in clusters]
-    are_ids = all(type(number) is int and 1 <= number <= MAX_CLUSTERS for number in ids)
-    if not (are_ids and [row["id"] for row in rows] == sorted(set(ids))):
-        raise ValueError("classes do not match clusters")
-    names = {int(row["id"]): row["name"] for row in rows if row["name"] is not None}
-    try:
-        for name in names.values():
-            require_name(name)
-    except OptionError:
-        raise ValueError("bad name") from None
-    classes = Classes.of(np.array(ids), names)
-    colors, label_colors = np.zeros((2, classes.highest, 3), np.uint8)
-    colors[classes.used - 1] = parse_colors([row["color"] for row in rows])
-    label_colors[classes.used - 1] = parse_colors([row["label_color"] for row in rows])
-    return {"given_classes": classes, "colors": colors, "label_colors": label_colors}
-
-
 if TYPE_CHECKING:
     from segment.mrf.smoothing import Smoothing
 
 _FORMAT = "segment-model"
 _VERSION = 3
-_KEYS = {
-    *"format version channels color_space features position_weight scale spreads".split(),
-    *"fixed_colors bands smooth classes clusters".split(),
-}
+_REQUIRED_KEYS = (
+    "format", "version", "channels", "color_space", "features", "position_weight", "scale",
+    "spreads", "fixed_colors", "clusters",
+)  # fmt: skip
+_OPTIONAL_KEYS = "bands", "smooth", "classes"  # And a section for each feature group
 _MAX_BYTES = 1 << 28
 
 
@@ -109,8 +80,18 @@ def to_json(model: FittedModel) -> str:
     }
     rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
     lines = "".join(f'  "{name}": {json.dumps(value)},\n' for name, value in head.items())
-    classes = "" if is_plain else _listing("classes", class_rows(model)) + ",\n"
+    classes = "" if is_plain else _listing("classes", _class_rows(model)) + ",\n"
     return f"{{\n{lines}{classes}{_listing('clusters', rows)}\n}}\n"
+
+
+def _class_rows(model: FittedModel) -> list[dict[str, Any]]:
+    """Return the rows of the file's "classes"."""
+    ids, names = model.classes.used, model.classes.names
+    colors = to_hex(model.colors[ids - 1]), to_hex(model.label_colors[ids - 1])
+    return [
+        {"id": number, "name": names.get(number), "color": color, "label_color": label_color}
+        for number, color, label_color in zip(ids.tolist(), *colors, strict=True)
+    ]
 
 
 def _listing(name: str, rows: Iterable[dict[str, Any]]) -> str:
@@ -146,9 +127,11 @@ def read_model(path: Path) -> FittedModel:
         if (version := document["version"]) > _VERSION:
             raise SegmentError(f"{path} is a version {version} model; upgrade segment to read it")
         require_valid(version in range(1, _VERSION + 1), "unknown version")
-        if unknown := sorted(document.keys() - _KEYS - REGISTRY.keys()):
+        for key in _REQUIRED_KEYS:
+            require_valid(key in document, f"{key!r} is missing")
+        if unknown := sorted(document.keys() - {*_REQUIRED_KEYS, *_OPTIONAL_KEYS, *REGISTRY}):
             problem = f"has a section {unknown[0]!r:.60} that this release does not know"
-            raise InputError(f"{path} {problem}; upgrade segment to read it")
+            raise SegmentError(f"{path} {problem}; upgrade segment to read it")
         return FittedModel(**_fields(document))
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}") from error
@@ -214,11 +197,30 @@ def _space(document: dict[str, Any]) -> FeatureSpace:
 def _of_ids(document: dict[str, Any], clusters: list[dict[str, Any]]) -> dict[str, Any]:
     """Return the fields of `FittedModel` that describe ids."""
     if "classes" in document:
-        return read_classes(document["classes"], clusters)
+        return _read_classes(document["classes"], clusters)
     return {
         "colors": parse_colors([row["color"] for row in clusters]),
         "label_colors": parse_colors([row["label_color"] for row in clusters]),
     }
+
+
+def _read_classes(rows: list[dict[str, Any]], clusters: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the classes and colours, as fields of `FittedModel`, or raise ValueError."""
+    ids = [cluster["class"] for cluster in clusters]
+    are_ids = all(type(number) is int and 1 <= number <= MAX_CLUSTERS for number in ids)
+    are_listed = are_ids and [row["id"] for row in rows] == sorted(set(ids))
+    require_valid(are_listed, "classes do not match clusters")
+    names = {int(row["id"]): row["name"] for row in rows if row["name"] is not None}
+    try:
+        for name in names.values():
+            require_name(name)
+    except OptionError:
+        raise ValueError("bad name") from None
+    classes = Classes.of(np.array(ids), names)
+    colors, label_colors = np.zeros((2, classes.highest, 3), np.uint8)
+    colors[classes.used - 1] = parse_colors([row["color"] for row in rows])
+    label_colors[classes.used - 1] = parse_colors([row["label_color"] for row in rows])
+    return {"given_classes": classes, "colors": colors, "label_colors": label_colors}
 
 
 def _groups(document: dict[str, Any], n_channels: int) -> FeatureGroups:

@@ -54,9 +54,9 @@ def label_prepared(model: FittedModel, pixels: Pixels, threads: int) -> Array:
 
 def label_view(model: FittedModel, pixels: Pixels, view: View, threads: int) -> Array:
     """Return `label_pixels(...)[view]`, computed from only the view and its halo."""
-    if not any(reach := halo_of(model, pixels.grid)):
+    if not any(halo := halo_of(model, pixels.grid)):
         return label_pixels(model, pixels.sliced(view), threads)
-    outer, inner = pixels.grid.around(view, reach)
+    outer, inner = pixels.grid.around(view, halo)
     return label_pixels(model, pixels.sliced(outer), threads)[inner]
 
 
@@ -91,10 +91,10 @@ def inertia_of(model: FittedModel, image: Image, threads: int) -> float:
 
 def halo_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
     """Return, for each axis, how many pixels away a pixel's label depends on others."""
-    reach = model.space.groups.halo(grid)
+    halo = model.space.groups.halo(grid)
     if model.smoothing is None:
-        return reach
-    return tuple(map(add, reach, model.smoothing.halo(grid, model.space)))
+        return halo
+    return tuple(map(add, halo, model.smoothing.halo(grid, model.space)))
 
 
 def _probabilities(model: FittedModel, pixels: Pixels, threads: int) -> Array:
@@ -132,8 +132,10 @@ def _label_colors(model: FittedModel, pixels: Pixels, threads: int) -> Array:
 def _ids_of_labels(model: FittedModel) -> Array:
     """Return the id of each of the random field's labels."""
     assert model.smoothing
-    ids, owners = model.classes.ids, model.smoothing.cluster_labels
-    return ids if owners is None else ids[np.flatnonzero(np.diff(owners, prepend=-1))]
+    ids, cluster_labels = model.classes.ids, model.smoothing.cluster_labels
+    return (
+        ids if cluster_labels is None else ids[np.flatnonzero(np.diff(cluster_labels, prepend=-1))]
+    )
 
 
 def _as_ids(labels: Array, ids: Array) -> Array:

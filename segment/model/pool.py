@@ -165,7 +165,7 @@ class Pool:
     def sample(self) -> Sample:
         """Return the sampled windows, with hot pixels excluded."""
         sample = self._thin()
-        return sample._replace(included=sample.included & self._is_sound(sample.values))
+        return sample._replace(included=sample.included & self._is_not_hot(sample.values))
 
     def lay_out(self, space: FeatureSpace) -> WeightedPixels:
         """Return the pooled pixels as weighted samples."""
@@ -182,10 +182,10 @@ class Pool:
                 notify(f"fitted on a random sample of {n_kept:,} of the {n_pixels:,} pixels")
             lists.append((values, np.full(n_kept, n_pixels / n_kept), positions))
         values, weights, positions = map(np.concatenate, zip(*lists, strict=True))
-        kept, threads = self._is_sound(values), thread_count(self.settings.options.threads)
+        kept, threads = self._is_not_hot(values), thread_count(self.settings.options.threads)
         return WeightedPixels(values[kept], weights[kept], space, threads, positions[kept])
 
-    def _is_sound(self, values: Array) -> Mask:
+    def _is_not_hot(self, values: Array) -> Mask:
         """Return which of the (..., C) `values` are not hot. Prepared images have none."""
         assert self._first
         if self.settings.value_range or not (bounds := self._first.range_statistics.hot_beyond):
@@ -214,7 +214,9 @@ def _check_alike(part: PoolPart, first: PoolPart) -> None:
     if part.bands != first.bands:
         raise InputError("the image has data in other bands than the first; pick them with --bands")
     if _sampled_shape(part) != _sampled_shape(first):
-        raise InputError("volumes and flat images cannot share positions or votes; fit them apart")
+        raise InputError(
+            "volumes and flat images cannot share positions or smoothing; fit them apart"
+        )
 
 
 def _sampled_shape(part: PoolPart) -> tuple[int, ...] | None:

@@ -22,20 +22,22 @@ if TYPE_CHECKING:
 
 
 def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | None]:
-    """The fit, and the image's labels if it gave them on the way. Hot pixels have no say."""
+    """Return the fit, and the label image if it came with it. Hot pixels are not fitted."""
     threads, grid = thread_count(options.threads), pixels.grid
     groups = FeatureGroups.fit(options, pixels, grid, pixels.range)
     space = FeatureSpace.choose(
         options, pixels.n_channels, pixels.range, pixels.bands, grid.coordinates, groups
     )
-    sound = pixels.without_hot()
-    prepared = space.prepared(sound, threads)
+    without_hot = pixels.without_hot()
+    prepared = space.prepared(without_hot, threads)
     if _uses_mrf(options, space):
-        fitted = _fit_mrf_to_image(pixels, sound, prepared, space, options)
-        return fitted, label_prepared(fitted.model, prepared, threads) if sound is pixels else None
+        fitted = _fit_mrf_to_image(pixels, without_hot, prepared, space, options)
+        return fitted, label_prepared(
+            fitted.model, prepared, threads
+        ) if without_hot is pixels else None
     layout = lay_out(prepared, space, threads)
     fitted, labels = fit_layout(layout, space, options, prepared)
-    if sound is not pixels:
+    if without_hot is not pixels:
         return fitted, None
     del layout.samples  # As large as the image, and no longer needed
     ids = fitted.trace.ids.astype(np.min_scalar_type(len(fitted.model.centers)))
@@ -43,6 +45,7 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
 
 
 def fit_pool(pool: Pool) -> Fitted:
+    """Return the fit to all the pixels that a pool stands for."""
     options, space = pool.settings.options, pool.space()
     if not _uses_mrf(options, space):
         return fit_layout(pool.lay_out(space), space, options)[0]
@@ -56,11 +59,16 @@ def fit_pool(pool: Pool) -> Fitted:
 
 
 def _uses_mrf(options: ImageOptions, space: FeatureSpace) -> bool:
+    """Return whether labels come from a Markov random field, and not from the nearest centre."""
     return bool(options.smooth or space.stride > 1 or options.marks is not None)
 
 
 def _fit_mrf_to_image(
-    pixels: Pixels, sound: Pixels, prepared: Pixels, space: FeatureSpace, options: ImageOptions
+    pixels: Pixels,
+    without_hot: Pixels,
+    prepared: Pixels,
+    space: FeatureSpace,
+    options: ImageOptions,
 ) -> Fitted:
     from segment.image.sampling import window_for, windows_of
     from segment.model.em import fit_mrf
@@ -70,6 +78,6 @@ def _fit_mrf_to_image(
     window = window_for(pixels.grid, options, space.stride)
     windows = windows_of(prepared, coordinates, window, rng)
     if options.marks is None:
-        return fit_mrf(windows, sound.count, space, options, pixels=prepared)
+        return fit_mrf(windows, without_hot.count, space, options, pixels=prepared)
     seeds = Seeds.read(options.marks, options.max_pixels, pixels, prepared, coordinates, rng)
-    return fit_mrf(windows, sound.count, space, options, seeds, prepared)
+    return fit_mrf(windows, without_hot.count, space, options, seeds, prepared)

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 
 from segment.arrays import Array, Floats
+from segment.errors import require_valid
 from segment.features.space import FeatureSpace
 from segment.mrf.mixtures import GaussianMixture, StudentMixture
 from segment.mrf.multiscale import TextureSmoothing
 from segment.mrf.smoothing import Smoothing
 from segment.options import MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS
+
+_DAMAGED = "bad smoothing"
 
 
 def smoothing_fields(smoothing: Smoothing) -> tuple[dict[str, Any], dict[str, list[Any]]]:
@@ -33,9 +36,9 @@ def read_smoothing(
     """Return the field that a file's "smooth" and "clusters" describe, or raise a ValueError."""
     strength, (n_clusters, n_features) = float(shared["strength"]), centers.shape
     cluster_labels, strided = _cluster_labels(clusters), space.groups.strided
-    _require(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS)
+    require_valid(0 <= strength <= MAX_SMOOTH and n_clusters <= MAX_SMOOTHED_CLUSTERS, _DAMAGED)
     # Only marks without texture give clusters shared labels, and only they allow a strength of 0.
-    _require(strength > 0 if cluster_labels is None else not strided)
+    require_valid(strength > 0 if cluster_labels is None else not strided, _DAMAGED)
     if not strided and cluster_labels is None:
         return Smoothing(
             strength, GaussianMixture(centers, float(_numbers(shared["variance"], (), 1e-30)))
@@ -58,17 +61,16 @@ def _cluster_labels(clusters: list[dict[str, Any]]) -> Array | None:
         return None
     numbers = _numbers([row["votes_as"] for row in clusters], (len(clusters),))
     steps, ids = np.diff(numbers), [row.get("class", row["id"]) for row in clusters]
-    _require(numbers[0] == 1 and ((steps == 1) | ((steps == 0) & (np.diff(ids) == 0))).all())
+    require_valid(
+        numbers[0] == 1 and ((steps == 1) | ((steps == 0) & (np.diff(ids) == 0))).all(), _DAMAGED
+    )
     return numbers.astype(np.int64) - 1
 
 
 def _numbers(listed: object, shape: tuple[int, ...], least: float = -1e30) -> Floats:
     """Return nested lists as an array, after checking its shape and its range."""
     numbers = np.array(listed, np.float64)
-    _require(numbers.shape == shape and ((least <= numbers) & (numbers < 1e30)).all())
+    require_valid(
+        numbers.shape == shape and ((least <= numbers) & (numbers < 1e30)).all(), _DAMAGED
+    )
     return numbers
-
-
-def _require(condition: object) -> None:
-    if not condition:
-        raise ValueError("bad smoothing")
