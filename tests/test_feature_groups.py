@@ -127,6 +127,16 @@ def test_marks_and_lab(ask, image, stride):
     assert agreement(segment.segment_image(image, 2, color_space="lab").labels) > 0.9
 
 
+def test_position_and_a_mask_that_empties_a_chunk(ask, image):
+    ask(1)
+    mask = np.ones(image.shape[:2], bool)
+    mask[:60, :70] = False
+    result = segment.segment_image(image, 3, position_weight=0.5, mask=mask)
+    applied = result.model.apply(da.from_array(image, (48, 64, 3)), mask=mask)
+    np.testing.assert_array_equal(applied.labels.compute(), result.labels)
+    assert applied.inertia == pytest.approx(result.inertia)
+
+
 def test_beside_texture(ask, image):
     ask(1)
     assert agreement(segment.segment_image(image, 2, texture=True).labels) > 0.9

@@ -152,22 +152,10 @@ def _adapted(model: FittedModel, image: Image) -> FittedModel:
 
 
 def _inertia(space: FeatureSpace, centers: Floats, pixels: Pixels, threads: int) -> float:
-    """Return the inertia of one chunk, without its halo."""
-    if not pixels.without_halo().count:
-        return 0.0
+    """Return the inertia of one chunk, without its halo. A cell counts for all its pixels."""
     prepared = space.prepared(pixels, threads).without_halo()
-    if space.stride > 1:
-        return _inertia_of_cells(space, centers, prepared) * pixels.without_halo().count
-    samples = lay_out(prepared, space, threads).samples
-    return summed_residuals(samples, centers, nearest_labels(samples, centers))
-
-
-def _inertia_of_cells(space: FeatureSpace, centers: Floats, cells: Pixels) -> float:
-    """Return the mean squared distance from a cell to its nearest centre."""
-    from segment.cluster.rows import nearest_rows
-
-    if not cells.count:
+    if not prepared.count:
         return 0.0
-    rows = np.moveaxis(space.planes(cells), 0, -1)
-    rows = rows.reshape(-1, rows.shape[-1]) if cells.included is None else rows[cells.included]
-    return float(((rows - centers[nearest_rows(rows, centers, 1)]) ** 2).sum() / len(rows))
+    samples = lay_out(prepared, space, threads).samples
+    pixels_per_sample = pixels.without_halo().count / prepared.count
+    return pixels_per_sample * summed_residuals(samples, centers, nearest_labels(samples, centers))

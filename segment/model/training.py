@@ -70,6 +70,7 @@ def _fit_mrf_to_image(
     space: FeatureSpace,
     options: ImageOptions,
 ) -> Fitted:
+    """Return the random field's fit to windows that are sampled from one image."""
     from segment.image.sampling import window_for, windows_of
     from segment.model.em import fit_mrf
     from segment.mrf.seeds import Seeds
