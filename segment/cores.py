@@ -1,4 +1,7 @@
-"""How many cores this process may keep busy."""
+"""How many cores this process may keep busy.
+
+`loky.cpu_count` knows the same, but importing it would slow every run by about 5%.
+"""
 
 import os
 from contextlib import suppress
@@ -10,6 +13,7 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def core_count() -> int:
+    """Return the number of usable cores, within the affinity mask and any cgroup CPU quota."""
     if hasattr(os, "sched_getaffinity"):
         return min([len(os.sched_getaffinity(0)), *_quotas()])
     return os.cpu_count() or 1
@@ -17,7 +21,7 @@ def core_count() -> int:
 
 @cache
 def _quotas() -> list[int]:
-    """The CPU quotas of our control group and of those above it, rounded up to whole cores."""
+    """Return the CPU quotas of our cgroup and of those above it, rounded up to whole cores."""
     try:
         lines = os.fsdecode(_MEMBERSHIPS.read_bytes()).splitlines()
     except OSError:

@@ -25,6 +25,10 @@ class KeywordError(SegmentError, TypeError):
     """A keyword that the function does not take."""
 
 
+class CompilerError(SegmentError):
+    """The kernels cannot be compiled. No input is at fault, so a run over many stops at once."""
+
+
 class SegmentWarning(UserWarning):
     """The result is valid, but not quite what was asked for."""
 

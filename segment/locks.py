@@ -1,4 +1,7 @@
-"""A lock between processes, or threads, that the system frees if its holder dies."""
+"""A lock between processes, or threads, that the system frees if its holder dies.
+
+`filelock` would leave its file in each result folder on Unix, and its import would slow every run.
+"""
 
 import os
 import sys
@@ -39,9 +42,9 @@ else:
 
 @contextmanager
 def file_lock(path: Path) -> Iterator[bool]:
-    """Keep others out, if the file system can. Gives False if another holder never let go.
+    """Hold an exclusive lock, and yield True; or yield False if another holder never let go.
 
-    The file at `path` exists only meanwhile.
+    The file at `path` exists only meanwhile. Where nothing can be locked, it yields True at once.
     """
     deadline = time.monotonic() + _PATIENCE_SECONDS
     with ExitStack() as held:
@@ -51,6 +54,7 @@ def file_lock(path: Path) -> Iterator[bool]:
 
 
 def _take(path: Path, held: ExitStack) -> bool:
+    """Try once to lock `path` until `held` closes, and return False if another holds it."""
     try:
         descriptor = os.open(path, _OPENING, 0o666)
     except OSError:  # No one can lock here.

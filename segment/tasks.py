@@ -5,30 +5,33 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from segment.errors import SegmentError
+from segment.errors import CompilerError, SegmentError
 from segment.notices import listener, listening
 
 Value = TypeVar("Value")
 
 
 class Outcome(NamedTuple, Generic[Value]):
-    """What one task gave, or how it failed; and its notices, which cannot be shown from afar."""
+    """A task's result or error, and its notices, which a worker cannot show itself."""
 
     value: Value | SegmentError
     notices: list[str]
 
 
 def attempt(function: Callable[..., Value], *arguments: Any) -> Outcome[Value]:
+    """Return the outcome of a call. Only a `CompilerError` is raised, as every task meets it."""
     notices: list[str] = []
     try:
         with listening(listener()._replace(notice=notices.append)):
             return Outcome(function(*arguments), notices)
+    except CompilerError:
+        raise
     except Exception as error:
         return Outcome(as_failure(error), notices)
 
 
 def as_failure(error: Exception) -> SegmentError:
-    """Any exception as one line, in a type that can be sent between processes."""
+    """Return any exception as one line, in a type that can be sent between processes."""
     if isinstance(error, SegmentError):
         return error
     if isinstance(error, MemoryError):

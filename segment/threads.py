@@ -33,7 +33,7 @@ def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """One pool for each process, because a forked child inherits none of the threads."""
+    """Return the pool of a process. Each has its own, as a forked child inherits no threads."""
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="segment")
 
 

@@ -24,9 +24,9 @@ from kernel_runs import (
     start,
 )
 
+from segment.errors import CompilerError
 from segment.jit import cache
 from segment.jit.compiler import inline, kernel
-from segment.jit.loader import LinkError
 from segment.notices import Listener, listening
 
 
@@ -67,9 +67,9 @@ def test_a_missing_symbol_is_an_error(compiles, tmp_path):
     from numba import types
 
     missing = types.ExternalFunction("no_such_function", types.int64())
-    with pytest.raises(LinkError, match="no_such_function"):
+    with pytest.raises(CompilerError, match="no_such_function"):
         kernel(lambda: missing())()
-    with pytest.raises(LinkError, match="numba_gamma"):
+    with pytest.raises(CompilerError, match="numba_gamma"):
         kernel(lambda number: math.gamma(number))(2.0)
     assert not stored(tmp_path)
 
@@ -146,6 +146,21 @@ def test_any_change_of_meaning_compiles_again(compiles):
         ("size: int\n    other", "other: int\n    size"): 118,
     }
     assert {edit: run_source(SOURCE.replace(*edit)) for edit in edits} == edits
+
+
+def test_code_with_a_helpers_outdated_global_is_not_cached(compiles):
+    source = """
+STEP = 1
+helper = inline(lambda x: x + STEP)
+first, second = lambda x: helper(x), lambda x: -helper(x)
+"""
+    reassigned, fresh = {"inline": inline}, {"inline": inline}
+    exec(source, reassigned)
+    assert kernel(reassigned["first"])(10) == 11
+    reassigned["STEP"] = 2
+    assert kernel(reassigned["second"])(10) == -11  # As everywhere in numba, globals are frozen.
+    exec(source.replace("STEP = 1", "STEP = 2"), fresh)
+    assert kernel(fresh["second"])(10) == -12
 
 
 @pytest.mark.parametrize(
@@ -244,7 +259,7 @@ def test_the_processor_and_the_bounds_mode_have_their_own_code(tmp_path):
 
 
 def test_only_an_edit_to_the_code_of_the_back_end_compiles_again(copy, tmp_path):
-    source = tmp_path / "segment/jit/backend/build.py"
+    source = tmp_path / "segment/jit/backend/target.py"
     original = source.read_text()
     assert script(**copy) == COLD
     (tmp_path / "segment/__main__.py").write_text("edited = True")

@@ -81,9 +81,9 @@ def test_the_kernels_of_a_default_job_build_for_arm64():
     code = """
 import llvmlite.binding as llvm, numpy as np, segment
 from segment.jit import compiler
-from segment.jit.backend.build import object_code
-from segment.jit.settings import Settings
-from segment.jit.symbols import needed_by
+from segment.jit.backend.target import object_code
+from segment.jit.fingerprint import Fingerprint
+from segment.jit.loader import Settings, undefined_symbols
 
 used, specialise = [], compiler._specialise
 compiler._specialise = lambda *job: used.append(job) or specialise(*job)
@@ -93,12 +93,13 @@ assert len(used) > 5
 
 llvm.initialize_all_targets()
 llvm.initialize_all_asmprinters()
-for job in used:
+for function, signature in used:
+    job = function, Fingerprint(function, compiler._HELPERS).helpers, signature
     linux = object_code(*job, Settings("aarch64-unknown-linux-gnu", "generic", "", False))
     assert linux[18] == 183, "ELF's number for the architecture"
-    assert all(map(llvm.address_of_symbol, needed_by(linux))), needed_by(linux)
+    assert all(map(llvm.address_of_symbol, undefined_symbols(linux))), undefined_symbols(linux)
 mac = object_code(*job, Settings("arm64-apple-darwin", "apple-m1", "", False))
-assert "PyEval_SaveThread" in needed_by(mac) & needed_by(linux)
+assert "PyEval_SaveThread" in undefined_symbols(mac) & undefined_symbols(linux)
 print("built")
 """
     assert script(code, cache=os.environ.get("NUMBA_CACHE_DIR", "")) == "built"

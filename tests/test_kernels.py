@@ -13,6 +13,7 @@ from kernel_runs import (
     script,
 )
 
+from segment.errors import CompilerError
 from segment.jit.compiler import kernel
 
 
@@ -45,8 +46,9 @@ def test_a_read_only_array_is_not_written():
     values = np.ones(2)
     clear(values[1:])
     values.flags.writeable = False
-    with pytest.raises(Exception, match="readonly"):
+    with pytest.raises(CompilerError, match="clear") as raised:
         clear(values)
+    assert "readonly" in str(raised.value.__cause__)
     assert list(values) == [1, 0]
 
 

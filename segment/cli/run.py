@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 from segment.cli.console import Console, ReportFormat, announce_compiling, printable
 from segment.cli.inputs import Input, find_images, result_folders
 from segment.cli.task import ImageTask, Report
-from segment.errors import InputError, OptionError, SegmentError
+from segment.errors import CompilerError, InputError, OptionError, SegmentError
 from segment.io.writing import csv_writer, write_whole
 from segment.notices import counted, listening
 from segment.tasks import as_failure, run_in_order
@@ -71,7 +71,7 @@ class ImageRun:
                     report, open_window = task.save(source, folder, source.name)
                 else:
                     report, open_window = task.process(source, folder), None
-        except OptionError:
+        except (OptionError, CompilerError):
             raise
         except Exception as error:
             raise SegmentError(f"{source}: {as_failure(error)}") from error

@@ -1,1 +1,1 @@
-"""Compiling, vectorising and threading the hot loops."""
+"""A thin just-in-time compiler over numba, with SIMD vectors and deterministic threading."""

@@ -1,9 +1,10 @@
-"""Machine code on disk: a checksum, then an object file. Trouble here only costs a compile."""
+"""The kernel cache on disk. A file holds a checksum and its content; a failure costs a compile."""
 
 import hashlib
 import os
 import stat
 import sys
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 
@@ -46,8 +47,8 @@ def write(key: str, content: bytes, suffix: str = ".bin") -> None:
             return
 
 
-def claimed(key: str) -> AbstractContextManager[object]:
-    """Wait until no other process is making the code for `key`, and keep them waiting."""
+def lock(key: str) -> AbstractContextManager[object]:
+    """Return a lock between processes, so that only one of them compiles the code for `key`."""
     for root in _roots():
         path = root / f"{key}.lock"
         with suppress(OSError):
@@ -58,12 +59,12 @@ def claimed(key: str) -> AbstractContextManager[object]:
 
 
 def _checksum(key: str, code: bytes) -> bytes:
-    """It covers the key, so a sound file under another's name fails too."""
+    """Return a hash that covers the key too, so that a sound file under another name fails."""
     return hashlib.sha256(key.encode() + code).digest()
 
 
 def _is_trusted(file: os.stat_result) -> bool:
-    """Whether only those could have written the file who could change the package too."""
+    """Return whether only those could have written the file who could change the package too."""
     if sys.platform == "win32":
         return True
     package = _PACKAGE.stat()
@@ -71,22 +72,16 @@ def _is_trusted(file: os.stat_result) -> bool:
     return file.st_uid in (0, os.geteuid(), package.st_uid) and not is_exposed
 
 
-def _roots() -> list[Path]:
+def _roots() -> Iterator[Path]:
+    """Yield the cache folders, in order of preference."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
-        return [Path(chosen, _FOLDER)]
-    roots = [_PACKAGE / "__pycache__" / _FOLDER]
+        yield Path(chosen, _FOLDER)
+        return
+    yield _PACKAGE / "__pycache__" / _FOLDER
+    from platformdirs import user_cache_path  # Most warm runs never get here.
+
     with suppress(RuntimeError):  # The user has no home.
-        roots.append(_user_cache() / _FOLDER)
-    return roots
-
-
-def _user_cache() -> Path:
-    variable, default = {
-        "win32": ("LOCALAPPDATA", "AppData/Local"),
-        "darwin": ("XDG_CACHE_HOME", "Library/Caches"),
-    }.get(sys.platform, ("XDG_CACHE_HOME", ".cache"))
-    chosen = Path(os.environ.get(variable, ""))
-    return chosen if chosen.is_absolute() else Path.home() / default
+        yield user_cache_path(_FOLDER, appauthor=False, opinion=False)
 
 
 def _prune(root: Path) -> None:

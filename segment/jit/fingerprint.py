@@ -10,7 +10,7 @@ import inspect
 import opcode
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
@@ -22,23 +22,79 @@ from typing import Any
 import numpy as np
 
 from segment.jit import cache as disk
-from segment.jit.helpers import HELPERS
-from segment.jit.kinds import Kind
-from segment.jit.settings import settings
+from segment.jit.loader import settings
+from segment.jit.signatures import ArgumentType
 
 _FOLDER = Path(__file__).parent
 _USES_CONSTANT = re.compile(b"[%s]" % re.escape(bytes(op for op in opcode.hasconst if op < 256)))
 _CALLING_FLAGS = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS | inspect.CO_GENERATOR
 
 
-def key_of(function: Callable[..., Any], signature: Kind) -> str:
-    """Return the name under which the code of `function` for `signature` is cached."""
-    classes = signature.classes()
-    kinds = [
-        (classes.index(kind.cls), _class_name(kind.cls), *kind[1:-1], len(kind.items))
-        for kind in signature.walk()
-    ]
-    return _digest(_toolchain(), settings(), kinds, *_function_parts(function, []))
+class Fingerprint:
+    """A digest of a function in memory, with all the helpers and constants that it refers to.
+
+    `inlined` holds the functions that are compiled into their callers. The attribute `helpers`
+    lists those that this function reaches.
+    """
+
+    def __init__(self, function: Callable[..., Any], inlined: Container[object]) -> None:
+        self.helpers: list[Callable[..., Any]] = []
+        self._inlined = inlined
+        self._open_modules: list[ModuleType] = []
+        self.digest = _digest(*self._function_parts(function))
+
+    def key(self, signature: ArgumentType) -> str:
+        """Return the name under which the function's code for `signature` is cached."""
+        classes = signature.classes()
+        types = [
+            (classes.index(cls), _class_name(cls), dtype, ndim, flags, len(items))
+            for cls, dtype, ndim, flags, items in signature.walk()
+        ]
+        return _digest(_toolchain(), settings(), types, self.digest)
+
+    def _function_parts(self, function: Any) -> Iterator[object]:
+        """Yield a function's bytecode, and the values that numba would freeze as constants."""
+        digest, names = _bytecode_digest(function.__code__)
+        yield digest
+        cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
+        defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
+        # This function may use other members of a module than its caller does.
+        callers_modules, self._open_modules = self._open_modules, []
+        yield from self._value_parts((defaults, cells), names)
+        yield from self._member_parts(function.__globals__, names)
+        self._open_modules = callers_modules
+
+    def _member_parts(self, namespace: dict[str, Any], names: tuple[str, ...]) -> Iterator[object]:
+        """Yield what stands for each of `names` that `namespace` has."""
+        for name in names:
+            if name in namespace:
+                yield name
+                yield from self._value_parts(namespace[name], names)
+
+    def _value_parts(self, value: object, names: tuple[str, ...]) -> Iterator[object]:
+        """Yield what stands for a value. Of a module, only the members in `names` count."""
+        if isinstance(value, FunctionType):
+            if value in self.helpers:
+                yield "helper", self.helpers.index(value)
+            elif value in self._inlined:
+                self.helpers.append(value)
+                yield from self._function_parts(value)
+            else:
+                yield value.__module__, value.__qualname__
+        elif isinstance(value, ModuleType):
+            yield "module", value.__name__
+            if value is not np and value not in self._open_modules:
+                self._open_modules.append(value)
+                yield from self._member_parts(vars(value), names)
+                self._open_modules.pop()
+        elif isinstance(value, tuple):
+            yield _class_name(type(value)), len(value)
+            for item in value:
+                yield from self._value_parts(item, names)
+        elif isinstance(value, np.ndarray | np.generic):
+            yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+        else:
+            yield _class_name(value) if isinstance(value, type) else value
 
 
 def sources_are_unchanged() -> bool:
@@ -100,17 +156,6 @@ def _stamps() -> dict[Path, tuple[int, int, int]]:
     return stamps
 
 
-def _function_parts(function: Any, seen: list[object]) -> Iterator[object]:
-    """Yield a function's bytecode, and the values that compiling it would take as constants."""
-    seen.append(function)
-    digest, names = _bytecode_digest(function.__code__)
-    yield digest
-    cells = tuple(cell.cell_contents for cell in function.__closure__ or ())
-    defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
-    yield from _value_parts((defaults, cells), names, seen)
-    yield from _member_parts(function.__globals__, names, seen)
-
-
 @cache
 def _bytecode_digest(code: CodeType) -> tuple[str, tuple[str, ...]]:
     """Return a digest of `code` and the code nested in it, and the names that they look up.
@@ -132,42 +177,6 @@ def _bytecode_digest(code: CodeType) -> tuple[str, tuple[str, ...]]:
     variables = code.co_names, code.co_varnames, code.co_cellvars, code.co_freevars
     digest = _digest(bytecode.hex(), code.co_exceptiontable, constants, parameters, variables)
     return digest, names
-
-
-def _member_parts(
-    namespace: dict[str, Any], names: tuple[str, ...], seen: list[object]
-) -> Iterator[object]:
-    """Yield what stands for each of `names` that `namespace` has."""
-    for name in names:
-        if name in namespace:
-            yield name
-            yield from _value_parts(namespace[name], names, seen)
-
-
-def _value_parts(value: object, names: tuple[str, ...], seen: list[object]) -> Iterator[object]:
-    """Yield what stands for a value that a kernel refers to. `seen` stops endless recursion."""
-    if isinstance(value, FunctionType | ModuleType) and value in seen:
-        yield "seen", seen.index(value)
-    elif isinstance(value, FunctionType) and value in HELPERS:
-        yield from _function_parts(value, seen)
-    elif isinstance(value, FunctionType):
-        yield value.__module__, value.__qualname__
-    elif isinstance(value, ModuleType):
-        yield "module", value.__name__
-        if value is not np:
-            seen.append(value)
-            yield from _member_parts(vars(value), names, seen)
-            seen.remove(value)  # Another function may use other members.
-    elif isinstance(value, tuple):
-        yield _class_name(type(value)), len(value)
-        for item in value:
-            yield from _value_parts(item, names, seen)
-    elif isinstance(value, np.ndarray | np.generic):
-        yield value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
-    elif isinstance(value, type):
-        yield _class_name(value)
-    else:
-        yield value
 
 
 def _class_name(cls: type) -> str:

@@ -1,10 +1,10 @@
-"""`Lanes`: 64 numbers that kernels treat as one value, held in vector registers.
+"""SIMD vectors for kernels: `Lanes` is 64 numbers of one type, held in vector registers.
 
-They take `+ - * /` and `< <= > ==` like NumPy arrays do, except that every operand adopts the type
-of the first lanes. LLVM splits them to fit whatever vector unit the processor has. A mask is lanes
-of booleans, or the same 64 bits in an integer.
+Lanes take `+ - * /` and `< <= > ==` as NumPy arrays do, except that every operand is cast to the
+type of the first lanes. LLVM splits them to fit the processor's vector unit. A mask is lanes of
+booleans, or the same 64 bits in an integer.
 
-These are declarations, which only kernels can call. Their instructions are in `backend`.
+These are declarations of intrinsics, which only kernels can call. `backend` generates their code.
 """
 
 from typing import Any, SupportsIndex, TypeAlias
@@ -12,7 +12,6 @@ from typing import Any, SupportsIndex, TypeAlias
 from numpy.typing import DTypeLike
 
 from segment.arrays import Array
-from segment.jit.helpers import inline
 
 WIDTH = 64
 
@@ -22,93 +21,92 @@ Index: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...]
 
 
 def has_many_registers() -> bool:
-    """Whether several lanes of float32 fit in registers at once. It is a constant in the code."""
+    """Return whether the processor has AVX-512's 32 wide registers, as a compile-time constant."""
     raise NotImplementedError
 
 
 def minimum(a: Lanes, b: Lanes) -> Lanes:
-    """The smaller in each lane, and `b` if either is NaN."""
+    """Return the smaller in each lane, and `b` if either is NaN."""
     raise NotImplementedError
 
 
 def maximum(a: Lanes, b: Lanes) -> Lanes:
-    """The larger in each lane, and `b` if either is NaN."""
+    """Return the larger in each lane, and `b` if either is NaN."""
     raise NotImplementedError
 
 
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-    """a × b + c for floats, fused where the processor can."""
+    """Return a × b + c for floats, fused where the processor can."""
     raise NotImplementedError
 
 
 def absolute(lanes: Lanes) -> Lanes:
-    """The magnitudes of floats."""
+    """Return the absolute values of floats."""
     raise NotImplementedError
 
 
 def square_root(lanes: Lanes) -> Lanes:
-    """The square roots of floats."""
+    """Return the square roots of floats."""
     raise NotImplementedError
 
 
 def as_lanes(value: Any, dtype: DTypeLike) -> Lanes:
-    """Convert lanes to `dtype`, or repeat a scalar in every lane."""
+    """Return lanes cast to `dtype`, or a scalar broadcast to every lane."""
     raise NotImplementedError
 
 
 def as_real(lanes: Lanes) -> Lanes:
-    """Integers as float32, and floats as they are."""
+    """Return integers cast to float32, and floats as they are."""
     raise NotImplementedError
 
 
 def where(mask: Lanes | int, chosen: Lanes, otherwise: Lanes) -> Lanes:
-    """`chosen` in the lanes of `mask`, and `otherwise` in the rest. One may be a scalar."""
+    """Return `chosen` in the lanes of `mask` and `otherwise` in the rest. One may be a scalar."""
     raise NotImplementedError
 
 
 def total(lanes: Lanes) -> Any:
-    """The sum, in the type of the lanes, and in the same order on every processor."""
+    """Return the sum, in the type of the lanes, added in the same order on every processor."""
     raise NotImplementedError
 
 
 def smallest(lanes: Lanes) -> Any:
-    """The lowest of the numbers."""
+    """Return the minimum over the lanes."""
     raise NotImplementedError
 
 
 def largest(lanes: Lanes) -> Any:
-    """The highest of the numbers."""
+    """Return the maximum over the lanes."""
     raise NotImplementedError
 
 
 def bits(mask: Lanes) -> int:
-    """A mask as an integer, with lane 0 in the lowest bit."""
+    """Return a mask as an integer, with lane 0 in the lowest bit."""
     raise NotImplementedError
 
 
 def first_lane(mask: int) -> int:
-    """The lowest lane of a mask, which must not be empty."""
+    """Return the index of the lowest set bit of a mask, which must not be empty."""
     raise NotImplementedError
 
 
-@inline
 def first_lanes(count: int) -> int:
-    """The mask of the first `count` lanes."""
+    """Return the mask of the first `count` lanes. Python can call this one too."""
     return -1 if count == WIDTH else (1 << count) - 1
 
 
 def count_lanes(mask: int) -> int:
-    """How many lanes a mask has."""
+    """Return the number of set bits of a mask."""
     raise NotImplementedError
 
 
 def load(array: Array, index: Index) -> Lanes:
-    """The 64 numbers that start at `array[index]`."""
+    """Return the 64 consecutive numbers that start at `array[index]`."""
     raise NotImplementedError
 
 
 def load_third(array: Array, index: Index, place: int) -> Lanes:
-    """One number of each of the 64 triples from `array[index]` on. `place` is a constant."""
+    """Return item `place`, a constant, of each of the 64 triples that start at `array[index]`."""
     raise NotImplementedError
 
 
@@ -123,5 +121,5 @@ def prefetch(array: Array, index: Index) -> None:
 
 
 def gather(array: Array, index: Index, offsets: Lanes) -> Lanes:
-    """For each lane, the number that lies `offsets` places after `array[index]`."""
+    """Return, in each lane, the number that lies `offsets` elements after `array[index]`."""
     raise NotImplementedError

@@ -1,7 +1,8 @@
-"""Running one serial kernel on several threads, which share out its parts between them.
+"""Parallel loops: threads run one serial kernel, and take its iterations from an atomic counter.
 
 numba's own `prange` aborts when two threads call it or after a fork, and its sums depend on the
-thread count. Here the parts are fixed by the data alone, so the threads only decide who does which.
+thread count. Here the data alone fixes the parts of the work, and threads only decide who does
+which.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from segment.threads import in_parallel
 
 
 def claim(queue: Array) -> Iterator[int]:
-    """Iterate over the parts that no other thread has taken. Only kernels can call it."""
+    """Yield the indices of the parts that no other thread has taken. Only kernels can call it."""
     raise NotImplementedError
 
 

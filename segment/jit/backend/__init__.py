@@ -1,1 +1,1 @@
-"""All that needs numba. It is imported only when a kernel has to be compiled."""
+"""The code generator: all that needs numba. It is imported only to compile a kernel."""

@@ -1,7 +1,7 @@
-"""The function through which Python calls a kernel: check, unpack, run without the GIL, and box.
+"""The wrapper through which Python calls a kernel: check types, unbox, release the GIL, and box.
 
-It is the machine-code twin of `kinds.kind_of`. It uses CPython's public functions, and the structs
-that NumPy 2 keeps stable.
+Its checks are `signatures.type_of` in machine code. It uses CPython's public functions, and the
+structs that NumPy 2 keeps stable.
 """
 
 import sys
@@ -13,9 +13,9 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.core import callconv, cgutils
 
-from segment.jit.backend.operations import call, struct_of
-from segment.jit.kinds import ALIGNED, ARRAY_FLAGS, CONTIGUOUS, WRITABLE, Kind
+from segment.jit.backend.intrinsics import call, struct_of
 from segment.jit.loader import ENTRY_NAME, known_objects, raise_pickled
+from segment.jit.signatures import ALIGNED, ARRAY_FLAGS, CONTIGUOUS, WRITABLE, ArgumentType
 
 _BYTE, _INT, _LONG, _VOID = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.VoidType()
 _POINTER = _BYTE.as_pointer()
@@ -39,33 +39,37 @@ _TRAIT_BITS = 12
 _SWAPPED = ">" if sys.byteorder == "little" else "<"
 
 
-def numba_type(kind: Kind) -> Any:
-    if issubclass(kind.cls, tuple):
-        return types.BaseTuple.from_types([numba_type(item) for item in kind.items], kind.cls)
-    if not kind.dtype:
+def numba_type(arg_type: ArgumentType) -> Any:
+    """Return numba's type for one of ours."""
+    if issubclass(arg_type.cls, tuple):
+        return types.BaseTuple.from_types(
+            [numba_type(item) for item in arg_type.items], arg_type.cls
+        )
+    if not arg_type.dtype:
         return types.none
-    number = from_dtype(np.dtype(kind.dtype))
-    if not issubclass(kind.cls, np.ndarray):
+    number = from_dtype(np.dtype(arg_type.dtype))
+    if not issubclass(arg_type.cls, np.ndarray):
         return number
     return types.Array(
         number,
-        kind.ndim,
-        "C" if kind.flags & CONTIGUOUS else "A",
-        readonly=not kind.flags & WRITABLE,
-        aligned=bool(kind.flags & ALIGNED),
+        arg_type.ndim,
+        "C" if arg_type.flags & CONTIGUOUS else "A",
+        readonly=not arg_type.flags & WRITABLE,
+        aligned=bool(arg_type.flags & ALIGNED),
     )
 
 
-def entry_module(compiled: Any, signature: Kind) -> Any:
-    writer = _Writer(compiled.target_context, signature)
-    writer.run(compiled.fndesc, writer.unpack_items(writer.arguments, signature))
-    return writer.builder.module
+def entry_module(compiled: Any, signature: ArgumentType) -> Any:
+    """Return an LLVM module with the entry function of numba's compile result `compiled`."""
+    entry = _EntryBuilder(compiled.target_context, signature)
+    entry.run(compiled.fndesc, entry.unbox_items(entry.arguments, signature))
+    return entry.builder.module
 
 
-class _Writer:
-    """Writes `PyObject *entry(PyObject *known_objects, PyObject *arguments)`."""
+class _EntryBuilder:
+    """Emits `PyObject *entry(PyObject *known_objects, PyObject *arguments)`."""
 
-    def __init__(self, context: Any, signature: Kind) -> None:
+    def __init__(self, context: Any, signature: ArgumentType) -> None:
         prototype = ir.FunctionType(_POINTER, [_POINTER, _POINTER])
         function = ir.Function(context.create_module("entry"), prototype, ENTRY_NAME)
         self.context, self.builder = context, ir.IRBuilder(function.append_basic_block())
@@ -74,15 +78,17 @@ class _Writer:
             value: self._item(known, place) for place, value in enumerate(known_objects(signature))
         }
         self._traits = _define_traits(function.module)
-        self._refusal = function.append_basic_block()
-        with self.builder.goto_block(self._refusal):
+        self._mismatch = function.append_basic_block()
+        with self.builder.goto_block(self._mismatch):
             self.builder.ret(self._reference(NotImplemented))
 
-    def unpack_items(self, value: Any, kind: Kind) -> list[Any]:
-        self._require(call(self.builder, "PyTuple_Size", _LONG, value), _LONG(len(kind.items)))
-        return [self._unpack(self._item(value, n), item) for n, item in enumerate(kind.items)]
+    def unbox_items(self, value: Any, arg_type: ArgumentType) -> list[Any]:
+        """Return the native values of the items of the Python tuple `value`."""
+        self._require(call(self.builder, "PyTuple_Size", _LONG, value), _LONG(len(arg_type.items)))
+        return [self._unbox(self._item(value, n), item) for n, item in enumerate(arg_type.items)]
 
     def run(self, description: Any, values: list[Any]) -> None:
+        """Emit the call of the kernel, and return its result to Python or raise its exception."""
         builder = self.builder
         state = call(builder, "PyEval_SaveThread", _POINTER)
         status, result = self.context.call_conv.call_function(
@@ -99,26 +105,26 @@ class _Writer:
             builder.ret(_POINTER(None))  # Python makes a SystemError of it.
         builder.ret(self._box(result, types.unliteral(description.restype)))
 
-    def _unpack(self, value: Any, kind: Kind) -> Any:
-        builder, native = self.builder, numba_type(kind)
-        self._require(_field(builder, value, "class"), self._known[kind.cls])
+    def _unbox(self, value: Any, arg_type: ArgumentType) -> Any:
+        builder, native = self.builder, numba_type(arg_type)
+        self._require(_field(builder, value, "class"), self._known[arg_type.cls])
         if isinstance(native, types.BaseTuple):
-            return self.context.make_tuple(builder, native, self.unpack_items(value, kind))
+            return self.context.make_tuple(builder, native, self.unbox_items(value, arg_type))
         if isinstance(native, types.Array):
-            return self._unpack_array(value, kind, native)
+            return self._unbox_array(value, arg_type, native)
         if native == types.none:
             return self.context.get_dummy_value()
-        if kind.cls is float:
+        if arg_type.cls is float:
             return call(builder, "PyFloat_AsDouble", ir.DoubleType(), value)
-        if kind.cls is int:
-            return self._unpack_int(value)
-        if kind.cls is bool:
+        if arg_type.cls is int:
+            return self._unbox_int(value)
+        if arg_type.cls is bool:
             return cgutils.is_not_null(builder, call(builder, "PyObject_IsTrue", _INT, value))
         # A NumPy scalar's value follows its header.
         address = _address(builder, value, 0, self.context.get_data_type(native))
         return self.context.unpack_value(builder, native, address)
 
-    def _unpack_int(self, value: Any) -> Any:
+    def _unbox_int(self, value: Any) -> Any:
         builder = self.builder
         number = call(builder, "PyLong_AsLongLong", _LONG, value)
         with builder.if_then(builder.icmp_signed("==", number, _LONG(-1)), likely=False):
@@ -127,12 +133,12 @@ class _Writer:
                 builder.ret(_POINTER(None))
         return number
 
-    def _unpack_array(self, value: Any, kind: Kind, native: Any) -> Any:
-        builder, dtype = self.builder, np.dtype(kind.dtype)
-        wanted = kind.ndim, kind.flags, ord(dtype.kind), 0, dtype.itemsize
+    def _unbox_array(self, value: Any, arg_type: ArgumentType, native: Any) -> Any:
+        builder, dtype = self.builder, np.dtype(arg_type.dtype)
+        wanted = arg_type.ndim, arg_type.flags, ord(dtype.kind), 0, dtype.itemsize
         traits = sum(trait << _TRAIT_BITS * place for place, trait in enumerate(wanted))
         self._require(builder.call(self._traits, [value]), _LONG(traits))
-        axes = ir.ArrayType(_LONG, kind.ndim).as_pointer()
+        axes = ir.ArrayType(_LONG, arg_type.ndim).as_pointer()
         shape, strides = (
             builder.load(builder.bitcast(_field(builder, value, name), axes), align=8)
             for name in ("shape", "strides")
@@ -176,14 +182,16 @@ class _Writer:
             call(builder, "Py_DecRef", _VOID, pickled)
 
     def _require(self, value: Any, expected: Any) -> None:
+        """Emit a check that makes the entry return NotImplemented unless the two are equal."""
         builder = self.builder
         agrees = builder.icmp_unsigned("==", value, expected)
         onward = builder.append_basic_block()
         # Without weights, LLVM would take the kernel behind so many checks for cold code.
-        builder.cbranch(agrees, onward, self._refusal).set_weights([1 << 20, 1])
+        builder.cbranch(agrees, onward, self._mismatch).set_weights([1 << 20, 1])
         builder.position_at_end(onward)
 
     def _reference(self, known: object) -> Any:
+        """Return a new reference to one of the known objects."""
         call(self.builder, "Py_IncRef", _VOID, self._known[known])
         return self._known[known]
 
@@ -192,7 +200,7 @@ class _Writer:
 
 
 def _define_traits(module: Any) -> Any:
-    """A function that packs an array's ndim, flags, kind, byte swap and itemsize in a number."""
+    """Return a function that packs an array's ndim, flags, dtype kind, byte swap and itemsize."""
     function = ir.Function(module, ir.FunctionType(_LONG, [_POINTER]), "array_traits")
     function.attributes.add("noinline")  # A copy for each array would be slow to compile.
     builder, (array,) = ir.IRBuilder(function.append_basic_block()), function.args
@@ -213,9 +221,11 @@ def _define_traits(module: Any) -> Any:
 
 
 def _field(builder: Any, value: Any, name: str) -> Any:
+    """Return one of the `_FIELDS` of a Python object."""
     return builder.load(_address(builder, value, *_FIELDS[name]))
 
 
 def _address(builder: Any, value: Any, offset: int, pointee: Any) -> Any:
+    """Return a pointer to what lies `offset` bytes after a Python object's header."""
     address = builder.gep(value, [_LONG(object.__basicsize__ + offset)])
     return builder.bitcast(address, pointee.as_pointer())
