@@ -166,7 +166,7 @@ def weight_lanes(blocks: Blocks, block: int) -> Lanes:
 @inline
 def sums_exactly(blocks: Blocks) -> bool:
     """Return whether float32 sums a block exactly, as it does unweighted 8- or 16-bit integers."""
-    is_integer = isinstance(blocks.values[0, 0, 0], (np.uint8, np.uint16, np.int16))
+    is_integer = isinstance(blocks.values.dtype.type(0), (np.uint8, np.uint16, np.int16))
     return is_integer and not len(blocks.weights)
 
 
