@@ -13,8 +13,7 @@ from benchmarks.cutout_objects import Case, bsds_cases, corrected, measured_case
 from benchmarks.harness import duration, load, row, seconds, table, times, warm_seconds
 from segment.cutout.cutter import Cutter
 from segment.cutout.editing import Editor
-from segment.cutout.hints import CutOptions, Hints
-from segment.image.loading import load_pixels
+from segment.cutout.hints import Hints
 
 _HINTS = {
     "box": "A box",
@@ -95,7 +94,7 @@ def quality(data: Path) -> None:
 def large(data: Path) -> None:
     photo = load(data / "photos/dog-portrait.jpg")
     ours = warm_seconds(partial(segment.cut_out, photo, _DOG))
-    editor = Editor(Cutter(load_pixels(photo, CutOptions(), 1), 1), Hints())
+    editor = Editor(Cutter(photo, None, 1), Hints())
 
     def stroke() -> None:
         editor.paint(np.array([[1500, 1800], [1600, 3600]]), True)

@@ -9,8 +9,8 @@ from PIL import Image, ImageOps
 from benchmarks.cutout_objects import bsds_cases, corrected
 from segment import cut_out
 from segment.cutout.hints import Box
-from segment.cutout.outline import _without_highlights
-from segment.cutout.scene import Scene
+from segment.cutout.outline import _fill_small_holes
+from segment.cutout.superpixels import SuperpixelGraph
 
 CUP = 70, 10, 490, 395
 ON_CUP = [(290, 150), (290, 40), (130, 300), (365, 280), (230, 260)]
@@ -60,9 +60,9 @@ def test_a_highlight_is_filled_unless_it_is_dropped_and_a_hole_stays():
     )
     photo = np.where((ball & ~hole)[..., None], [150, 30, 40], [60, 160, 90]).astype(np.uint8)
     photo[highlight | dropped] = 255
-    scene = Scene.of(photo, None, Box.filling(ball.shape), 1)
+    superpixels = SuperpixelGraph.of(photo, None, Box.filling(ball.shape), 1)
     is_red = photo[..., 0] == 150
-    mended = _without_highlights(scene, is_red, (x == 150) & (y == 250))
+    mended = _fill_small_holes(superpixels, is_red, (x == 150) & (y == 250))
     assert np.array_equal(mended, is_red | highlight)
 
 

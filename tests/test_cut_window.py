@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from segment import SegmentError, cut_out
-from segment.cutout.scene import Scene
+from segment.cutout.superpixels import SuperpixelGraph
 from segment.plot import cut_window
 
 PHOTO = np.full((100, 200, 3), (30, 170, 70), np.uint8)
@@ -76,7 +76,7 @@ def test_box_paint_and_undo(acting):
 
 def test_a_stroke_does_not_look_at_the_photo_again(acting, monkeypatch):
     def script(user):
-        monkeypatch.setattr(Scene, "of", None)
+        monkeypatch.setattr(SuperpixelGraph, "of", None)
         user.drag((30, 40), (60, 60))
         user.drag((-2, 90), (250, 130), button=MouseButton.RIGHT)
         user.drag((-3, -3), (-2, -2))

@@ -16,8 +16,11 @@ from skimage.segmentation import slic
 from benchmarks import bsds
 from segment import SegmentWarning, segment_regions, superpixels
 from segment.image.grid import Grid
+from segment.regions.boundaries import refine_borders
+from segment.regions.cost import THRESHOLD, MergeCost, fitted_cost
+from segment.regions.merging import merge_hierarchical
 from segment.regions.miniature import shrink
-from segment.regions.refining import refine_borders
+from segment.regions.oversegmentation import Oversegmentation
 from segment.regions.slic import LocalKMeans
 
 
@@ -143,6 +146,34 @@ def test_threads_do_not_change_superpixels(shape):
     values = ndimage.uniform_filter(np.random.default_rng(0).integers(0, 9999, shape, np.uint16), 5)
     one, many = (superpixels(values, 3000, channel_axis=None, threads=n).labels for n in (1, 5))
     assert np.array_equal(one, many)
+
+
+def test_the_hidden_layer_keeps_shaded_objects_whole():
+    """On dead leaves (Lee, Mumford and Huang, 2001): discs that are shaded, textured and noisy."""
+    linear = fitted_cost().table.copy()
+    linear[:, 1:] = 0
+    scores = []
+    for seed in range(16):
+        image, truth = dead_leaves(np.random.default_rng(seed))
+        found = Oversegmentation(image, None, 300, truth.size, 1)
+        trees = found.tree, merge_hierarchical(found.graph, MergeCost.of({}, linear))
+        cuts = (tree.region_of(tree.count_at(THRESHOLD))[found.labels] for tree in trees)
+        scores.append([bsds.score([labels], [[truth]]).covering for labels in cuts])
+    whole, without = np.mean(scores, axis=0)
+    assert whole > max(0.85, without + 0.05)
+
+
+def dead_leaves(rng):
+    y, x = np.mgrid[:160, :240]
+    image, truth = np.zeros((*y.shape, 3)), np.zeros(y.shape, int)
+    for leaf, radius in enumerate([999, *rng.uniform(25, 60, 7)]):
+        down, across = y - rng.uniform(0, 160), x - rng.uniform(0, 240)
+        texture = ndimage.gaussian_filter(rng.normal(size=y.shape), rng.uniform(0.5, 3))
+        light = rng.normal(0, 0.8) * down + rng.uniform(0, 25) * texture / texture.std()
+        is_leaf = np.hypot(down, across) < radius
+        image[is_leaf] = rng.normal(rng.uniform(90, 160), 12, 3) + light[is_leaf, None]
+        truth[is_leaf] = leaf
+    return rng.normal(image, 2).clip(0, 255).astype(np.uint8), truth
 
 
 def test_foliage_is_not_one_region(data):

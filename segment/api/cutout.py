@@ -2,14 +2,22 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from segment.arrays import Array
 from segment.cutout.cutter import Cutter
 from segment.cutout.hints import CutOptions, hints_of
+from segment.errors import InputError
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
+from segment.image.pixels import Pixels
+from segment.image.rgb import Display
 from segment.keywords import gather, public_api
 from segment.notices import notify
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, thread_count
 from segment.results.cutout import Cutout
+
+_N_SAMPLES = 4096
 
 
 @public_api
@@ -64,8 +72,25 @@ def cut_out(
 
 
 def cut_image(image: Image, options: CutOptions) -> Cutout:
-    cutter = Cutter(image.whole("a cut-out"), thread_count(options.threads))
-    cutout = Cutout(cutter, hints_of(options, cutter.pixels))
+    """Return the cut-out of an opened image."""
+    pixels = image.whole("a cut-out")
+    if pixels.grid.is_stack:
+        raise InputError(
+            f"a cut-out is made from one picture, and this is a stack of {pixels.grid}; "
+            "pass one slice, or cluster the stack and select from that"
+        )
+    cutter = Cutter(_as_srgb(pixels), pixels.included, thread_count(options.threads))
+    cutout = Cutout(pixels, cutter, hints_of(options, pixels))
     if not cutout.mask.any():
         notify("no object stands out, so nothing is kept; give a point on it to keep")
     return cutout
+
+
+def _as_srgb(pixels: Pixels) -> Array:
+    """Return the image as the (H, W, 3) 8-bit sRGB that is both cut and saved."""
+    sample = pixels.rows[:0]
+    if pixels.n_channels > 3:  # The bands are reduced to three principal components of a sample.
+        included = pixels.without_hot().included
+        rows = np.arange(pixels.grid.size) if included is None else np.flatnonzero(included)
+        sample = pixels.rows[rows[:: len(rows) // _N_SAMPLES | 1]]
+    return Display.of(pixels.range, sample).show(pixels.values)

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from segment.arrays import Array, Seed
 from segment.errors import InputError
 from segment.image.chunks import Image, open_image
@@ -18,15 +16,10 @@ from segment.options import (
     RegionOptions,
     thread_count,
 )
-from segment.regions.cues import find_cues
-from segment.regions.graph import Graph, build_graph
-from segment.regions.merging import Hierarchy, merge_all
-from segment.regions.miniature import Miniature, shrink
-from segment.regions.network import fitted_network
-from segment.regions.projection import Projection
-from segment.regions.refining import refine_borders
-from segment.regions.slic import find_superpixels, superpixels_of_photo
-from segment.regions.weights import THRESHOLD
+from segment.regions.merging import MergeTree
+from segment.regions.miniature import Projection
+from segment.regions.oversegmentation import Oversegmentation
+from segment.regions.slic import find_superpixels
 from segment.results.regions import Regions
 
 _WORKING_CELLS = 481 * 321  # The size of the photos that the weights were fitted on
@@ -69,6 +62,7 @@ def segment_regions(
 
     Examples
     --------
+    >>> import numpy as np
     >>> image = np.zeros((60, 90), np.uint8)
     >>> image[20:40, 30:70] = 200
     >>> segment_regions(image).stats()["pixels"].tolist()
@@ -96,7 +90,7 @@ def superpixels(
     rng: Seed = 0,
     threads: int | None = None,
 ) -> Regions:
-    """Cut an image or a volume into small connected patches that follow its edges.
+    """Cut an image or a volume into small connected regions that follow its edges.
 
     Parameters
     ----------
@@ -113,6 +107,7 @@ def superpixels(
 
     Examples
     --------
+    >>> import numpy as np
     >>> superpixels(np.zeros((40, 60), np.uint8), 6).n_regions
     6
     """
@@ -121,15 +116,16 @@ def superpixels(
 
 
 def split_image(image: Image, options: RegionOptions) -> Regions:
+    """Return the regions, superpixels or supervoxels of an opened image."""
     pixels = image.whole("finding regions")
     if pixels.grid.is_stack:
         leaves, count = _supervoxels(pixels, options)
-        hierarchy = Hierarchy.unmerged(count)
+        tree = MergeTree.unmerged(count)
     else:
-        leaves, hierarchy, count = _split_photo(pixels, options)
+        leaves, tree, count = _split_photo(pixels, options)
     if count > MAX_CLUSTERS:
         raise InputError(f"the included pixels fall into over {MAX_CLUSTERS:,} separate regions")
-    result = Regions.of(pixels, leaves, hierarchy, count, options)
+    result = Regions.of(pixels, leaves, tree, count, options)
     if options.n_regions not in (None, result.n_regions):
         made = counted(result.n_regions, "region")
         notify(f"made {made}, the nearest possible to {options.n_regions:,}")
@@ -137,6 +133,7 @@ def split_image(image: Image, options: RegionOptions) -> Regions:
 
 
 def _supervoxels(pixels: Pixels, options: RegionOptions) -> tuple[Array, int]:
+    """Return a volume's (D, H, W) supervoxel labels, and their number."""
     if "t" in pixels.grid.axes:
         raise InputError("regions are found in one image, so pass a single time point")
     if not options.superpixels:
@@ -147,43 +144,30 @@ def _supervoxels(pixels: Pixels, options: RegionOptions) -> tuple[Array, int]:
     return find_superpixels(planes, pixels.grid, pixels.included, options.superpixels, threads)
 
 
-def _split_photo(pixels: Pixels, options: RegionOptions) -> tuple[Array, Hierarchy, int]:
-    """The superpixels, how they merge, and the number of regions to stop at."""
-    threads = thread_count(options.threads)
-    photo, small, leaves, count = _superpixels(pixels, options)
-    if options.superpixels or count > 2 * MAX_CLUSTERS:
-        return leaves, Hierarchy.unmerged(count), count
-    graph = build_graph(leaves, count, find_cues(small, threads), small.step)
-    hierarchy = merge_all(graph, fitted_network())
-    wanted = options.n_regions or hierarchy.count_at(THRESHOLD)
-    count = min(max(wanted, hierarchy.count_at(np.inf)), count)
-    refine_borders(leaves, hierarchy.owners(count), small, photo, threads)
-    return leaves, hierarchy, count
+def _split_photo(pixels: Pixels, options: RegionOptions) -> tuple[Array, MergeTree, int]:
+    """Return the (H, W) superpixels, their merge tree, and the number of regions to stop at."""
+    found = oversegment(pixels, options)
+    if options.superpixels or found.count > 2 * MAX_CLUSTERS:
+        return found.labels, MergeTree.unmerged(found.count), found.count
+    count = found.nearest_count(options.n_regions)
+    found.smooth_boundaries(count)
+    return found.labels, found.tree, count
 
 
-def superpixel_graph(pixels: Pixels, options: RegionOptions) -> tuple[Array, int, Graph]:
-    """The superpixels, their number, and their graph."""
-    _, small, leaves, count = _superpixels(pixels, options)
-    cues = find_cues(small, thread_count(options.threads))
-    return leaves, count, build_graph(leaves, count, cues, small.step)
-
-
-def _superpixels(pixels: Pixels, options: RegionOptions) -> tuple[Array, Miniature, Array, int]:
-    """The values that were used, their miniature, the superpixels, and their number."""
-    threads, included = thread_count(options.threads), pixels.included
+def oversegment(pixels: Pixels, options: RegionOptions) -> Oversegmentation:
+    """Return the superpixels that `options` ask for, or enough of them to merge into regions."""
     count = options.superpixels or max(
         min(_MOST_LEAVES, max(pixels.count // _CELLS_PER_SUPERPIXEL, _FEWEST_LEAVES)),
         2 * (options.n_regions or 0),
     )
     photo, projection = _projected(pixels)
     n_cells = max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count)
-    small = shrink(photo, included, n_cells, threads, projection)
-    found = superpixels_of_photo(photo, included, small, min(count, MAX_CLUSTERS), threads)
-    return photo, small, *found
+    count, threads = min(count, MAX_CLUSTERS), thread_count(options.threads)
+    return Oversegmentation(photo, pixels.included, count, n_cells, threads, projection)
 
 
 def _projected(pixels: Pixels) -> tuple[Array, Projection]:
-    """The values with hot pixels cut down to the rest, and their way to Lab."""
+    """Return the values with hot pixels clipped, and their projection to Lab."""
     values = pixels.values
     if bounds := pixels.range_statistics.hot_beyond:
         values = values.clip(*bounds).astype(values.dtype)

@@ -15,6 +15,7 @@ from segment.cluster.morton import morton_order
 from segment.cluster.samples import Samples
 from segment.cluster.starts import Order
 from segment.errors import InputError
+from segment.notices import quietly
 from segment.options import ClusterOptions, thread_count
 
 _MANY_ROWS, _MANY_CLUSTERS = 1 << 14, 20  # From here on, sorting rows saves more than it costs.
@@ -95,6 +96,14 @@ def fit_rows(
     own_order = Order(len(rows), lambda indices: samples.to_features(rows[indices]))
     watch = (lambda run, labels: observe(fit_of(run, labels))) if observe else None
     return fit_of(*fit(samples, options, own_order, watch))
+
+
+def fit_codebook(rows: Array, size: int, n_samples: int, max_iter: int) -> Floats:
+    """Return up to `size` codewords, (k, d), by k-means on about `n_samples` of (n, d) `rows`."""
+    samples = rows[:: len(rows) // n_samples | 1]
+    options = ClusterOptions(min(size, len(samples)), n_init=1, max_iter=max_iter, threads=1)
+    with quietly():  # Too few distinct rows simply give a smaller codebook.
+        return fit_rows(samples, options).centers
 
 
 def nearest_rows(X: ArrayLike, centers: Floats, threads: int | None = None) -> Array:

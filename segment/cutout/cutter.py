@@ -1,4 +1,4 @@
-"""Cutting one photo again and again, as its hints change."""
+"""Cutting an object out of one sRGB photo, again and again as the hints change."""
 
 from functools import cached_property
 from typing import NamedTuple
@@ -6,127 +6,117 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask
-from segment.cutout.grabcut import joined_to, votes_for
+from segment.cutout.grabcut import connected_to, foreground_probability
 from segment.cutout.hints import DROP, KEEP, Box, Hints
-from segment.cutout.outline import outlined
-from segment.cutout.priors import evidence_of
-from segment.cutout.scene import Scene
-from segment.errors import InputError
-from segment.image.pixels import Pixels
-from segment.image.rgb import Display
+from segment.cutout.outline import refine_outline
+from segment.cutout.priors import priors_of
+from segment.cutout.superpixels import SuperpixelGraph
 
 _SURROUNDINGS = 0.25  # What is looked at beyond a box, as a share of its mean side
 _LEAST_SURROUNDINGS = 8  # In pixels
-_N_LANDMARKS = 4096
 _MOST_POINTS = 12  # Hints on more superpixels than this are strokes.
-_CONSENSUS = 12.0  # By merit alone a speck around a point can win, as its border is short.
-_LEAST_SUPPORT = 0.05  # The share of the votes that makes a keep stand for the whole subject
+_CONSENSUS = 12.0  # Without it a speck around a point can win, as its border is short.
+_LEAST_SUPPORT = 0.05  # The mean probability that makes a keep stand for the whole subject
 _LEAST_OBJECT = 0.01  # Of the photo
 
 
-class Draft(NamedTuple):
-    """A cut in a scene's cells, before its edge is drawn at full size."""
+class CoarseCut(NamedTuple):
+    """An (h, w) mask of cells, before its edge is matted at full size."""
 
-    scene: Scene
+    rag: SuperpixelGraph
     is_kept: Mask
 
 
 class Cutter:
-    """It keeps its scene, so only a new box makes it look at the photo again."""
+    """Cuts an (H, W, 3) 8-bit sRGB photo. Its superpixels are reused until the box changes."""
 
-    def __init__(self, pixels: Pixels, threads: int) -> None:
-        if pixels.grid.is_stack:
-            raise InputError(
-                f"a cut-out is made from one picture, and this is a stack of {pixels.grid}; "
-                "pass one slice, or cluster the stack and select from that"
-            )
-        self.pixels, self.threads = pixels, threads
-        self.whole = Box.filling(pixels.grid.shape)
-        self.photo = _photo_of(pixels)
-        self._scene: Scene | None = None
+    def __init__(self, photo: Array, included: Mask | None, threads: int) -> None:
+        self.photo, self.included, self.threads = photo, included, threads
+        self.whole = Box.filling(photo.shape[:2])
+        self._rag: SuperpixelGraph | None = None
 
-    def scene_for(self, box: Box | None) -> Scene:
-        """Around a small box the cells are smaller, and far colours do not mislead."""
+    def rag_for(self, box: Box | None) -> SuperpixelGraph:
+        """Return the superpixels of the box and its surroundings, or of the whole photo.
+
+        Around a small box the cells are smaller, and distant colours do not mislead.
+        """
         crop = self.whole
         if box:
             margin = max(int(_SURROUNDINGS * np.prod(box.shape) ** 0.5), _LEAST_SURROUNDINGS)
             crop = box.widened(margin).clipped_to(self.whole)
-        if self._scene is None or self._scene.crop != crop:
-            self._scene = Scene.of(self.photo, self.pixels.included, crop, self.threads)
-        return self._scene
+        if self._rag is None or self._rag.crop != crop:
+            self._rag = SuperpixelGraph.of(self.photo, self.included, crop, self.threads)
+        return self._rag
 
-    def draft(self, hints: Hints) -> Draft:
-        scene = self.scene_for(hints.box)
-        sides = _sides(scene, hints)
-        return Draft(scene, outlined(scene, self._steered_votes(scene, sides, hints), sides))
+    def coarse_cut(self, hints: Hints) -> CoarseCut:
+        """Return the cut that the hints give."""
+        rag = self.rag_for(hints.box)
+        sides = _sides(rag, hints)
+        return CoarseCut(rag, refine_outline(rag, self._probability(rag, sides, hints), sides))
 
-    def _steered_votes(self, scene: Scene, sides: Array, hints: Hints) -> Floats:
-        """The box, or else the first keep, picks the object. Other points mend only where they are.
+    def _probability(self, rag: SuperpixelGraph, sides: Array, hints: Hints) -> Floats:
+        """Return each superpixel's (n,) probability of being foreground.
 
-        A point says too little to be trusted far away, where it could only tip a close vote.
+        Strokes inform the whole cut. With points, the box or else the first keep picks the object,
+        and the others change only the areas connected to them: a point says too little to be
+        trusted far away.
         """
-        seen = hints.within(hints.box or scene.crop)
-        cells = seen.cells(scene.crop, scene.step)
-        owners, is_keep = scene.owners[cells], sides[cells] == KEEP
-        if not 0 < np.count_nonzero(np.bincount(owners)) <= _MOST_POINTS:
-            return votes_for(scene, evidence_of(scene, sides, hints.box))
-        first_sides = _sides(scene, Hints(hints.box))
+        seen = hints.within(hints.box or rag.crop)
+        cells = seen.cells(rag.crop, rag.step)
+        labels, is_keep = rag.labels[cells], sides[cells] == KEEP
+        if not 0 < np.count_nonzero(np.bincount(labels)) <= _MOST_POINTS:
+            return foreground_probability(rag, priors_of(rag, sides, hints.box))
+        first_sides = _sides(rag, Hints(hints.box))
         if not hints.box and is_keep.any():
             first_sides[tuple(axis[is_keep.argmax()] for axis in cells)] = KEEP
-        before = self._pointed_votes(scene, first_sides, hints.box)
-        is_wrong = _among(scene, owners[(before[owners] > 0.5) != is_keep])
+        before = self._from_points(rag, first_sides, hints.box)
+        is_wrong = _among(rag, labels[(before[labels] > 0.5) != is_keep])
         if not is_wrong.any():
             return before
-        after = self._pointed_votes(scene, sides, hints.box)
+        after = self._from_points(rag, sides, hints.box)
         gained, lost = (after > 0.5) & (before <= 0.5), (after <= 0.5) & (before > 0.5)
-        is_mended = joined_to(scene, gained, is_wrong) | joined_to(scene, lost, is_wrong)
-        votes = np.where(is_mended, after, before)
+        is_mended = connected_to(rag, gained, is_wrong) | connected_to(rag, lost, is_wrong)
+        probability = np.where(is_mended, after, before)
         if not hints.box and is_keep.any():  # A drop may have cut a part off.
-            is_held = joined_to(scene, votes > 0.5, _among(scene, owners[is_keep]))
-            votes[(votes > 0.5) & ~is_held] = 0
-        return votes
+            is_held = connected_to(rag, probability > 0.5, _among(rag, labels[is_keep]))
+            probability[(probability > 0.5) & ~is_held] = 0
+        return probability
 
-    def _pointed_votes(self, scene: Scene, sides: Array, box: Box | None) -> Floats:
-        """A keep on the main subject takes all of it.
+    def _from_points(self, rag: SuperpixelGraph, sides: Array, box: Box | None) -> Floats:
+        """Return the (n,) probabilities for points, where a keep on the main subject takes all of
+        it.
 
-        The exception is a smaller object that stands apart, and is no speck.
+        The exception is a keep on a smaller object that stands apart and is not tiny.
         """
-        evidence = evidence_of(scene, sides, box)
-        if box or not evidence.is_kept.any():
-            return votes_for(scene, evidence)
-        votes = votes_for(scene, evidence, _CONSENSUS)
-        subject = self._unaided_votes
-        if (subject[evidence.is_dropped] > 0.5).any():  # The drops trim it first.
-            subject = self._pointed_votes(scene, sides * (sides == DROP), None)
-        is_subject, is_chosen = subject > 0.5, votes > 0.5
-        is_missed = joined_to(scene, is_subject | is_chosen, evidence.is_kept) & ~is_chosen
-        missed, chosen = np.stack([is_missed, is_chosen]) * scene.nodes.areas
-        is_apart = votes @ missed <= _LEAST_SUPPORT * missed.sum()
-        if is_apart and _LEAST_OBJECT * len(votes) < chosen.sum() < missed.sum():
-            return votes
-        return np.where(is_missed, subject, votes)
+        priors = priors_of(rag, sides, box)
+        if box or not priors.is_kept.any():
+            return foreground_probability(rag, priors)
+        probability = foreground_probability(rag, priors, _CONSENSUS)
+        subject = self._without_hints
+        if (subject[priors.is_dropped] > 0.5).any():  # The drops trim it first.
+            subject = self._from_points(rag, sides * (sides == DROP), None)
+        is_subject, is_chosen = subject > 0.5, probability > 0.5
+        is_missed = connected_to(rag, is_subject | is_chosen, priors.is_kept) & ~is_chosen
+        missed, chosen = np.stack([is_missed, is_chosen]) * rag.nodes.areas
+        is_apart = probability @ missed <= _LEAST_SUPPORT * missed.sum()
+        if is_apart and _LEAST_OBJECT * len(probability) < chosen.sum() < missed.sum():
+            return probability
+        return np.where(is_missed, subject, probability)
 
     @cached_property
-    def _unaided_votes(self) -> Floats:
-        scene = self.scene_for(None)
-        return self._pointed_votes(scene, _sides(scene, Hints()), None)
+    def _without_hints(self) -> Floats:
+        rag = self.rag_for(None)
+        return self._from_points(rag, _sides(rag, Hints()), None)
 
 
-def _sides(scene: Scene, hints: Hints) -> Array:
-    sides = hints.drawn(scene.crop, scene.step)
-    if scene.included is not None:
-        sides[~scene.included] = DROP
+def _sides(rag: SuperpixelGraph, hints: Hints) -> Array:
+    """Return KEEP, DROP or 0 for each of the (h, w) cells. Excluded cells are DROP."""
+    sides = hints.drawn(rag.crop, rag.step)
+    if rag.included is not None:
+        sides[~rag.included] = DROP
     return sides
 
 
-def _among(scene: Scene, owners: Array) -> Mask:
-    return np.bincount(owners, minlength=len(scene.nodes.areas)) > 0
-
-
-def _photo_of(pixels: Pixels) -> Array:
-    landmarks = pixels.rows[:0]
-    if pixels.n_channels > 3:  # These are mixed into three colours that tell the most apart.
-        included = pixels.without_hot().included
-        rows = np.arange(pixels.grid.size) if included is None else np.flatnonzero(included)
-        landmarks = pixels.rows[rows[:: len(rows) // _N_LANDMARKS | 1]]
-    return Display.of(pixels.range, landmarks).show(pixels.values)
+def _among(rag: SuperpixelGraph, labels: Array) -> Mask:
+    """Return the (n,) mask of the superpixels that occur in `labels`."""
+    return np.bincount(labels, minlength=len(rag.nodes.areas)) > 0

@@ -1,4 +1,4 @@
-"""What the window works on: the hints with their history, and a quick picture of their cut."""
+"""The state behind the cut window: the hints with their history, and a preview of their cut."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ _LEAST_BOX = 3  # Pixels along each side
 
 
 class Editor:
-    """Places are in the photo's pixels, of which the first runs from 0 to 1."""
+    """Edits hints. `places` are (n, 2) x and y in the photo, whose first pixel spans 0 to 1."""
 
     def __init__(self, cutter: Cutter, hints: Hints) -> None:
         self.photo = cutter.photo
@@ -30,7 +30,7 @@ class Editor:
         return self.hints.box
 
     def set_box(self, places: Array) -> None:
-        """Take the box around some places. It does away with the strokes outside it."""
+        """Set the box to the bounding box of `places`, and remove the strokes outside it."""
         box = self._box_around(places)
         if min(box.shape) >= _LEAST_BOX:
             self._history.append(self.hints.within(box)._replace(box=box))
@@ -56,15 +56,15 @@ class Editor:
             self._history.pop()
 
     def preview(self, shape: tuple[int, int]) -> tuple[Array, Array]:
-        """At this size, the opacity from 0 to 255, and the strokes: 1 keeps and 2 drops."""
+        """Return the opacity from 0 to 255 and the strokes (KEEP, DROP or 0), both of `shape`."""
         hints = self.hints
-        scene, is_kept = self._cutter.draft(hints)
+        rag, is_kept = self._cutter.coarse_cut(hints)
         zoom = np.divide(shape, self.photo.shape[:2])[::-1]
-        place = Box(*np.rint(np.tile(zoom, 2) * scene.crop).astype(int).tolist())
+        place = Box(*np.rint(np.tile(zoom, 2) * rag.crop).astype(int).tolist())
         opacity, strokes = np.zeros((2, *shape), np.uint8)
         if min(place.shape):
             cells = Image.fromarray(is_kept * np.uint8(255))
-            extent = 0, 0, scene.crop.shape[1] / scene.step, scene.crop.shape[0] / scene.step
+            extent = (0, 0, rag.crop.shape[1] / rag.step, rag.crop.shape[0] / rag.step)
             cells = cells.resize(place.shape[::-1], Image.Resampling.BILINEAR, extent)
             opacity[place.view] = np.asarray(cells)
         strokes[(hints.y * zoom[1]).astype(int), (hints.x * zoom[0]).astype(int)] = hints.sides

@@ -17,7 +17,7 @@ from segment.options import PixelOptions, RunOptions
 
 
 class Box(NamedTuple):
-    """As in Pillow: the right column and the bottom row lie just outside."""
+    """A rectangle as in Pillow: the right column and the bottom row lie just outside."""
 
     left: int
     top: int
@@ -49,7 +49,7 @@ class Box(NamedTuple):
         return Box(left, top, right, bottom)
 
     def relative_to(self, frame: "Box") -> "Box":
-        """Measured from the top left corner of `frame`."""
+        """Return the box as measured from the top left corner of `frame`."""
         x, y = frame.left, frame.top
         return Box(self.left - x, self.top - y, self.right - x, self.bottom - y)
 
@@ -99,7 +99,7 @@ class CutOptions(PixelOptions, RunOptions):
         return box
 
     def points(self, name: str) -> list[tuple[int, int]]:
-        """The pixels of "keep" or "drop", each as x and y. One point may stand for a list."""
+        """Return the (x, y) points of "keep" or "drop". One point may stand for a list."""
         given = getattr(self, name)
         if given is None:
             return []
@@ -116,7 +116,7 @@ class CutOptions(PixelOptions, RunOptions):
 
 
 def _coordinates(value: Any) -> list[float]:
-    """Numbers, or text with commas between them; nothing if any is no place in an image."""
+    """Return the numbers in a sequence or comma-separated text, or none if any is out of range."""
     numbers = as_numbers(value.removeprefix("@") if isinstance(value, str) else value)
     return numbers if all(abs(number) < _FARTHEST for number in numbers) else []
 
@@ -127,7 +127,7 @@ _NO_PIXELS = np.empty(0, np.int32)
 
 
 class Hints(NamedTuple):
-    """If a pixel is listed twice, the later entry counts."""
+    """A box and the marked pixels. If a pixel is listed twice, the later entry counts."""
 
     box: Box | None = None
     x: Array = _NO_PIXELS
@@ -135,6 +135,7 @@ class Hints(NamedTuple):
     sides: Array = _NO_PIXELS  # KEEP or DROP
 
     def with_pixels(self, x: Array, y: Array, sides: Array | int) -> Self:
+        """Return the hints with more marked pixels."""
         return self._replace(
             x=np.append(self.x, x.astype(np.int32)),
             y=np.append(self.y, y.astype(np.int32)),
@@ -142,16 +143,16 @@ class Hints(NamedTuple):
         )
 
     def within(self, box: Box) -> Self:
-        """Without the pixels that lie outside `box`."""
+        """Return the hints without the pixels outside `box`."""
         inside = box.holds(self.x, self.y)
         return self._replace(x=self.x[inside], y=self.y[inside], sides=self.sides[inside])
 
     def cells(self, crop: Box, step: int) -> tuple[Array, Array]:
-        """The row and the column of each pixel's square in `crop`."""
+        """Return the row and column of each marked pixel's cell in `crop`."""
         return (self.y - crop.top) // step, (self.x - crop.left) // step
 
     def drawn(self, crop: Box, step: int) -> Array:
-        """KEEP, DROP or 0 for each square of `step`×`step` pixels. Outside the box is DROP."""
+        """Return KEEP, DROP or 0 for the (h, w) cells of `crop`. Outside the box is DROP."""
         sides = np.zeros([-(-length // step) for length in crop.shape], np.uint8)
         if self.box:
             left, top, right, bottom = self.box.relative_to(crop)
@@ -163,7 +164,7 @@ class Hints(NamedTuple):
 
 
 def hints_of(options: CutOptions, pixels: Pixels) -> Hints:
-    """Refuses those that lie outside the image, or contradict each other."""
+    """Return the options' hints, and refuse any outside the image or that contradict another."""
     grid, box = pixels.grid, options.corners
     whole = Box.filling(grid.shape)
     if box and box.clipped_to(whole) != box:
@@ -192,6 +193,7 @@ def hints_of(options: CutOptions, pixels: Pixels) -> Hints:
 
 
 def _sides_marked(options: CutOptions, pixels: Pixels) -> Array:
+    """Return the marks as (H, W) KEEP, DROP or 0."""
     marks = read_marks(options.marks, pixels.grid, options.max_pixels)
     if marks.colors is None:
         if (highest := marks.labels.max()) > DROP:

@@ -1,7 +1,8 @@
-"""The edge of a cut at the photo's full size: how opaque each pixel is, and its own colour.
+"""Alpha matting of a cut's edge at the photo's full size.
 
-A pixel on the edge is a mix of the object's colour nearby and the background's. Its place on the
-line between the two is its opacity, as far as both are plain; otherwise the smoothed cut decides.
+By the compositing equation, an edge pixel is a mix of the local foreground and background colours,
+and its projection on the line between them is its alpha. That estimate is blended with the smoothed
+cut, by their inverse variances.
 """
 
 from itertools import combinations_with_replacement
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask, frozen
-from segment.cutout.scene import Scene
+from segment.cutout.superpixels import SuperpixelGraph
 from segment.filters.blur import binomial_blur
 from segment.filters.resize import sample_bilinear
 from segment.jit.compiler import inline, kernel
@@ -18,14 +19,14 @@ from segment.jit.parts import claim, run_parts
 
 _TILE = 4  # Cells along each side of a square that shares its estimate of the two colours
 _NOISE = 2.0  # In levels
-_FREEDOM = 0.1  # The variance of the opacity on the cut itself, before colours are seen
+_PRIOR_VARIANCE = 0.1  # The variance of the opacity on the cut itself, before colours are seen
 _MISFIT = 2.0  # How much less a colour is trusted for lying off the line
 _SETTLED = 0.01  # The wide ramp is within this of 0 or 1 away from the edge.
-_OBJECT, _BACKGROUND, _OBJECT_DOUBT, _BACKGROUND_DOUBT = 0, 3, 6, 7  # Columns of a tile
+_FOREGROUND, _BACKGROUND, _FOREGROUND_SIGMA, _BACKGROUND_SIGMA = 0, 3, 6, 7  # Columns of a tile
 _PAIRS = tuple(combinations_with_replacement(range(3), 2))
 
 
-class _Edge(NamedTuple):
+class _MatteInputs(NamedTuple):
     ramps: Array  # (h, w, 2): the cut, blurred a little and a lot
     tiles: Array  # (h / _TILE, w / _TILE, 8)
     left: int
@@ -34,21 +35,21 @@ class _Edge(NamedTuple):
     sharpness: float  # Of the first ramp, where it alone decides
 
 
-def matted(photo: Array, scene: Scene, is_kept: Mask, threads: int) -> Array:
-    """RGBA of the photo's size, which is 0 in every channel where nothing is kept."""
+def matte_cutout(photo: Array, rag: SuperpixelGraph, is_kept: Mask, threads: int) -> Array:
+    """Return the (H, W, 4) RGBA cut-out, which is 0 in every channel where nothing is kept."""
     narrow = binomial_blur(is_kept[None].astype(np.float32), 1, 1)
     wide = binomial_blur(narrow, 2, 4)
-    tiles = _two_colors(scene.cells, is_kept, wide[0], scene.included)
-    sharpness = 2.0 if scene.step == 1 else 3.0
-    edge = _Edge(np.dstack([*narrow, *wide]), tiles, *scene.crop[:2], scene.step, sharpness)
+    tiles = _local_colors(rag.cells, is_kept, wide[0], rag.included)
+    sharpness = 2.0 if rag.step == 1 else 3.0
+    edge = _MatteInputs(np.dstack([*narrow, *wide]), tiles, *rag.crop[:2], rag.step, sharpness)
     rgba = np.zeros((*photo.shape[:2], 4), np.uint8)
     scratch = [np.empty(tiles.shape[-1], np.float32) for _ in range(threads)]
     run_parts(_matte, len(is_kept), threads, frozen(photo), edge, rgba, private=scratch)
     return rgba
 
 
-def _two_colors(cells: Array, is_kept: Mask, wide: Array, included: Mask | None) -> Array:
-    """For each tile, both sides' colours, and how far each scatters along the line between them."""
+def _local_colors(cells: Array, is_kept: Mask, wide: Array, included: Mask | None) -> Array:
+    """Return (tiles down, tiles across, 8): each side's mean colour and its deviation in alpha."""
     shape = [-(-length // _TILE) for length in is_kept.shape]
     sums = np.zeros((2, 4 + len(_PAIRS), *shape), np.float32)
     seen = np.ones_like(is_kept) if included is None else included
@@ -61,13 +62,16 @@ def _two_colors(cells: Array, is_kept: Mask, wide: Array, included: Mask | None)
         for pair, (a, b) in enumerate(_PAIRS)
     )
     square = (line * line).sum(axis=0) + 1e-3
-    doubts = np.sqrt((np.maximum(scatter, 0) / square + _NOISE**2) / square).clip(0, 2)
-    return np.dstack([*means[0], *means[1], *doubts]).astype(np.float32, copy=False)
+    sigmas = np.sqrt((np.maximum(scatter, 0) / square + _NOISE**2) / square).clip(0, 2)
+    return np.dstack([*means[0], *means[1], *sigmas]).astype(np.float32, copy=False)
 
 
 @kernel
 def _sum_moments(cells: Array, is_kept: Mask, seen: Mask, wide: Array, sums: Array) -> None:
-    """Cells count by their depth, as those on the edge are mixed. Thin parts have no others."""
+    """Add the cells' colour moments to the `sums` of their side and tile.
+
+    Cells near the edge are mixed, so they weigh little; but in thin parts they are all there is.
+    """
     for y in range(cells.shape[0]):
         for x in range(cells.shape[1]):
             side, row, column = 0 if is_kept[y, x] else 1, y // _TILE, x // _TILE
@@ -87,7 +91,7 @@ def _sum_moments(cells: Array, is_kept: Mask, seen: Mask, wide: Array, sums: Arr
 
 
 @kernel
-def _matte(queue: Array, photo: Array, edge: _Edge, rgba: Array, local: Array) -> None:
+def _matte(queue: Array, photo: Array, edge: _MatteInputs, rgba: Array, local: Array) -> None:
     for row in claim(queue):
         top = edge.top + row * edge.step
         for column in range(edge.ramps.shape[1]):
@@ -104,14 +108,15 @@ def _matte(queue: Array, photo: Array, edge: _Edge, rgba: Array, local: Array) -
 
 
 @inline
-def _unmix(edge: _Edge, y: int, x: int, local: Array, rgba: Array) -> None:
+def _unmix(edge: _MatteInputs, y: int, x: int, local: Array, rgba: Array) -> None:
+    """Set one pixel's alpha, and take the background's colour out of it."""
     down, across = (y - edge.top + 0.5) / edge.step, (x - edge.left + 0.5) / edge.step
     sample_bilinear(edge.ramps, down, across, local)
     by_cut, wide = _clipped(0.5 + (local[0] - 0.5) * edge.sharpness, 1), local[1]
     sample_bilinear(edge.tiles, down / _TILE, across / _TILE, local)
     along, square, distance = 0.0, 1e-3, 0.0
     for channel in range(3):
-        line = local[_OBJECT + channel] - local[_BACKGROUND + channel]
+        line = local[_FOREGROUND + channel] - local[_BACKGROUND + channel]
         offset = rgba[y, x, channel] - local[_BACKGROUND + channel]
         along += line * offset
         square += line * line
@@ -120,15 +125,15 @@ def _unmix(edge: _Edge, y: int, x: int, local: Array, rgba: Array) -> None:
     misfit = max(distance - along * along / square, 0.0) / square  # A third colour is no mix.
 
     # What lies within a side's own scatter belongs to it wholly.
-    high, low = local[_OBJECT_DOUBT], local[_BACKGROUND_DOUBT]
+    high, low = local[_FOREGROUND_SIGMA], local[_BACKGROUND_SIGMA]
     clear, opaque = min(2 * low, 0.35), 1 - min(1.5 * high, 0.3)
     by_color = _clipped((share - clear) / (opaque - clear), 1)
-    freedom = _FREEDOM * (4 * wide * (1 - wide)) ** 3
-    trust = freedom / (freedom + high * high + low * low + _MISFIT * misfit)
+    prior_variance = _PRIOR_VARIANCE * (4 * wide * (1 - wide)) ** 3
+    trust = prior_variance / (prior_variance + high * high + low * low + _MISFIT * misfit)
     alpha = _clipped(1.04 * (by_cut + trust * (by_color - by_cut)) - 0.02, 1)
     rgba[y, x, 3] = level = int(255 * alpha + 0.5)
     for channel in range(3 if level < 255 else 0):
-        own, behind = local[_OBJECT + channel], local[_BACKGROUND + channel]
+        own, behind = local[_FOREGROUND + channel], local[_BACKGROUND + channel]
         detail = rgba[y, x, channel] - (behind + max(share, alpha) * (own - behind))
         rgba[y, x, channel] = _clipped(own + alpha * detail + 0.5, 255) if level else 0
 

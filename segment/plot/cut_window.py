@@ -26,7 +26,9 @@ _BOX_HELP = "Drag a box around the object."
 _PAINT_HELP = "Paint: the left button keeps, and the right one drops."
 
 
-class Editor(Protocol):
+class CutEditor(Protocol):
+    """What the window needs of `cutout.editing.Editor`."""
+
     photo: Array
     brush: int
 
@@ -38,13 +40,14 @@ class Editor(Protocol):
     def preview(self, shape: tuple[int, int]) -> tuple[Array, Array]: ...
 
 
-def show(editor: Editor, title: str, save: Callable[[], object] | None) -> None:
+def show(editor: CutEditor, title: str, save: Callable[[], object] | None) -> None:
+    """Open the window, and return when it is closed."""
     with matplotlib.rc_context({"toolbar": "none"}):  # Its Save would be a picture of the window.
         to_window(partial(CutWindow, editor, save), _SIZE, title)
 
 
-class _Panel(Artist):
-    """Pixels put on the screen as they are. `imshow` would take longer than the cut."""
+class _PixelArtist(Artist):
+    """Draws pixels on the screen as they are, since `imshow` would take longer than the cut."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,10 +62,12 @@ class _Panel(Artist):
 class CutWindow:
     """The photo with its hints on the left, and the cut-out on the right. Both take the mouse."""
 
-    def __init__(self, editor: Editor, save: Callable[[], object] | None, figure: Figure) -> None:
+    def __init__(
+        self, editor: CutEditor, save: Callable[[], object] | None, figure: Figure
+    ) -> None:
         self.editor, self.figure, self._save = editor, figure, save
         self.is_boxing = editor.box is None
-        self.panels = _Panel(), _Panel()
+        self.panels = _PixelArtist(), _PixelArtist()
         self._box, self._trace = Line2D([], [], color=_BOX), Line2D([], [], solid_capstyle="round")
         for artist in *self.panels, self._box, self._trace:
             artist.set_transform(IdentityTransform())  # Places are the screen's pixels.
@@ -150,7 +155,7 @@ class CutWindow:
             self._box.set_data(*_rectangle(*corners + self._top_left(self.panels[0])))
         self._choose(self.is_boxing)
 
-    def _top_left(self, panel: _Panel) -> Array:
+    def _top_left(self, panel: _PixelArtist) -> Array:
         return np.add(panel.corner, [0, self._photo.height])
 
     def _on_press(self, event: Any) -> None:
@@ -211,5 +216,6 @@ class CutWindow:
 
 
 def _rectangle(corner: Array, opposite: Array) -> tuple[list[float], list[float]]:
+    """Return the x and the y of the closed line around a rectangle."""
     (left, top), (right, bottom) = corner, opposite
     return [left, right, right, left, left], [top, top, bottom, bottom, top]

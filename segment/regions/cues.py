@@ -1,59 +1,65 @@
-"""What each cell of a miniature says about colour, texture and edges."""
+"""Colour, texture and gradient cues for each cell of a miniature.
+
+Texture is described by textons, the k-means clusters of filter responses (Malik, Belongie, Leung
+and Shi, 2001). Colour is quantised with a k-means codebook in the same way.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Mask, frozen
-from segment.cluster.rows import fit_rows, nearest_rows
+from segment.cluster.rows import fit_codebook, nearest_rows
 from segment.filters.blur import binomial_blur
 from segment.filters.lab import LAB_SPAN
 from segment.jit.compiler import kernel
-from segment.notices import quietly
-from segment.options import ClusterOptions
 from segment.regions.miniature import Miniature
 
-_N_COLORS, _N_TEXTURES = 48, 32
+_N_COLORS, _N_TEXTONS = 48, 32
 _HUE_STEPS = 7  # Along each of two axes
 _TRAINING_CELLS = 9000
 _KNEE = 20.0  # In Lab
 
 
 class Cues(NamedTuple):
-    """Planes of the miniature's size."""
+    """The cues of a miniature of h×w cells."""
 
     lab: Array  # (planes, h, w)
-    words: Array  # (3, h, w): the nearest of a few typical colours, textures and hues
-    # (6, h, w): the slope of lightness, the whole slope over the usual one nearby, the slope of
-    # chroma, that of lightness with no blur, the busyness, and the slope of texture
-    edges: Array
-    busyness: Array  # (h, w): the logarithm of the whole slope
+    codes: Array  # (3, h, w) uint8: the colour codeword, the texton and the hue bin
+    # (6, h, w) gradient magnitudes: of lightness, of Lab relative to its local mean, of chroma, of
+    # unblurred lightness, `log_gradient`, and of the filter responses
+    gradients: Array
+    log_gradient: Array  # (h, w): the logarithm of the gradient magnitude of Lab
 
 
 def find_cues(small: Miniature, threads: int) -> Cues:
-    lab = _without_glare(small.lab)
+    """Return the cues of `small`, with codebooks fitted to its included cells."""
+    lab = _compress_highlights(small.lab)
     fine = binomial_blur(lab, 1)
-    texture = _texture(lab[:1], fine[:1])
-    words = [
-        _quantized(fine, _N_COLORS, small.included, threads),
-        _quantized(texture, _N_TEXTURES, small.included, threads),
-        _hues(fine),
+    texture = _filter_responses(lab[:1], fine[:1])
+    codes = [
+        _quantize(fine, _N_COLORS, small.included, threads),
+        _quantize(texture, _N_TEXTONS, small.included, threads),
+        _hue_bins(fine),
     ]
-    slope = _slope(fine)
-    busyness = np.log(slope + 0.5)
-    edges = [
-        _slope(fine[:1]),
-        slope / (binomial_blur(slope[None], 1, 2, 4, 8)[0] + 1),
-        _slope(fine[1:]),
-        _slope(lab[:1]),
-        busyness,
-        _slope(binomial_blur(texture, 2, 4)),
+    gradient = _gradient_magnitude(fine)
+    log_gradient = np.log(gradient + 0.5)
+    gradients = [
+        _gradient_magnitude(fine[:1]),
+        gradient / (binomial_blur(gradient[None], 1, 2, 4, 8)[0] + 1),
+        _gradient_magnitude(fine[1:]),
+        _gradient_magnitude(lab[:1]),
+        log_gradient,
+        _gradient_magnitude(binomial_blur(texture, 2, 4)),
     ]
-    return Cues(lab, np.stack(words), np.stack(edges), busyness)
+    return Cues(lab, np.stack(codes), np.stack(gradients), log_gradient)
 
 
-def _without_glare(lab: Array) -> Array:
-    """Values far beyond a photo's range are compressed, or their edges would use up the words."""
+def _compress_highlights(lab: Array) -> Array:
+    """Return (planes, h, w) Lab with values far beyond a photo's range compressed.
+
+    Otherwise the edges of a few very bright objects would take up all the codewords.
+    """
     if np.ptp(lab[0]) <= 2 * LAB_SPAN:
         return lab
     usual = np.median(lab[:, ::3, ::3], axis=(1, 2), keepdims=True)
@@ -62,8 +68,8 @@ def _without_glare(lab: Array) -> Array:
     return np.asarray(compressed)
 
 
-def _texture(lightness: Array, fine: Array) -> Array:
-    """How strongly lightness changes in four directions, and in spots of two sizes."""
+def _filter_responses(lightness: Array, fine: Array) -> Array:
+    """Return (6, h, w) texture energies: of four oriented derivatives and two spot filters."""
     padded = np.pad(fine[0], 1, "edge")
     x, y = padded[1:-1, 2:] - padded[1:-1, :-2], padded[2:, 1:-1] - padded[:-2, 1:-1]
     spots = 3 * (lightness - fine)[0], 1.5 * (fine - binomial_blur(fine, 1, 2))[0]
@@ -72,25 +78,26 @@ def _texture(lightness: Array, fine: Array) -> Array:
     return np.asarray(np.sqrt(texture, out=texture))
 
 
-def _hues(lab: Array) -> Array:
-    """Chroma over lightness, which shading leaves alone, on a grid that fits the image."""
-    words, brightness = np.zeros(lab.shape[1:], np.uint8), np.maximum(lab[0], 0) * 0.01 + 0.3
+def _hue_bins(lab: Array) -> Array:
+    """Return each cell's (h, w) bin in a grid over chroma / lightness, which ignores shading."""
+    codes, brightness = np.zeros(lab.shape[1:], np.uint8), np.maximum(lab[0], 0) * 0.01 + 0.3
     for chroma in lab[1:3]:
         hue = chroma / brightness
         some = hue[::3, ::3]
         steps = (hue - some.mean()) / (some.std() / 2 + 2) + _HUE_STEPS / 2
-        words = words * _HUE_STEPS + steps.clip(0, _HUE_STEPS - 1).astype(np.uint8)
-    return words
+        codes = codes * _HUE_STEPS + steps.clip(0, _HUE_STEPS - 1).astype(np.uint8)
+    return codes
 
 
-def _slope(planes: Array) -> Array:
-    slope = np.zeros(planes.shape[1:], np.float32)
-    _add_squared_slopes(frozen(planes), slope)
-    return np.asarray(np.sqrt(slope, out=slope))
+def _gradient_magnitude(planes: Array) -> Array:
+    """Return the (h, w) gradient magnitude of (n, h, w) `planes`, by central differences."""
+    gradient = np.zeros(planes.shape[1:], np.float32)
+    _add_squared_gradients(frozen(planes), gradient)
+    return np.asarray(np.sqrt(gradient, out=gradient))
 
 
 @kernel
-def _add_squared_slopes(planes: Array, sums: Array) -> None:
+def _add_squared_gradients(planes: Array, sums: Array) -> None:
     n_planes, height, width = planes.shape
     for plane in range(n_planes):
         for y in range(height):
@@ -103,10 +110,9 @@ def _add_squared_slopes(planes: Array, sums: Array) -> None:
                 sums[y, np.uint64(x + 1)] += across * across
 
 
-def _quantized(planes: Array, count: int, included: Mask | None, threads: int) -> Array:
+def _quantize(planes: Array, count: int, included: Mask | None, threads: int) -> Array:
+    """Return each cell's (h, w) nearest codeword, in a codebook fitted to (n, h, w) `planes`."""
     rows = planes.reshape(len(planes), -1).T
     seen = rows if included is None else rows[included.ravel()]
-    with quietly():  # Fewer words than asked is fine.
-        options = ClusterOptions(count, n_init=1, max_iter=5, threads=1)
-        fit = fit_rows(seen[:: len(seen) // _TRAINING_CELLS | 1], options)
-    return nearest_rows(rows, fit.centers, threads).reshape(planes.shape[1:]).astype(np.uint8)
+    codebook = fit_codebook(seen, count, _TRAINING_CELLS, max_iter=5)
+    return nearest_rows(rows, codebook, threads).reshape(planes.shape[1:]).astype(np.uint8)

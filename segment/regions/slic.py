@@ -1,4 +1,8 @@
-"""Superpixels: k-means on colour and position from a grid of seeds, as in SLIC (Achanta, 2012)."""
+"""SLIC superpixels and supervoxels (Achanta and others, 2012).
+
+This is k-means on colour and position from a grid of seeds, in which each centre competes only for
+the pixels in a window around it.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,37 +17,41 @@ from segment.jit.parts import claim, run_parts
 from segment.measure.properties import mean_by_label
 from segment.measure.small_components import keep_largest
 from segment.options import MAX_CLUSTERS
-from segment.regions.enlarging import enlarge
+from segment.regions.boundaries import upsample_labels
 from segment.regions.miniature import Miniature
 
 _Z, _Y, _X, _COLOR = range(4)
-_BID_LIMIT = 1 << 31
-_MOST_UNREACHED = 0.02
+_KEY_LIMIT = 1 << 31
+_MAX_UNASSIGNED = 0.02
 _BAND = 32  # The rows of one part
 _PIXELS_PER_THREAD = 3 << 14
 _LANES = np.arange(WIDTH, dtype=np.float32)
 
 
-class _Space(NamedTuple):
+class _SearchSpace(NamedTuple):
     planes: Array  # (n, pixels)
     each_plane: Sequence[int]
     included: Mask
     shape: tuple[int, int, int]
-    reach: Floats  # Along z, y and x: how far from a centre its pixels may lie,
-    weights: Floats  # and the colour distance that one step counts as
+    radius: Floats  # Along z, y and x: how far from a centre its pixels may lie,
+    weights: Floats  # and the colour distance that equals one pixel
     label_limit: int  # A power of two above every label
     lanes: Array
 
 
-class _Rows(NamedTuple):
-    """Every `stride`-th row. Which ones changes from plane to plane, and with the `phase`."""
+class _RowSample(NamedTuple):
+    """Every `stride`-th row, from an offset that changes with the plane and the `phase`."""
 
     stride: int
     phase: int
 
 
 class LocalKMeans:
-    """`interval` is the distance between `seeds`, and counts as `compactness` in colour."""
+    """SLIC's k-means on (n, *grid.shape) `planes`, from the flat pixel indices `seeds`.
+
+    `interval` is the distance between seeds, and weighs as much as a colour distance of
+    `compactness`.
+    """
 
     def __init__(
         self,
@@ -59,12 +67,12 @@ class LocalKMeans:
         if grid.shape[-1] < WIDTH:  # Lanes then run on past the end of the last row.
             flat = np.pad(flat, ((0, 0), (0, WIDTH)))
         steps = np.array((1.0, *grid.spacing)[-3:]) / interval
-        self._space = _Space(
+        self._space = _SearchSpace(
             planes=frozen(flat),
             each_plane=unrolled(range(len(planes)), len(planes) == 3),
             included=kernel_mask(included),
             shape=grid.planes,
-            reach=np.maximum(1 / steps, 1),
+            radius=np.maximum(1 / steps, 1),
             weights=compactness * steps,
             label_limit=1 << (len(seeds) + 1).bit_length(),
             lanes=_LANES,
@@ -76,28 +84,28 @@ class LocalKMeans:
 
     @property
     def colors(self) -> Floats:
-        """A row for each label from 1."""
+        """Return the (labels, n) colour of each label; the last is for unassigned pixels."""
         return np.vstack([self._centers[:, _COLOR:], self._centers[:, _COLOR:].mean(axis=0)])
 
     def update(self, stride: int, phase: int) -> None:
         """Move each centre to the mean of its pixels in every `stride`-th row."""
-        rows = _Rows(stride, phase)
+        rows = _RowSample(stride, phase)
         while True:
             self._assign(rows)
             sums = np.zeros((len(self._centers) + 2, self._centers.shape[1] + 1))
             _sum(self._space, rows, self._labels, sums)
-            if sums[-1, -1] <= _MOST_UNREACHED * sums[1:, -1].sum():
+            if sums[-1, -1] <= _MAX_UNASSIGNED * sums[1:, -1].sum():
                 break
             # In a thin image or mask, seeds lie farther apart than its area suggests.
-            self._space = self._space._replace(reach=2 * self._space.reach)
+            self._space = self._space._replace(radius=2 * self._space.radius)
         _move_to_means(sums, self._centers)
 
     def labels(self) -> Array:
-        """From 1, with 0 where excluded, and one more label for what no centre reaches."""
-        self._assign(_Rows(1, 0))
+        """Return labels from 1, with 0 where excluded and an extra one outside every window."""
+        self._assign(_RowSample(1, 0))
         return self._labels.reshape(self._shape)
 
-    def _assign(self, rows: _Rows) -> None:
+    def _assign(self, rows: _RowSample) -> None:
         depth, height, width = self._space.shape
         threads = min(self._threads, self._labels.size // rows.stride // _PIXELS_PER_THREAD + 1)
         scratch = [np.empty((_BAND, max(width, WIDTH)), np.int32) for _ in range(threads)]
@@ -107,15 +115,19 @@ class LocalKMeans:
 
 
 @inline
-def _first_row(rows: _Rows, z: int) -> int:
+def _first_row(rows: _RowSample, z: int) -> int:
     return (rows.phase + z) * (rows.stride // 2 | 1) % rows.stride
 
 
 @kernel
 def _assign(
-    queue: Array, space: _Space, rows: _Rows, centers: Floats, labels: Array, bids: Array
+    queue: Array, space: _SearchSpace, rows: _RowSample, centers: Floats, labels: Array, keys: Array
 ) -> None:
-    """A bid is a whole distance with a label in its low bits, so the lowest names the winner."""
+    """Label the sampled rows with their nearest centres.
+
+    A key holds an integer distance above the bits of a label, so the lowest key names the nearest
+    centre.
+    """
     (_, height, width), stride = space.shape, rows.stride
     n_bands = -(-height // (_BAND * stride))
     for part in claim(queue):
@@ -123,19 +135,19 @@ def _assign(
         top = part % n_bands * _BAND * stride + _first_row(rows, z)
         n_rows = min(_BAND, -(-(height - top) // stride))
         for row in range(n_rows):
-            for x in range(bids.shape[1]):
-                bids[row, x] = _BID_LIMIT - space.label_limit + len(centers) + 1
+            for x in range(keys.shape[1]):
+                keys[row, x] = _KEY_LIMIT - space.label_limit + len(centers) + 1
         for center in range(len(centers)):
-            below, reach = centers[center, _Y] - top, space.reach[_Y]
-            is_level = abs(centers[center, _Z] - z) <= space.reach[_Z]
-            if is_level and -reach <= below <= n_rows * stride + reach:
-                first = max(int(np.ceil((below - reach) / stride)), 0)
-                stop = min(int((below + reach) / stride) + 1, n_rows)
-                _bid(space, centers, center, (z, top, stride), (first, stop), bids)
+            below, radius = centers[center, _Y] - top, space.radius[_Y]
+            is_level = abs(centers[center, _Z] - z) <= space.radius[_Z]
+            if is_level and -radius <= below <= n_rows * stride + radius:
+                first = max(int(np.ceil((below - radius) / stride)), 0)
+                stop = min(int((below + radius) / stride) + 1, n_rows)
+                _offer_center(space, centers, center, (z, top, stride), (first, stop), keys)
         for row in range(n_rows):
             y = np.uint64(top + row * stride)
             for x in range(width):
-                labels[np.uint64(z), y, x] = bids[row, x] & (space.label_limit - 1)
+                labels[np.uint64(z), y, x] = keys[row, x] & (space.label_limit - 1)
             if len(space.included):
                 start = (z * height + top + row * stride) * width
                 for x in range(width):
@@ -143,22 +155,22 @@ def _assign(
 
 
 @inline
-def _bid(
-    space: _Space,
+def _offer_center(
+    space: _SearchSpace,
     centers: Floats,
     center: int,
     band: tuple[int, int, int],
     span: tuple[int, int],
-    bids: Array,
+    keys: Array,
 ) -> None:
-    """Let a centre bid for the pixels around it, in a `span` of a band's rows."""
+    """Lower the keys of the pixels in a centre's window, in a `span` of a band's rows."""
     (_, height, width), (z, top, stride) = space.shape, band
     across = ((centers[center, _Z] - z) * space.weights[_Z]) ** 2
-    farthest = _BID_LIMIT // space.label_limit * 0.99
-    n_vectors = int(2 * min(space.reach[_X], width)) // WIDTH + 1
+    farthest = _KEY_LIMIT // space.label_limit * 0.99
+    n_vectors = int(2 * min(space.radius[_X], width)) // WIDTH + 1
     start = max(int(centers[center, _X]) - n_vectors * WIDTH // 2, 0)
     for place in range(start, min(start + n_vectors * WIDTH, width), WIDTH):
-        left = min(place, bids.shape[1] - WIDTH)
+        left = min(place, keys.shape[1] - WIDTH)
         aside = (load(space.lanes, 0) + (left - centers[center, _X])) * space.weights[_X]
         aside = multiply_add(aside, aside, across)
         for row in range(span[0], span[1]):
@@ -169,13 +181,13 @@ def _bid(
                 gap = color - centers[center, _COLOR + plane]
                 distance = multiply_add(gap, gap, distance)
             whole = as_lanes(minimum(distance, farthest), np.int32)
-            bid = whole * space.label_limit + (center + 1)
-            store(bids, (row, left), minimum(bid, load(bids, (row, left))))
+            key = whole * space.label_limit + (center + 1)
+            store(keys, (row, left), minimum(key, load(keys, (row, left))))
 
 
 @kernel
-def _sum(space: _Space, rows: _Rows, labels: Array, sums: Floats) -> None:
-    """Some pixels of each row are enough. The last column of `sums` counts them."""
+def _sum(space: _SearchSpace, rows: _RowSample, labels: Array, sums: Floats) -> None:
+    """Add a sample of pixels to their labels' `sums` of position, colour and count."""
     (depth, height, width), count = space.shape, sums.shape[1] - 1
     step = 1 if rows.stride == 1 else max(rows.stride // 2, 2)
     for z in range(depth):
@@ -208,9 +220,9 @@ _ROWS_PER_INTERVAL = 4  # An update reads about this many of the rows between tw
 def find_superpixels(
     planes: Array, grid: Grid, included: Mask | None, count: int, threads: int
 ) -> tuple[Array, int]:
-    """About `count` connected superpixels or supervoxels: ids from 1, and their number.
+    """Return about `count` connected superpixels as labels from 1, and their number.
 
-    `planes` is (n, *grid.shape) float32, in the units of Lab.
+    `planes` is (n, *grid.shape) float32, in the units of Lab. A volume gives supervoxels.
     """
     seeds, interval = _seeds(grid, included, count)
     kmeans = LocalKMeans(planes, grid, included, seeds, interval, COMPACTNESS, threads)
@@ -224,17 +236,19 @@ def find_superpixels(
 def superpixels_of_photo(
     photo: Array, included: Mask | None, small: Miniature, count: int, threads: int
 ) -> tuple[Array, int]:
-    """Found in the miniature, and then redrawn at the photo's size."""
+    """Return the miniature's superpixels as (H, W) labels of `photo`, and their number."""
     grid = Grid.of(small.lab.shape[1:])
     labels, n_found = find_superpixels(small.lab, grid, small.included, count, threads)
     if small.step == 1:
         return labels, n_found
     means = mean_by_label(small.values, labels, n_found, 1)
-    return keep_largest(enlarge(labels, small, photo, included, threads), n_found, photo, means)
+    return keep_largest(
+        upsample_labels(labels, small, photo, included, threads), n_found, photo, means
+    )
 
 
 def _seeds(grid: Grid, included: Mask | None, count: int) -> tuple[Array, float]:
-    """Up to about `count` included pixels in staggered rows, and the distance between them."""
+    """Return the flat indices of about `count` seeds in staggered rows, and their interval."""
     depth, height, width = grid.planes
     size = grid.size if included is None else int(np.count_nonzero(included))
     count = min(count, size)

@@ -11,7 +11,8 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.cutout.cutter import Cutter
 from segment.cutout.hints import KEEP, Hints
-from segment.cutout.matting import matted
+from segment.cutout.matting import matte_cutout
+from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png, png_writer
 from segment.results.statistics import coverage
@@ -33,12 +34,12 @@ class Cutout:
         pixel. What is wholly cut away is black as well as transparent.
     """
 
-    def __init__(self, cutter: Cutter, hints: Hints) -> None:
-        self._cutter, self._hints = cutter, hints
-        self.rgba = matted(cutter.photo, *cutter.draft(hints), cutter.threads)
+    def __init__(self, pixels: Pixels, cutter: Cutter, hints: Hints) -> None:
+        self._pixels, self._cutter, self._hints = pixels, cutter, hints
+        self.rgba = matte_cutout(cutter.photo, *cutter.coarse_cut(hints), cutter.threads)
         self._obey_hints()
         self.mask: Mask = self.rgba[..., 3] >= 128
-        if (own := cutter.pixels.alpha) is not None:
+        if (own := pixels.alpha) is not None:
             self.rgba[..., 3] = (self.rgba[..., 3] * own.astype(np.uint16) + 254) // 255
 
     @cached_property
@@ -83,14 +84,16 @@ class Cutout:
         from segment.plot.cut_window import show
 
         def cutout() -> Cutout:
-            return self if editor.hints is self._hints else Cutout(self._cutter, editor.hints)
+            if editor.hints is self._hints:
+                return self
+            return Cutout(self._pixels, self._cutter, editor.hints)
 
         editor = Editor(self._cutter, self._hints)
         show(editor, title, (lambda: on_save(cutout())) if on_save else None)
         return cutout()
 
     def _obey_hints(self) -> None:
-        """To the pixel, whatever the cells that they fell into came out as."""
+        """Make every hinted or excluded pixel exactly kept or dropped, whatever its cell became."""
         box, x, y, sides = self._hints
         packed = self.rgba.view(np.uint32)[..., 0]  # Each pixel's four channels as one number
         is_kept = (sides == KEEP)[:, None]
@@ -98,25 +101,25 @@ class Cutout:
         if box:
             packed[: box.top] = packed[box.bottom :] = 0
             packed[:, : box.left] = packed[:, box.right :] = 0
-        if (included := self._cutter.pixels.included) is not None:
+        if (included := self._pixels.included) is not None:
             packed *= included
 
     def _repr_png_(self) -> bytes:
-        step = self._cutter.pixels.grid.step_for(_PREVIEW_SIDE)
+        step = self._pixels.grid.step_for(_PREVIEW_SIDE)
         photo = np.insert(self._cutter.photo[::step, ::step], 3, 255, axis=2)
-        if (own := self._cutter.pixels.alpha) is not None:
+        if (own := self._pixels.alpha) is not None:
             photo[..., 3] = own[::step, ::step]
         return png(np.hstack([photo, self.rgba[::step, ::step]]))
 
     def __repr__(self) -> str:
-        return f"<Cutout of {self._cutter.pixels.grid} pixels, {self.mask.mean():.1%} kept>"
+        return f"<Cutout of {self._pixels.grid} pixels, {self.mask.mean():.1%} kept>"
 
 
 def save_cutout(
     cutout: Cutout, folder: ResultFolder, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """Fill `folder`, and give the report: what --json prints, apart from the input's name."""
-    pixels = cutout._cutter.pixels
+    """Write the files into `folder`, and return what --json prints, without the input's name."""
+    pixels = cutout._pixels
     x, y = (np.flatnonzero(cutout.mask.any(axis=axis)).tolist() for axis in (0, 1))
     report = {
         "width": pixels.grid.shape[1],

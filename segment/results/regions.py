@@ -18,8 +18,8 @@ from segment.measure.small_components import merge_small
 from segment.model.classes import Classes, Merge
 from segment.options import MAX_CLUSTERS, RegionOptions, thread_count
 from segment.plot.content import Curve
-from segment.regions.merging import Hierarchy
-from segment.regions.refining import relabeled
+from segment.regions.boundaries import relabeled
+from segment.regions.merging import MergeTree
 from segment.results.labelled import History, LabelledImage, with_merged_ids
 from segment.results.segmentation import Segmentation
 
@@ -28,13 +28,13 @@ _MOST_IN_A_FRAME = 255  # What an indexed PNG can show
 
 
 @dataclass(frozen=True, eq=False)
-class Merging(History):
-    """Some levels of the hierarchy, from fine to coarse."""
+class MergeLevels(History):
+    """Some levels of the merge tree as frames, from fine to coarse."""
 
     leaves: Array
-    hierarchy: Hierarchy
+    tree: MergeTree
     levels: Array  # The number of regions in each frame
-    ids: Array  # For 0 and each leaf
+    ids: Array  # (n_leaves + 1,): each leaf's id in the result
 
     @property
     def curve(self) -> Curve:
@@ -43,13 +43,13 @@ class Merging(History):
     def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
         leaves = self.leaves[view]
         ids = self.ids.astype(np.min_scalar_type(self.levels[0]))
-        return lambda number: ids[self.hierarchy.owners(self.levels[number])][leaves]
+        return lambda number: ids[self.tree.region_of(self.levels[number])][leaves]
 
 
 class Regions(Segmentation):
-    """The result of `segment_regions` or `superpixels`. Every id is one connected patch.
+    """The result of `segment_regions` or `superpixels`. Every id is one connected component.
 
-    Its frames are levels of the merging. In them, ids above `n_regions` are regions that end.
+    Its frames are levels of the merging. In them, ids above `n_regions` are merged away later.
 
     Attributes
     ----------
@@ -66,14 +66,15 @@ class Regions(Segmentation):
         cls,
         pixels: Pixels,
         leaves: Array,
-        hierarchy: Hierarchy,
+        tree: MergeTree,
         count: int,
         options: RegionOptions,
     ) -> Self:
-        threads, n_leaves = thread_count(options.threads), hierarchy.n_leaves
+        """Return the result of merging the superpixels `leaves` into `count` regions."""
+        threads, n_leaves = thread_count(options.threads), tree.n_leaves
         regions = leaves
         if count < n_leaves:
-            regions = relabeled(leaves, hierarchy.owners(count).astype(leaves.dtype))
+            regions = relabeled(leaves, tree.region_of(count).astype(leaves.dtype))
         means = mean_by_label(pixels.values, regions, n_leaves, threads)
         if options.min_size > 1:
             regions = merge_small(regions, options.min_size, pixels.values, means)
@@ -83,14 +84,14 @@ class Regions(Segmentation):
 
         # The final regions from dark to light, then the others from the last to end to the first.
         ends_at = np.full(n_leaves + 1, n_leaves)
-        ends_at[hierarchy.merges[: n_leaves - count, 1]] = np.arange(n_leaves - count)
+        ends_at[tree.merges[: n_leaves - count, 1]] = np.arange(n_leaves - count)
         luma = np.where(is_final, as_rgb(means) @ LUMA, np.inf)
         ids = np.append(0, np.lexsort((-ends_at[1:], luma)).argsort() + 1)
 
         finest = _MOST_IN_A_FRAME if count < _MOST_IN_A_FRAME else 2 * count
         finest = min(finest, n_leaves, MAX_CLUSTERS)
         levels = (count * (finest / count) ** np.linspace(0, 1, _MOST_FRAMES)).round().astype(int)
-        history = Merging(leaves, hierarchy, np.array(sorted(set(levels), reverse=True)), ids)
+        history = MergeLevels(leaves, tree, np.array(sorted(set(levels), reverse=True)), ids)
         labels = relabeled(regions, ids.astype(np.min_scalar_type(n_regions)))
         colors = partial(label_colors, finest, seed_of(options.rng))
         classes = Classes.plain(n_regions)

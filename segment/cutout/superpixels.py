@@ -1,0 +1,137 @@
+"""The graph that is cut: a photo's superpixels and their boundaries, whatever the hints."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from segment.arrays import Array, Floats, Mask
+from segment.cutout.colors import ColorCodebook, lab_of
+from segment.cutout.graph import ArcGraph, arc_graph
+from segment.cutout.hints import Box
+from segment.cutout.weights import BoundaryFeatures
+from segment.regions.oversegmentation import Oversegmentation
+
+_CELLS = 200_000  # About this many are each kept or dropped.
+_SLIC_PIXELS = 45_000  # Superpixels are found in a copy of this size.
+_N_NODES, _LEAST_NODE_SIZE = 750, 25
+_LEVELS = 4, 10, 25, 60  # Numbers of regions
+
+
+class SuperpixelNodes(NamedTuple):
+    """The superpixels, with a row for each."""
+
+    areas: Array  # Over the mean one
+    places: Floats  # x and y, in cells
+    colors: Array  # (n, k) histograms over the codebook
+    smooth_colors: Array  # The same, smoothed over similar colours
+    textures: Array  # (n, textons) histograms
+    gradient: Floats  # The mean log gradient magnitude, less the photo's
+    on_frame: Mask  # Whether it touches the left, the top, the right and the bottom
+    regions: list[Array]  # Its region, at each of a few levels of merging
+
+
+class SuperpixelEdges(NamedTuple):
+    """The boundaries, with an entry for each two superpixels that touch."""
+
+    ends: Array  # (2, n)
+    lengths: Floats  # Over the side of a mean superpixel
+    features: Floats  # (n, the fields of `BoundaryFeatures`)
+
+
+@dataclass(frozen=True, eq=False)
+class SuperpixelGraph:
+    """The superpixels of the part `crop` of a photo, in cells of `step`×`step` pixels."""
+
+    crop: Box
+    step: int
+    cells: Array  # (h, w, 3) uint8
+    included: Mask | None
+    labels: Array  # (h, w): the superpixel of each cell, from 0
+    codebook: ColorCodebook
+    nodes: SuperpixelNodes
+    edges: SuperpixelEdges
+    arcs: ArcGraph
+
+    @classmethod
+    def of(cls, photo: Array, included: Mask | None, crop: Box, threads: int) -> "SuperpixelGraph":
+        """Return the graph of the part `crop` of an (H, W, 3) 8-bit sRGB photo."""
+        photo = photo[crop.view]
+        if included is not None:
+            included = included[crop.view]
+            photo = photo * included[..., None]  # So that hidden colours have no say
+        step = max(1, round((photo[..., 0].size / _CELLS) ** 0.5))
+        cells = np.ascontiguousarray(photo if step == 1 else Image.fromarray(photo).reduce(step))
+        if included is not None:
+            included = _any_in_squares(included, step)
+        small = _resized(cells)
+        n_pixels = small[..., 0].size
+        wanted = min(_N_NODES, max(n_pixels // _LEAST_NODE_SIZE, min(n_pixels, 64)))
+        found = Oversegmentation(small, None, wanted, n_pixels, threads)
+
+        labels, lab, count = found.labels.astype(np.int32) - 1, lab_of(small), found.count
+        codebook, shape = ColorCodebook.of(lab), cells.shape[:2]
+        colors = codebook.histograms(lab, labels, count)
+        nodes = _nodes(found, shape, colors, codebook)
+        edges = _edges(found, nodes, colors @ codebook.centers)
+        labels = np.asarray(Image.fromarray(labels).resize(shape[::-1], Image.Resampling.NEAREST))
+        arcs = arc_graph(edges.ends, count)
+        return cls(crop, step, cells, included, labels, codebook, nodes, edges, arcs)
+
+
+def _any_in_squares(mask: Mask, step: int) -> Mask:
+    for axis in 0, 1:
+        mask = np.logical_or.reduceat(mask, np.arange(0, mask.shape[axis], step), axis)
+    return mask
+
+
+def _resized(cells: Array) -> Array:
+    """Return (h, w, 3) `cells` reduced to the size at which superpixels are found."""
+    zoom = min(1, (_SLIC_PIXELS / cells[..., 0].size) ** 0.5)
+    height, width = (min(max(1, round(side * zoom)), _SLIC_PIXELS) for side in cells.shape[:2])
+    return np.asarray(Image.fromarray(cells).resize((width, height), Image.Resampling.HAMMING))
+
+
+def _nodes(
+    found: Oversegmentation, shape: tuple[int, ...], colors: Array, codebook: ColorCodebook
+) -> SuperpixelNodes:
+    """Return the nodes, given their (n, k) `colors`, with places scaled to cells of `shape`."""
+    labels, gradient = found.labels.astype(np.intp) - 1, found.cues.log_gradient
+    flat = labels.ravel()
+    sizes = np.bincount(flat)
+    y, x, mean_gradient = (
+        np.bincount(flat, plane.ravel()) / sizes for plane in (*np.indices(labels.shape), gradient)
+    )
+    on_frame = np.zeros((len(sizes), 4), bool)
+    for side, line in enumerate([labels[:, 0], labels[0], labels[:, -1], labels[-1]]):
+        on_frame[line, side] = True
+    return SuperpixelNodes(
+        areas=(sizes / sizes.mean()).astype(np.float32),
+        places=(np.column_stack([x, y]) + 0.5) * np.divide(shape, labels.shape)[::-1],
+        colors=colors,
+        smooth_colors=colors @ codebook.similarity,
+        textures=found.graph.texton_histograms(),
+        gradient=mean_gradient - mean_gradient.mean(),
+        on_frame=on_frame,
+        regions=[found.linear_tree.region_of(min(level, len(sizes)))[1:] for level in _LEVELS],
+    )
+
+
+def _edges(found: Oversegmentation, nodes: SuperpixelNodes, lab: Array) -> SuperpixelEdges:
+    """Return the edges with their features, given each superpixel's (n, 3) mean colour."""
+    boundaries, side = found.graph.boundaries(), (found.labels.size / found.count) ** 0.5
+    a, b = ends = (boundaries.ends - 1).astype(np.intp)
+    textures, steps = np.sqrt(nodes.textures), lab[a] - lab[b]
+    # Inside a logarithm, what is added is a noise floor, and the divisor is a typical value.
+    features = BoundaryFeatures(
+        base=np.ones(len(a)),
+        persistence=np.log(100 / found.linear_tree.count_before_joining(boundaries.ends)),
+        relative_gradient=np.log(boundaries.relative_gradient + 0.1),
+        color=np.log((boundaries.color_distance + 0.01) / 0.1),
+        texture=np.log((1.01 - (textures[a] * textures[b]).sum(axis=1)) / 0.3),
+        lightness=np.log((abs(steps[:, 0]) + 2) / 6),
+        hue=np.log((np.hypot(steps[:, 1], steps[:, 2]) + 2) / 8),
+        gradient=(nodes.gradient[a] + nodes.gradient[b]) / 2,
+    )
+    return SuperpixelEdges(ends, boundaries.lengths / side, np.column_stack(features))
