@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -293,6 +294,25 @@ class TableOptions:
     sheet: str | None = option(None, "--sheet", str, "A workbook's sheet, by name or number.")
 
 
+@dataclass(frozen=True)
+class ObjectOptions:
+    """How a selection is made into objects, and which of them are kept."""
+
+    split: bool = False
+    diameters: tuple[float, float] = (0.0, math.inf)  # The least and the most
+    edge: bool = True
+
+    @classmethod
+    def of(cls, split: bool, diameter: str | Sequence[float] | None, edge: bool) -> ObjectOptions:
+        if diameter is None:
+            return cls(split, edge=edge)
+        limits = as_numbers(diameter)
+        if len(limits) != 2 or not 0 <= limits[0] < limits[1]:
+            problem = f"takes the least and the most, as in 8,40 or 8,inf, not {diameter!r}"
+            raise OptionError("diameter", problem)
+        return cls(split, (limits[0], limits[1]), edge)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class OutputOptions:
     """The files to write beside labels.png, mean.png and clusters.csv."""
@@ -322,16 +342,25 @@ class OutputOptions:
         False, "--largest", bool, "Keep the selection's largest connected component."
     )
     fill_holes: bool = option(False, "--fill-holes", bool, "Fill the selection's holes.")
+    fill_slices: bool = option(
+        False, "--fill-slices", bool, "Fill the holes of each slice, as for a core's open pores."
+    )
     objects: bool = option(
         False, "--objects", bool, "Measure the selection's connected components in objects.csv."
     )
     split: bool = option(False, "--split", bool, "Separate touching objects by watershed.")
+    diameter: str | Sequence[float] | None = option(
+        None, "--diameter", "limits", "Keep objects of this size, in the spacing's unit or pixels."
+    )
+    edge: bool = option(
+        True, "--edge/--no-edge", bool, "Keep or drop objects at the frame or an excluded area."
+    )
     geojson: bool = option(False, "--geojson", bool, "Write outlines.geojson: exact polygons.")
     svg: bool = option(False, "--svg", bool, "Write outlines.svg: smooth shapes in mean colours.")
 
     def __post_init__(self) -> None:
         merge_groups(self.merge)
-        for name in "invert", "largest", "fill_holes":
+        for name in "invert", "largest", "fill_holes", "fill_slices":
             if getattr(self, name) and not self.select:
                 raise OptionError(name, "refines a selection, so add --select")
         if self.objects and not self.select:
@@ -340,3 +369,11 @@ class OutputOptions:
             )
         if self.split and not self.objects:
             raise OptionError("split", "separates touching objects, so add --objects")
+        if self.object_options != ObjectOptions(self.split) and not self.objects:
+            raise OptionError(
+                "diameter" if self.edge else "edge", "picks objects, so add --objects"
+            )
+
+    @property
+    def object_options(self) -> ObjectOptions:
+        return ObjectOptions.of(self.split, self.diameter, self.edge)

@@ -16,7 +16,7 @@ from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 from skimage.data import coins
-from skimage.measure import regionprops
+from skimage.measure import label, regionprops
 
 import segment
 from benchmarks.measuring import f1_score
@@ -58,7 +58,7 @@ def rows_in(path):
 def test_measurements_equal_regionprops(seed, n_axes):
     mask, spacing = random_case(seed, n_axes)
     objects, image = objects_of(mask, spacing=spacing, unit="mm")
-    assert np.array_equal(objects.labels, ndimage.label(mask)[0])
+    assert np.array_equal(objects.labels, label(mask))
     stats, regions = objects.stats(), regionprops(objects.labels, image, spacing=spacing)
     assert len(objects) == len(regions) and set(stats["unit"]) == {"mm"}
     box = ["front", "top", "left"][-n_axes:] + ["back", "bottom", "right"][-n_axes:]
@@ -74,12 +74,15 @@ def test_measurements_equal_regionprops(seed, n_axes):
             **dict(zip("zyx"[-n_axes:], np.divide(region.centroid, spacing), strict=True)),
             **dict(zip(box, region.bbox, strict=True)),
             "diameter": region.equivalent_diameter_area,
-            "length": region.axis_major_length,
+            "major_axis": region.axis_major_length,
             "gray": region.intensity_mean,
+            "gray_sum": image[objects.labels == region.label].sum(),
+            "gray_max": region.intensity_max,
+            "class": "white",
             "edge": ((region.coords == 0) | (region.coords + 1 == mask.shape)).any(),
         }
         if least > 1e-9 or n_axes == 2:  # scikit-image cannot measure a flat solid's width.
-            expected["width"] = region.axis_minor_length
+            expected["minor_axis"] = region.axis_minor_length
         if n_axes == 2:
             expected["eccentricity"] = region.eccentricity
         assert {name: row[name] for name in expected} == pytest.approx(expected, abs=1e-6)
@@ -89,20 +92,13 @@ def test_measurements_equal_regionprops(seed, n_axes):
             )
 
 
-@given(SEEDS)
-def test_perimeters_equal_regionprops(seed):
-    objects, _ = objects_of(random_case(seed, 2)[0], spacing=0.5)
-    expected = [region.perimeter_crofton / 2 for region in regionprops(objects.labels)]
-    assert objects.stats()["perimeter"] == pytest.approx(expected)
-
-
 def test_a_disc_is_round_on_oblong_pixels():
     objects, _ = objects_of(balls((50, 200), [(50, 50)], 40, (2, 0.5)), spacing=(2, 0.5))
     stats = objects.stats()
     expected = {
         "diameter": 80,
-        "length": 80,
-        "width": 80,
+        "major_axis": 80,
+        "minor_axis": 80,
         "perimeter": 80 * np.pi,
         "circularity": 1,
     }
@@ -115,7 +111,7 @@ def test_splitting_keeps_every_pixel_and_gives_connected_parts(seed, n_axes):
     mask = ndimage.gaussian_filter(noise, 1.5) > 0
     objects, _ = objects_of(mask, split=True)
     assert np.array_equal(objects.labels > 0, mask)
-    assert all(ndimage.label(objects.labels == n + 1)[1] == 1 for n in range(len(objects)))
+    assert all(label(objects.labels == n + 1).max() == 1 for n in range(len(objects)))
 
 
 @pytest.mark.parametrize("spacing", [(1, 1), (3, 1), (1, 1, 1), (4, 1, 1)])
@@ -317,8 +313,15 @@ def test_what_cannot_be_counted_is_refused(run, monkeypatch):
     Image.fromarray(np.eye(9, dtype=bool)).save("line.png")
     assert "add --select" in run("line.png", "--objects").error
     assert "add --objects" in run("line.png", "--select", 1, "--split").error
+    for flag in "--no-edge", "--diameter=2,9":
+        assert "add --objects" in run("line.png", "--select", 1, flag).error
+    for limits in "5", "9,2", "-1,4", "a,b", "1,nan", "1,2,3":
+        assert (
+            "as in 8,40" in run("line.png", "--select=1", "--objects", "--diameter", limits).error
+        )
     monkeypatch.setattr(contours, "_MOST_SPECKS", 8)
-    assert "--min-size" in run("line.png", "-k", 2, "--select", 2, "--objects").error
+    Image.fromarray(np.indices((9, 9)).prod(axis=0) % 2 == 1).save("dots.png")
+    assert "--min-size" in run("dots.png", "-k", 2, "--select", 2, "--objects").error
     lazy = segment.segment_image(da.from_array(np.eye(9, dtype=np.uint8), 5), 2)
     for call in lambda: lazy.objects(1), lazy.to_geojson, lazy.to_svg:
         with pytest.raises(segment.SegmentError, match="not a Dask array"):

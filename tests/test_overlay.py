@@ -113,6 +113,19 @@ def test_thousands_of_ids_each_get_their_own_number():
     assert len({cell.tobytes() for cell in cells.reshape(2500, -1)}) == 2500
 
 
+@pytest.mark.parametrize("radius", [5, 8, 10, 13, 20])
+def test_numbers_and_bands_leave_small_objects_to_be_checked(radius):
+    one = disc(48, radius)
+    labels = np.kron(np.arange(1, 401, dtype=np.uint16).reshape(20, 20), one)
+    palette = with_background(label_colors(400, 0))
+    bare, numbered = on_grey(labels, palette), on_grey(labels, palette, numbered=True)
+    inside = ndimage.binary_erosion(labels > 0)
+    assert np.array_equal(numbered[~inside], bare[~inside])
+    assert radius < 13 or len(np.unique(labels[(numbered != bare).any(axis=2)])) == 400
+    is_like_the_middle = (bare[:48, :48] == bare[24, 24]).all(axis=2)
+    assert is_like_the_middle.sum() > 0.6 * one.sum()
+
+
 def test_an_id_has_one_colour_in_every_slice():
     volume = np.ones((2, 40, 80), np.uint8)
     volume[0, :, :40] = volume[1] = 2

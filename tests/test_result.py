@@ -109,7 +109,7 @@ def test_excluded_pixels_are_never_selected():
 def test_largest_and_fill_holes_agree_with_scipy(shape, seed):
     mask = np.random.default_rng(seed).random(shape) < 0.6
     assert np.array_equal(holes_filled(mask), ndimage.binary_fill_holes(mask))
-    patches, _ = ndimage.label(mask)
+    patches, _ = ndimage.label(mask, np.ones((3,) * mask.ndim))
     largest = np.bincount(patches.ravel(), mask.ravel()).argmax()
     assert np.array_equal(largest_component(mask), mask & (patches == largest))
 

@@ -172,7 +172,19 @@ def _summed_over_time(clusters: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _selection(selected: dict[str, Any]) -> str:
     line = f"selected {_listed(selected['ids'])}: {_coverage(selected)}"
-    return f"{line}, {counted(selected['objects'], 'object')}" if "objects" in selected else line
+    if "objects" in selected:
+        line += f", {counted(selected['objects'], 'object')}"
+    return "; ".join([line, *map(_class_share, selected.get("classes", ()))])
+
+
+def _class_share(shares: dict[str, Any]) -> str:
+    """Return a class's share of a selection, as in "brown: 41.2% by area, 37.5% by count (12)"."""
+    if shares["area_percent"] is None:
+        return f"{shares['name']}: none"
+    text = f"{shares['name']}: {shares['area_percent']:.1f}% by area"
+    if shares.get("count_percent") is not None:
+        text += f", {shares['count_percent']:.1f}% by count ({shares['objects']:,})"
+    return text
 
 
 def _listed(ids: list[int]) -> str:

@@ -20,7 +20,7 @@ SECTIONS = {
     "What to keep": "box keep drop",
     "Common": "n_clusters n_regions superpixels features select marks overlay show output model",
     "Better labels": "smooth texture flatten min_size merge color_space position_weight colors",
-    "Selections": "invert largest fill_holes objects split",
+    "Selections": "invert largest fill_holes fill_slices objects split diameter edge",
     "More files": "gif figure frames masks ids probabilities svg geojson as_json",
     "What the table is": "columns ignore classes header decimal sheet",
     "What the data is": (
@@ -71,6 +71,7 @@ _KINDS: dict[object, dict[str, Any]] = {
     "list": {"metavar": "N,N-N"},
     "box": {"metavar": "L,T,R,B"},
     "points": {"multiple": True, "metavar": "X,Y"},
+    "limits": {"metavar": "MIN,MAX"},
     "pair": {"metavar": "LOW,HIGH"},
     "file": {"type": click.Path(exists=True, resolve_path=True)},
     "items": {"multiple": True, "metavar": "ITEM"},

@@ -148,6 +148,8 @@ def _selection_rows(report: Report, folder: Path) -> Rows | None:
     if not (selected := report.get("selected")):
         return None
     row = {"ids": (), **selected}  # A cut-out has none.
+    for shares in row.pop("classes", ()):
+        row |= {f"{key}_{shares['name']}": cell for key, cell in shares.items() if key != "name"}
     return [row | {"ids": " ".join(map(str, row["ids"]))}]
 
 

@@ -35,7 +35,7 @@ _ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
 
 
 class Feature(NamedTuple):
-    coordinates: str
+    polygons: Sequence[str]  # The coordinates of each
     properties: str
     plane: Mapping[str, int]  # Its z and t, if it is from a stack
 
@@ -90,9 +90,13 @@ def _feature_text(number: int, feature: Feature) -> str:
     if feature.plane:
         plane = f',"plane":{_COMPACT({"c": -1, "z": 0, "t": 0, **feature.plane})}'  # For QuPath
         place = f",{_COMPACT(feature.plane)[1:-1]}"
+    rings = "]]],[[[".join(feature.polygons)
+    geometry = f'"type":"Polygon","coordinates":[[[{rings}]]]'
+    if len(feature.polygons) > 1:
+        geometry = f'"type":"MultiPolygon","coordinates":[[[[{rings}]]]]'
     return (
         f'{{"type":"Feature","id":{number},"properties":{{{feature.properties}{place}}},'
-        f'"geometry":{{"type":"Polygon","coordinates":[[[{feature.coordinates}]]]{plane}}}}}'
+        f'"geometry":{{{geometry}{plane}}}}}'
     )
 
 

@@ -1,8 +1,11 @@
 """Connected components of a label image, and which of them touch.
 
-Pixels are connected through their sides: 4-connectivity in a plane, and 6 in a volume. The method
-is two-pass labelling with union-find (Rosenfeld and Pfaltz, 1966), on runs of equal labels within
-rows, which are far fewer than the pixels.
+The method is two-pass labelling with union-find (Rosenfeld and Pfaltz, 1966), on runs of equal
+labels within rows, which are far fewer than the pixels.
+
+Objects are connected through corners too: 8-connectivity in a plane, and 26 in a volume. Their
+background, and the labels of a partition, are connected through sides alone (4 and 6), so that an
+object and its background never cross.
 """
 
 import math
@@ -29,19 +32,20 @@ class ConnectedComponents:
     """The connected components of a label image or a mask, numbered from 0 in raster order.
 
     Label 0 has components too. `labels` and `sizes` hold each component's label and pixel count.
+    With `corners`, pixels that meet at a corner are connected, and all of label 0 is one component.
     """
 
-    def __init__(self, labels: Array) -> None:
+    def __init__(self, labels: Array, corners: bool = False) -> None:
         self.shape = labels.shape
-        rows = frozen(labels.view(np.uint8) if labels.dtype == bool else labels)
-        rows = rows.reshape(-1, labels.shape[-1])
-        is_start = np.empty((len(rows), -(-rows.shape[1] // WIDTH)), np.int64)
-        n_runs = _mark_starts(rows, is_start)
-        starts, run_labels = np.empty(n_runs + 1, np.int64), np.empty(n_runs, np.int32)
-        _list_runs(rows, is_start, starts, run_labels)
+        starts, run_labels = _encode(labels)
         own = np.arange(len(run_labels), dtype=np.int32)
         self.runs = Runs(starts, own, _slab_pairs(starts, labels.shape))
-        n_components = _connect(self.runs, run_labels)
+        if corners:
+            kept = np.empty((np.count_nonzero(run_labels) + 1, 3), np.int64)
+            _join_objects(self.runs, run_labels, labels.shape[-2:], labels.ndim, kept)
+        else:
+            _join_sides(self.runs, run_labels)
+        n_components = _number_roots(own)
         self.labels, self.sizes = np.empty(n_components, np.int32), np.zeros(n_components, np.int64)
         _measure(self.runs, run_labels, self.labels, self.sizes)
 
@@ -65,21 +69,24 @@ class ConnectedComponents:
         _paint(self.runs, frozen(values).view(unsigned), image.reshape(-1).view(unsigned))
         return image
 
+    def numbered(self, is_kept: Mask, last: int = 0) -> tuple[Array, int]:
+        """Return an image with ids after `last` for the kept components, and the highest id."""
+        ids, last = last + np.cumsum(is_kept), last + int(is_kept.sum())
+        return self.paint((ids * is_kept).astype(np.min_scalar_type(last))), last
+
 
 def label_components(labels: Array, last: int = 0) -> tuple[Array, int]:
-    """Return an image with an id for each component whose label is not 0, and the highest id.
+    """Return an image with an id for each object of any label but 0, and the highest id.
 
     The ids start after `last`, and the background stays 0.
     """
-    components = ConnectedComponents(labels)
-    is_kept = components.labels != 0
-    ids, last = last + np.cumsum(is_kept), last + int(is_kept.sum())
-    return components.paint((ids * is_kept).astype(np.min_scalar_type(last))), last
+    components = ConnectedComponents(labels, corners=True)
+    return components.numbered(components.labels != 0, last)
 
 
 def largest_component(mask: Mask) -> Mask:
-    """Return the largest connected component of a mask, or the first of them if several tie."""
-    components = ConnectedComponents(mask)
+    """Return the largest object of a mask, or the first of them if several tie."""
+    components = ConnectedComponents(mask, corners=True)
     sizes = components.sizes * components.labels
     return components.paint((np.arange(len(sizes)) == sizes.argmax()) & (sizes > 0))
 
@@ -87,9 +94,20 @@ def largest_component(mask: Mask) -> Mask:
 def holes_filled(mask: Mask) -> Mask:
     """Return the mask together with the background that is not connected to the image's edge."""
     components = ConnectedComponents(np.pad(mask, 1))  # The outside becomes component 0.
-    return components.paint(np.arange(len(components.sizes)) > 0)[
-        (slice(1, -1),) * mask.ndim
-    ].copy()
+    filled = components.paint(np.arange(len(components.sizes)) > 0)
+    return filled[(slice(1, -1),) * mask.ndim].copy()
+
+
+def object_runs(labels: Array) -> Array:
+    """Return the (n, 4) label, row, first x and end x of the runs of all labels but 0.
+
+    They are sorted by label, and then in raster order. Rows are counted on through all planes.
+    """
+    starts, run_labels = _encode(labels)
+    kept = np.flatnonzero(run_labels)
+    kept = kept[np.argsort(run_labels[kept].astype(labels.dtype), kind="stable")]
+    rows, x = np.divmod(starts[kept], labels.shape[-1])
+    return np.column_stack([run_labels[kept], rows, x, x + starts[kept + 1] - starts[kept]])
 
 
 def label_adjacency(labels: Array) -> tuple[Array, Array]:
@@ -108,6 +126,17 @@ def label_adjacency(labels: Array) -> tuple[Array, Array]:
     keys, edges = np.unique(keys, return_inverse=True)
     shared = np.bincount(edges, lengths[:count]).astype(np.int64)
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF]), shared
+
+
+def _encode(labels: Array) -> tuple[Array, Array]:
+    """Return `Runs.starts`, and the label of each run."""
+    rows = frozen(labels.view(np.uint8) if labels.dtype == bool else labels)
+    rows = rows.reshape(-1, labels.shape[-1])
+    is_start = np.empty((len(rows), -(-rows.shape[1] // WIDTH)), np.int64)
+    n_runs = _mark_starts(rows, is_start)
+    starts, run_labels = np.empty(n_runs + 1, np.int64), np.empty(n_runs, np.int32)
+    _list_runs(rows, is_start, starts, run_labels)
+    return starts, run_labels
 
 
 def _slab_pairs(starts: Array, shape: tuple[int, ...]) -> Array:
@@ -184,19 +213,68 @@ def _paint(runs: Runs, values: Array, image: Array) -> None:
             image[pixel] = value
 
 
+@inline
+def _join(parents: Array, one: int, other: int) -> None:
+    a, b = root_of(parents, one), root_of(parents, other)
+    parents[np.uint64(max(a, b))] = min(a, b)
+
+
 @kernel
-def _connect(runs: Runs, labels: Array) -> int:
-    """Fill in each run's component, and return how many components there are."""
-    parents, slabs = runs.components, runs.slabs
+def _join_sides(runs: Runs, labels: Array) -> None:
+    """Join the runs of one label that share a side, in the union-find forest `runs.components`."""
+    starts, parents, slabs = runs
     for slab in range(len(slabs)):
         near, far, stride = slabs[slab, 0], slabs[slab, 1], slabs[slab, 3]
         while far < slabs[slab, 2]:
             if labels[np.uint64(near)] == labels[np.uint64(far)]:
-                a, b = root_of(parents, near), root_of(parents, far)
-                parents[max(a, b)] = min(a, b)
-            near, far = _next_touching(runs.starts, stride, near, far)
+                _join(parents, near, far)
+            near, far = _next_touching(starts, stride, near, far)
+
+
+@kernel
+def _join_objects(
+    runs: Runs, labels: Array, plane: tuple[int, int], n_axes: int, kept: Array
+) -> None:
+    """Join the runs of one label that share a side or a corner, and all the runs of label 0.
+
+    `kept` is scratch space for the other runs: the number, start and end of each, as they would lie
+    with a spare column after each row and a spare row after each plane, so that nothing wraps.
+    """
+    starts, parents, _ = runs
+    (height, width), background = plane, len(labels)
+    count, row_end, rows_left, shift = 0, width, height, 0
+    for run in range(len(labels)):
+        start, end = starts[run], starts[run + 1]
+        if labels[run]:
+            kept[count, 0], kept[count, 1], kept[count, 2] = run, start + shift, end + shift
+            count += 1
+        else:
+            parents[run] = background = min(background, run)
+        if end == row_end:
+            row_end, rows_left, shift = row_end + width, rows_left - 1, shift + 1
+            if rows_left == 0:
+                rows_left, shift = height, shift + width + 1
+    kept[count, 1] = kept[count, 2] = 1 << 62  # This ends every search.
+
+    # A run may touch those in the next row, and in three rows of the next plane.
+    for neighbor in range(4 if n_axes > 2 else 1):
+        stride, first = (width + 1) * (height - 1 + neighbor if neighbor else 1), np.uint64(0)
+        for near in range(count):
+            run, start, end = kept[near, 0], kept[near, 1] + stride, kept[near, 2] + stride
+            while kept[first, 2] < start:
+                first += np.uint64(1)
+            far = first
+            while kept[far, 1] <= end:
+                if labels[np.uint64(kept[far, 0])] == labels[np.uint64(run)]:
+                    _join(parents, run, kept[far, 0])
+                far += np.uint64(1)
+
+
+@kernel
+def _number_roots(parents: Array) -> int:
+    """Replace each run's parent by its component, and return how many components there are."""
     n_components = 0
-    for run in range(len(labels)):  # A parent comes before its children, so it has its number.
+    for run in range(len(parents)):  # A parent comes before its children, so it has its number.
         is_root = parents[run] == run
         parents[run] = n_components if is_root else parents[np.uint32(parents[run])]
         n_components += is_root

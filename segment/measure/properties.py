@@ -1,9 +1,5 @@
-"""Region properties of a label image: area, centroid, mean, bounding box, moments and perimeter.
+"""Region properties of a label image: area, centroid, mean, maximum, bounding box and moments."""
 
-Perimeters use the Cauchy-Crofton formula with four directions.
-"""
-
-import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -92,7 +88,24 @@ def _sum(queue: Array, values: Array, labels: Array, height: int, depth: int, su
                         own[_VALUES + channel] += values[row, x, channel]
 
 
-_DIRECTIONS = np.array([(1, 0), (1, 1), (0, 1), (-1, 1)])  # x and y of a step, by rising angle
+def max_by_label(values: Array, runs: Array, n_ids: int) -> Array:
+    """Return the (n_ids, channels) maxima of the (..., channels) `values` over `object_runs`."""
+    rows = frozen(values).reshape(-1, *values.shape[-2:])
+    maxima = np.empty((n_ids, values.shape[-1]), values.dtype)
+    _find_maxima(rows, runs, maxima)
+    return maxima
+
+
+@kernel
+def _find_maxima(values: Array, runs: Array, maxima: Array) -> None:
+    for run in range(len(runs)):
+        label, row, start, stop = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+        is_first = run == 0 or runs[run - 1, 0] != label
+        for channel in range(values.shape[2]):
+            most = values[row, start, channel] if is_first else maxima[label - 1, channel]
+            for x in range(start, stop):
+                most = max(most, values[row, np.uint64(x), channel])
+            maxima[label - 1, channel] = most
 
 
 class Shapes(NamedTuple):
@@ -102,7 +115,6 @@ class Shapes(NamedTuple):
     lows: Array  # The corners of the bounding box
     highs: Array  # One past the last pixel
     covariances: Floats  # Of the pixels' positions, in the units of the spacing
-    perimeters: Floats | None  # None for a volume
 
 
 class _RawMoments(NamedTuple):
@@ -114,17 +126,18 @@ class _RawMoments(NamedTuple):
     moments: Floats  # The sums of the products of 1, x, y and z, in the upper triangle
 
 
-def measure_shapes(labels: Array, n_ids: int, spacing: Sequence[float]) -> Shapes:
-    """Return the shapes of the ids in (times, [z,] y, x) `labels`.
+def measure_shapes(
+    runs: Array, shape: Sequence[int], n_ids: int, spacing: Sequence[float]
+) -> Shapes:
+    """Return the shapes of the ids, from the `object_runs` of labels of this `shape`.
 
     Each id must have pixels at just one time. `spacing` is for the other axes, in array order.
     """
     n, lengths = len(spacing), np.array(spacing[::-1], float)
     origins, lows, highs = np.zeros((3, n_ids + 1, 3), np.int64)
     totals = _RawMoments(origins, lows, highs, np.zeros((n_ids + 1, 4, 4)))
-    planes = frozen(labels).reshape(-1, *labels.shape[-2:])
-    _add_runs(planes, totals)
-    depth = len(planes) // len(labels)
+    _add_runs(runs, shape[-2], totals)
+    depth = shape[-3] if n == 3 else 1
     times = lows[:, 2] // depth
     lows[:, 2] -= times * depth
     highs[:, 2] -= times * depth
@@ -133,48 +146,15 @@ def measure_shapes(labels: Array, n_ids: int, spacing: Sequence[float]) -> Shape
     moments = (moments + np.triu(moments, 1).mT) / moments[:, :1, :1]
     covariances = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
     covariances *= np.outer(lengths, lengths)
-    perimeters = _perimeters(planes, n_ids, lengths) if n == 2 else None
-    return Shapes(times[1:], lows[1:, :n], highs[1:, :n], covariances, perimeters)
-
-
-def _perimeters(planes: Array, n_ids: int, lengths: Floats) -> Floats:
-    """Return the (n_ids,) perimeters, from how often lines in four directions enter each region."""
-    intercepts = np.zeros((n_ids + 1, len(_DIRECTIONS)), np.int64)
-    for plane in planes:
-        _count_intercepts(plane, intercepts)
-    x, y = (_DIRECTIONS * lengths).T
-    gaps = np.diff(np.arctan2(y, x), append=math.pi)
-    line_spacings = lengths.prod() / np.hypot(x, y)
-    return np.asarray(intercepts[1:] @ (line_spacings * (gaps + np.roll(gaps, 1)) / 2))
+    return Shapes(times[1:], lows[1:, :n], highs[1:, :n], covariances)
 
 
 @kernel
-def _count_intercepts(labels: Array, intercepts: Array) -> None:
-    """Count, for each label and each of the `_DIRECTIONS`, the steps that enter it."""
-    height, width = labels.shape
-    for y in range(height):
-        for x in range(width):
-            label = labels[y, x]
-            if label:
-                own = intercepts[label]
-                own[0] += x == 0 or labels[y, x - 1] != label
-                own[1] += x == 0 or y == 0 or labels[y - 1, x - 1] != label
-                own[2] += y == 0 or labels[y - 1, x] != label
-                own[3] += x == width - 1 or y == 0 or labels[y - 1, x + 1] != label
-
-
-@kernel
-def _add_runs(labels: Array, totals: _RawMoments) -> None:
-    """Add every run of (planes, y, x) `labels` to the totals of its label."""
-    depth, height, width = labels.shape
-    for z in range(depth):
-        for y in range(height):
-            row, start = labels[z, y], 0
-            for x in range(1, width + 1):
-                if x == width or row[x] != row[x - 1]:
-                    if row[start]:
-                        _add_run(totals, row[start], (start, y, z), x - start)
-                    start = x
+def _add_runs(runs: Array, height: int, totals: _RawMoments) -> None:
+    """Add every run to the totals of its label."""
+    for run in range(len(runs)):
+        row, start = runs[run, 1], runs[run, 2]
+        _add_run(totals, runs[run, 0], (start, row % height, row // height), runs[run, 3] - start)
 
 
 @inline

@@ -19,7 +19,8 @@ from segment.measure.components import ConnectedComponents
 _MIN_SIZE = 9  # Font sizes are in pixels.
 _SIZES_PER_DIAGONAL = 48
 _SIZE_RATIO = 1.2  # From one size to the next
-_DIGIT_WIDTH = 0.6  # As a fraction of the font size
+_DIGIT_WIDTH, _DIGIT_HEIGHT = 0.6, 0.72  # As fractions of the font size
+_CLEARANCE = 2  # In pixels, for a number's dark rim and an outline
 _MAX_PER_ID = 3
 _MAX_WITH_BADGES = 64  # More would hide the photo.
 _STRAIGHT, _DIAGONAL = 5, 7  # Chamfer distances to a pixel's neighbours
@@ -41,7 +42,8 @@ def write_ids(image: Array, coarse: Array, step: int, colors: Array, diagonal: f
     """Write the ids into the (H, W, 3) `image`, in sizes that scale with `diagonal`.
 
     `coarse` has the label of every `step`-th pixel in every `step`-th row. Ids that are few and
-    have room to spare go on badges of their `colors`, and the others are white.
+    have room to spare go on badges of their `colors`, and the others are white. Among many ids,
+    a number is left out unless it fits inside its outline.
     """
     anchors = _anchors(coarse, step)
     n_digits = np.log10(anchors.ids).astype(int) + 1
@@ -55,6 +57,12 @@ def write_ids(image: Array, coarse: Array, step: int, colors: Array, diagonal: f
     sizes = np.maximum(largest / _SIZE_RATIO**n_smaller, _MIN_SIZE).round().astype(int)
     has_badge = are_few & (fitting >= 1.2 * sizes)
     is_shown = fitting >= np.where(is_first, _MIN_SIZE, 2 * largest)
+    # Objects are outlined to be checked, so their numbers give way.
+    reach = np.hypot(n_digits * _DIGIT_WIDTH, _DIGIT_HEIGHT) * sizes / 2
+    if not are_few:
+        is_shown &= reach + _CLEARANCE <= anchors.radii
+    if not coarse.all():
+        has_badge &= 2 * reach <= anchors.radii
 
     styles = np.column_stack([sizes, n_digits, has_badge])
     for size, length, is_badge in set(map(tuple, styles[is_shown].tolist())):

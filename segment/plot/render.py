@@ -103,6 +103,8 @@ def _draw_outlines(image: Array, photo: Array, labels: Array, colors: Array, thr
     cell = max(1, round(min(diagonal / _CELLS_PER_DIAGONAL, id_width / _CELLS_PER_ID)))
     on_boundary = _boundaries(labels[::cell, ::cell])
     component_width = 2 * cell / max(np.count_nonzero(on_boundary) / on_boundary.size, 1e-6)
+    if len(colors) > 2:  # The background makes objects no wider. A lone mask has to stand out.
+        component_width *= np.count_nonzero(labels[::cell, ::cell]) / on_boundary.size
     width = max(1, min(diagonal / _BANDS_PER_DIAGONAL, component_width / _BANDS_PER_COMPONENT))
     opacities = _outline_opacities(on_boundary)
     if cell > 1:

@@ -65,16 +65,18 @@ def write_result(
     files.update(_label_files(labelled, details, pixels, outputs))
     selection = objects = None
     if outputs.select:
-        refinements = outputs.invert, outputs.largest, outputs.fill_holes
+        refinements = outputs.invert, outputs.largest, outputs.fill_holes, outputs.fill_slices
         selection = select_pixels(labelled, outputs.select, *refinements)
         report["selected"] = {"ids": selection.ids, **coverage(selection.mask, pixels)}
         files.update(_selection_files(labelled, pixels, selection.mask))
     if selection and outputs.objects:
         from segment.results.objects import Objects
 
-        objects = Objects(labelled, selection, outputs.split)
+        objects = Objects(labelled, selection, outputs.object_options)
         report["selected"]["objects"] = len(objects)
         files.update(_object_files(objects, pixels))
+    if selection and selection.classes:
+        report["selected"]["classes"] = _class_shares(selection, objects)
     if outputs.geojson or outputs.svg:
         files.update(_outline_files(labelled, selection, objects, outputs))
     files.update(_picture_files(labelled, selection, objects, outputs))
@@ -82,6 +84,22 @@ def write_result(
     files.update(_history_files(labelled, partial(details.figure_content, title), outputs))
     folder.write(files, settings, report, labelled.threads)
     return report
+
+
+def _class_shares(selection: Selection, objects: Objects | None) -> list[dict[str, Any]]:
+    """Return a row for each selected class, with its share of all their pixels and objects."""
+    from segment.results.objects import class_counts
+
+    def percents(counts: Array) -> Array:
+        return np.asarray(100 * counts / (counts.sum() or np.nan))
+
+    sizes = np.array([np.count_nonzero(part.mask) for part in selection.classes])
+    names = np.array([part.name for part in selection.classes])
+    columns = {"name": names, "pixels": sizes, "area_percent": percents(sizes)}
+    if objects is not None:
+        counts = np.array(class_counts(objects))
+        columns |= {"objects": counts, "count_percent": percents(counts)}
+    return rows_of(columns)
 
 
 def _object_files(objects: Objects, pixels: Pixels) -> Files:

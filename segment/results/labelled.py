@@ -98,6 +98,7 @@ class LabelledImage:
     make_display: Callable[[], Display] | None = None  # By default it tells the ids' means apart.
     default_colors: Array | None = None  # (ids, 3) uint8: mean colours for ids with no pixels,
     has_fixed_colors: bool = False  # or for all ids, if the user chose the colours
+    min_size: int = 0  # In pixels. It holds for the objects too.
 
     @property
     def n_ids(self) -> int:
@@ -174,7 +175,7 @@ def with_min_size(labelled: LabelledImage, min_size: int) -> LabelledImage:
         labelled.labels,
         pixels.values,
     )
-    return replace(labelled, labels=labels)
+    return replace(labelled, labels=labels, min_size=min_size)
 
 
 def with_merged_ids(labelled: LabelledImage, merge: Merge) -> LabelledImage:
@@ -188,6 +189,7 @@ def with_merged_ids(labelled: LabelledImage, merge: Merge) -> LabelledImage:
         labelled.threads,
         make_colors=np.vstack([labelled.palette[merge.sources], ended]).copy,
         make_display=partial(Display, *labelled.display),  # The image looks as it did.
+        min_size=labelled.min_size,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from segment.io.vector import (
     properties_text,
     svg_text,
 )
+from segment.measure.components import label_components
 from segment.measure.contours import trace
 from segment.measure.curves import smooth_outlines
 from segment.measure.properties import mean_by_label
@@ -38,10 +40,15 @@ class Drawing(NamedTuple):
     names: Sequence[str]
     colors: Array
     kind: str = "annotation"  # QuPath's object type: "detection" suits many small objects.
+    objects: Array | None = None  # A label image of objects, if each is to be one feature
 
     def to_geojson(self) -> str:
-        """Return GeoJSON text with a polygon for each connected component, in every plane."""
-        outlines, tags = trace(self.labels, _MAX_GEOJSON_SIDES), self.pixels.geometry.geotags
+        """Return GeoJSON text with a feature for each object or component, in every plane.
+
+        A valid polygon cannot narrow to a point, so an object that does is a MultiPolygon.
+        """
+        traced = self.labels if self.objects is None else self.objects
+        outlines, tags = trace(traced, _MAX_GEOJSON_SIDES), self.pixels.geometry.geotags
         grid, colors = self.pixels.grid, self.colors.tolist()
         planes = [
             dict(zip(grid.axes, index, strict=False)) for index in np.ndindex(grid.shape[:-2])
@@ -51,11 +58,20 @@ class Drawing(NamedTuple):
         def properties(label: int) -> str:
             return properties_text(label, self.names[label - 1], colors[label - 1], self.kind)
 
+        starts = outlines.ring_starts, outlines.component_starts
+        polygons = polygon_texts(outlines.points, *starts, tags)
+        firsts = np.arange(len(polygons))
+        if self.objects is not None:
+            keys = outlines.labels.astype(np.int64) * len(planes) + outlines.planes
+            firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        # A polygon starts at the top left corner of one of its pixels.
+        x, y = outlines.points[outlines.ring_starts[outlines.component_starts[firsts]]].T
+        ids = self.labels.reshape(grid.planes)[outlines.planes[firsts], y, x]
         features = map(
             Feature,
-            polygon_texts(outlines.points, outlines.ring_starts, outlines.component_starts, tags),
-            map(properties, outlines.labels.tolist()),
-            (planes[number] for number in outlines.planes.tolist()),
+            (polygons[first:end] for first, end in pairwise([*firsts.tolist(), len(polygons)])),
+            map(properties, ids.tolist()),
+            (planes[number] for number in outlines.planes[firsts].tolist()),
         )
         return geojson_text(features, tags)
 
@@ -86,7 +102,9 @@ def draw_selection(labelled: LabelledImage, selection: Selection) -> Drawing:
     """Return the drawing of a selection as id 1, in its mean colour."""
     pixels, labels = labelled.image.whole("an outline"), selection.mask.view(np.uint8)
     colors = labelled.display.show(mean_by_label(pixels.values, labels, 1, labelled.threads))
-    return Drawing(pixels, labels, [selection_name(selection, labelled.legend)], colors)
+    objects = pixels.grid.at_each_time(lambda mask: label_components(mask)[0], labels)
+    name = selection_name(selection.ids, labelled.legend)
+    return Drawing(pixels, labels, [name], colors, objects=objects)
 
 
 def _page_size(grid: Grid) -> list[str]:

@@ -1,7 +1,7 @@
 """The result of splitting an image into connected regions."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,12 +15,12 @@ from segment.image.pixels import Pixels
 from segment.image.rgb import as_rgb
 from segment.measure.properties import mean_by_label
 from segment.measure.small_components import merge_small
-from segment.model.classes import Classes, Merge
+from segment.model.classes import Classes
 from segment.options import MAX_CLUSTERS, RegionOptions, thread_count
 from segment.plot.content import Curve
 from segment.regions.boundaries import relabeled
 from segment.regions.merging import MergeTree
-from segment.results.labelled import History, LabelledImage, with_merged_ids
+from segment.results.labelled import History, LabelledImage
 from segment.results.segmentation import Segmentation
 
 _MOST_FRAMES = 30
@@ -57,9 +57,9 @@ class Regions(Segmentation):
         The number of ids.
     """
 
-    def __init__(self, labelled: LabelledImage, n_regions: int) -> None:
+    def __init__(self, labelled: LabelledImage) -> None:
         super().__init__(labelled)
-        self.n_regions = n_regions
+        self.n_regions = labelled.n_ids
 
     @classmethod
     def of(
@@ -95,10 +95,8 @@ class Regions(Segmentation):
         labels = relabeled(regions, ids.astype(np.min_scalar_type(n_regions)))
         colors = partial(label_colors, finest, seed_of(options.rng))
         classes = Classes.plain(n_regions)
-        return cls(LabelledImage(pixels, labels, classes, history, threads, colors), n_regions)
+        labelled = LabelledImage(pixels, labels, classes, history, threads, colors)
+        return cls(replace(labelled, min_size=options.min_size))
 
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"n_regions": self.n_regions}
-
-    def _merged(self, merge: Merge) -> Self:
-        return type(self)(with_merged_ids(self._labelled, merge), self.n_regions)

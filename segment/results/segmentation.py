@@ -16,7 +16,7 @@ from segment.io.folder import ResultFolder
 from segment.io.pictures import png
 from segment.keywords import gather, require_choice
 from segment.model.classes import Groups, Merge
-from segment.options import OutputOptions
+from segment.options import ObjectOptions, OutputOptions
 from segment.plot import render
 from segment.plot.content import FeaturePlot, FigureContent, Legend
 from segment.results.files import MethodDetails, write_result
@@ -133,6 +133,7 @@ class Segmentation:
         invert: bool = False,
         largest: bool = False,
         fill_holes: bool = False,
+        fill_slices: bool = False,
     ) -> Mask:
         """Return the boolean mask of some clusters. Excluded pixels are never in it.
 
@@ -147,32 +148,42 @@ class Segmentation:
             Then keep only the largest connected component.
         fill_holes : bool
             Then fill the holes in the selection.
+        fill_slices : bool
+            Or fill the holes of each slice of a volume, even those that are open above or below.
         """
-        return select_pixels(self._labelled, items, invert, largest, fill_holes).mask
+        return select_pixels(self._labelled, items, invert, largest, fill_holes, fill_slices).mask
 
     def objects(
         self,
         *items: Selector,
         split: bool = False,
+        diameter: str | Sequence[float] | None = None,
+        edge: bool = True,
         invert: bool = False,
         largest: bool = False,
         fill_holes: bool = False,
+        fill_slices: bool = False,
     ) -> "Objects":
         """Return the connected components of some clusters, to count, measure and outline.
 
         Parameters
         ----------
         *items : int, (x, y), (x, y, z), str or (red, green, blue)
-            The clusters, as in `select`.
+            The clusters, as in `select`. Classes with different given names make separate objects.
         split : bool
             Separate touching objects by a watershed, at the necks and fainter lines between them.
-        invert, largest, fill_holes : bool
+        diameter : (min, max), optional
+            Keep only the objects of this diameter, in the spacing's unit or else in pixels.
+        edge : bool
+            If False, drop the objects that touch the image's border or an excluded area.
+        invert, largest, fill_holes, fill_slices : bool
             Refine the selection first, as in `select`.
         """
         from segment.results.objects import Objects
 
-        selection = select_pixels(self._labelled, items, invert, largest, fill_holes)
-        return Objects(self._labelled, selection, split)
+        options = ObjectOptions.of(split, diameter, edge)
+        selection = select_pixels(self._labelled, items, invert, largest, fill_holes, fill_slices)
+        return Objects(self._labelled, selection, options)
 
     def to_geojson(self) -> str:
         """Return the text of outlines.geojson: a polygon for each connected component.
@@ -204,8 +215,11 @@ class Segmentation:
         invert: bool = False,
         largest: bool = False,
         fill_holes: bool = False,
+        fill_slices: bool = False,
         objects: bool = False,
         split: bool = False,
+        diameter: str | Sequence[float] | None = None,
+        edge: bool = True,
         geojson: bool = False,
         svg: bool = False,
     ) -> Path:
@@ -231,12 +245,16 @@ class Segmentation:
             Write probabilities.tif, with a channel for each id.
         select : an item for `select`, or a list of them
             Write those clusters as selection.png and cutout.png.
-        invert, largest, fill_holes : bool
+        invert, largest, fill_holes, fill_slices : bool
             Refine the selection, as in `select`.
         objects : bool
             Write the selection's connected components as objects.csv and objects.tif.
         split : bool
             Separate touching objects.
+        diameter : (min, max), optional
+            Keep only the objects of this diameter, as in `objects`.
+        edge : bool
+            If False, drop the objects that touch the image's border or an excluded area.
         geojson, svg : bool
             Write outlines.geojson or outlines.svg: of the objects, or the selection, or all ids.
 
@@ -249,6 +267,7 @@ class Segmentation:
             select = [select] if np.size(select) else []
         outputs = gather(OutputOptions, locals())
         settings = asdict(outputs) | {"select": list(map(str, outputs.select))}
+        settings["diameter"] = None if diameter is None else str(outputs.object_options.diameters)
         save_result(self, ResultFolder(Path(folder)), outputs, settings)
         return Path(folder)
 

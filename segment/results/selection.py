@@ -1,7 +1,7 @@
 """Selecting clusters by id, name, point or colour, as a binary mask."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple, TypeAlias
 
@@ -14,7 +14,7 @@ from segment.errors import InputError, OptionError
 from segment.filters.lab import to_lab
 from segment.image.grid import Grid
 from segment.image.ranges import BYTES
-from segment.measure.components import holes_filled, largest_component
+from segment.measure.components import ConnectedComponents, holes_filled, largest_component
 from segment.model.classes import listed_ids
 from segment.notices import notify
 from segment.plot.content import Legend
@@ -22,12 +22,23 @@ from segment.results.labelled import LabelledImage
 
 Selector: TypeAlias = int | str | tuple[float, ...] | Array
 
+_UNNAMED = "other"  # The class of the unnamed ids in a selection of several classes
+
+
+class SelectedClass(NamedTuple):
+    """The part of a selection that has one name."""
+
+    name: str
+    ids: list[int]
+    mask: Mask
+
 
 class Selection(NamedTuple):
     """The ids that were chosen, and their mask after any refinement."""
 
     ids: list[int]
     mask: Mask
+    classes: list[SelectedClass]  # Empty unless ids with several given names were chosen
 
 
 def select_pixels(
@@ -36,11 +47,13 @@ def select_pixels(
     invert: bool,
     largest: bool,
     fill_holes: bool,
+    fill_slices: bool,
 ) -> Selection:
     """Return the clusters that `items` name, or with `invert` all the others.
 
-    `largest` then keeps the largest connected component, and `fill_holes` fills what the mask
-    encloses, each at every time point. Excluded pixels are never selected.
+    `largest` then keeps the largest object, and `fill_holes` fills what the mask encloses, each at
+    every time point. `fill_slices` fills what it encloses within each plane. Excluded pixels are
+    never selected.
     """
     grid, labels = labelled.image.whole("select").grid, labelled.labels
     if not items:
@@ -49,17 +62,59 @@ def select_pixels(
     is_chosen[labelled.classes.used] = invert
     for item in items:
         is_chosen[_ids_of(item, labels, grid, labelled.legend)] = not invert
-    mask: Mask = is_chosen[labels]
+    ids = np.flatnonzero(is_chosen).tolist()
+    mask: Mask = labels == ids[0] if len(ids) == 1 else is_chosen[labels]
     if largest:
         mask = grid.at_each_time(largest_component, mask)
-    if fill_holes:
-        mask = grid.at_each_time(holes_filled, mask) & (labels > 0)
-    return Selection(np.flatnonzero(is_chosen).tolist(), mask)
+    classes = [
+        SelectedClass(name, own, mask & np.isin(labels, own))
+        for name, own in _ids_by_class(ids, labelled.classes.names).items()
+    ]
+    if fill_holes or fill_slices:
+        n_axes = 2 if fill_slices else len(grid.coordinates)
+        filled = _in_each_part(holes_filled, mask, n_axes)
+        if labelled.image.whole("select").included is not None:
+            filled &= labels > 0
+        if classes:
+            _share_out_holes(filled & ~mask, [part.mask for part in classes], n_axes)
+        mask = filled
+    return Selection(ids, mask, classes)
 
 
-def selection_name(selection: Selection, legend: Legend) -> str:
+def _ids_by_class(ids: list[int], names: Mapping[int, str]) -> dict[str, list[int]]:
+    """Return the ids under their given names, or nothing unless there are several such names."""
+    classes: dict[str, list[int]] = {}
+    if len({names[number] for number in ids if number in names}) > 1:
+        for number in ids:
+            classes.setdefault(names.get(number, _UNNAMED), []).append(number)
+    return classes
+
+
+def _in_each_part(function: Callable[[Mask], Array], mask: Mask, n_axes: int) -> Array:
+    """Return `function` of the mask, applied apart to each plane or volume of the last `n_axes`."""
+    if mask.ndim == n_axes:
+        return function(mask)
+    parts = mask.reshape(-1, *mask.shape[-n_axes:])
+    return np.stack([function(part) for part in parts]).reshape(mask.shape)
+
+
+def _share_out_holes(holes: Mask, masks: list[Mask], n_axes: int) -> None:
+    """Add each pixel of `holes` to the mask that encloses it, or the innermost of several."""
+    sizes = np.array([_in_each_part(_hole_sizes, mask, n_axes)[holes] for mask in masks])
+    owners = np.where(np.isfinite(sizes).any(axis=0), sizes.argmin(axis=0), -1)
+    for number, mask in enumerate(masks):
+        mask[holes] = owners == number
+
+
+def _hole_sizes(mask: Mask) -> Array:
+    """Return an image in which the mask's holes hold their sizes, and all else is infinite."""
+    holes = ConnectedComponents(holes_filled(mask) & ~mask)
+    return holes.paint(np.where(holes.labels, holes.sizes, np.inf).astype(np.float32))
+
+
+def selection_name(ids: list[int], legend: Legend) -> str:
     """Return the name that all the selected clusters share, or else "selection"."""
-    names = {str(legend.names[number - 1]) for number in selection.ids}
+    names = {str(legend.names[number - 1]) for number in ids}
     return names.pop() if len(names) == 1 else "selection"
 
 

@@ -87,7 +87,7 @@ def rows_of(columns: dict[str, Array]) -> list[dict[str, Any]]:
 
 def cells_of(columns: dict[str, Array]) -> Iterator[tuple[object, ...]]:
     """Yield the values of `rows_of` as tuples, converting a few rows at a time."""
-    for part in strips(len(columns["id"]), len(columns)):
+    for part in strips(len(columns["pixels"]), len(columns)):
         cells = (map(_rounded, column[part].tolist()) for column in columns.values())
         yield from zip(*cells, strict=True)
 

@@ -1,0 +1,55 @@
+"""Perimeters by the Cauchy-Crofton formula, in eight directions.
+
+A perimeter is π times the mean, over all directions, of the border's extent across the direction.
+That extent is the rate at which an object loses area to a shifted copy of itself: the slope of its
+covariogram at 0. Counting the pixels along a border would make slanted sides up to 41% too long.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from segment.arrays import Array, Floats, frozen
+from segment.jit.compiler import kernel
+
+# x and y of a shift, by rising angle. With only four, an upright square comes out 5% short.
+_SHIFTS = np.array([(1, 0), (2, 1), (1, 1), (1, 2), (0, 1), (-1, 2), (-1, 1), (-2, 1)])
+
+
+def crofton_perimeters(
+    labels: Array, runs: Array, sizes: Array, spacing: Sequence[float]
+) -> Floats:
+    """Return the (n,) perimeters of the ids in (..., y, x) `labels`, each of which is in one plane.
+
+    `runs` are their `object_runs`, `sizes` their pixel counts, and `spacing` is for y and x.
+    """
+    lengths = np.array(spacing[::-1], float)
+    # On oblong pixels, longer shifts along the finer axis keep the directions evenly spread.
+    shifts = _SHIFTS * np.rint(lengths.max() / lengths).astype(np.int64)
+    shifts //= np.gcd(*shifts.T)[:, None]
+    overlaps = np.zeros((len(sizes) + 1, 2 * len(shifts)), np.int64)
+    rows = frozen(labels).reshape(-1, labels.shape[-1])
+    _count_overlaps(rows, runs, np.vstack([shifts, 2 * shifts]), overlaps)
+    once, twice = np.hsplit(sizes[:, None] - overlaps[1:], 2)
+    # A shift cuts corners off. Richardson extrapolation to no shift restores them, where the object
+    # is wide enough to overlap at twice the shift.
+    losses = np.where(twice < sizes[:, None], 2 * once - twice / 2, once)
+
+    x, y = (shifts * lengths).T
+    gaps = np.diff(np.arctan2(y, x), append=math.pi)
+    return np.asarray(losses @ (lengths.prod() / np.hypot(x, y) * (gaps + np.roll(gaps, 1)) / 2))
+
+
+@kernel
+def _count_overlaps(labels: Array, runs: Array, shifts: Array, overlaps: Array) -> None:
+    """Count, for each label and each shift, the pixels that land on the same label."""
+    for run in range(len(runs)):
+        label = labels[runs[run, 1], runs[run, 2]]
+        for shift in range(len(shifts)):
+            row, across = runs[run, 1] + shifts[shift, 1], shifts[shift, 0]
+            if row < len(labels):
+                start, count = max(runs[run, 2] + across, 0), 0
+                for n in range(min(runs[run, 3] + across, labels.shape[1]) - start):
+                    count += labels[np.uint64(row), np.uint64(start + n)] == label
+                overlaps[label, shift] += count
