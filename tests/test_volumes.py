@@ -191,7 +191,7 @@ def test_pictures_of_a_volume_are_those_of_its_slices():
 def test_largest_and_fill_holes_agree_with_scipy(shape, seed):
     mask = np.random.default_rng(seed).random(shape) < (0.35 if seed % 2 else 0.85)
     assert np.array_equal(holes_filled(mask), ndimage.binary_fill_holes(mask))
-    patches, _ = ndimage.label(mask)
+    patches, _ = ndimage.label(mask, np.ones((3, 3, 3)))
     largest = np.bincount(patches.ravel(), mask.ravel()).argmax()
     assert np.array_equal(largest_component(mask), mask & (patches == largest))
 
