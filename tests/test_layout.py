@@ -70,6 +70,8 @@ def test_imports_run_down_the_layers():
         ("sklearn", "estimators"),
         ("pandas", "table"),
         ("numba", "jit"),
+        ("rasterio", "io"),
+        ("pyproj", "io"),
         ("click", "cli"),
         ("napari", "napari_plugin"),
         ("qtpy", "napari_plugin"),

@@ -23,7 +23,7 @@ from benchmarks.measuring import f1_score
 from segment.cli.run import SummaryTables
 from segment.measure import contours
 from segment.measure.components import label_adjacency
-from tests.files import map_tags, tiff
+from tests.files import tiff
 
 SEEDS = st.integers(0, 2**32)
 
@@ -261,19 +261,19 @@ def test_nifti_objects_keep_the_affine(run):
     assert float(rows_in(folder / "objects.csv")[0]["volume"]) == 6 * volume.sum()
 
 
-def test_a_folder_has_real_areas_everywhere_but_for_a_map_in_degrees(run):
+def test_a_folder_has_real_areas_for_the_images_that_have_a_size(run):
     Path("maps").mkdir()
     field = balls((20, 20), [(9, 9)], 5).astype(np.uint8) * 200
-    tiff("maps/degrees.tif", field, extratags=map_tags({1024: 2, 2048: 4326}, (0.1, 0.1, 0)))
-    tiff("maps/metres.tif", field, extratags=map_tags())
+    tiff("maps/bare.tif", field)
+    tiff("maps/metres.tif", field, imagej=True, resolution=(0.1, 0.05), metadata={"unit": "m"})
     assert run("maps", "-k", 2, "--select", 2, "--objects", "--jobs", 1).status == 0
     area = str(200.0 * np.count_nonzero(field))
     selected = rows_in("outputs/selected.csv")
     assert [(row["area"], row["objects"]) for row in selected] == [("", "1"), (area, "1")]
     assert [row["area"] for row in rows_in("outputs/objects.csv")] == ["", area]
     assert [row["area"] for row in rows_in("outputs/summary.csv")[1::2]] == ["", area]
-    degrees, metres = map(rows_in, sorted(Path("outputs").glob("**/*/objects.csv")))
-    assert "area" not in degrees[0] and (metres[0]["area"], metres[0]["unit"]) == (area, "m")
+    bare, metres = map(rows_in, sorted(Path("outputs").glob("**/*/objects.csv")))
+    assert "area" not in bare[0] and (metres[0]["area"], metres[0]["unit"]) == (area, "m")
 
 
 def test_one_table_gathers_the_objects_of_all_images(run):

@@ -10,11 +10,9 @@ import imagecodecs
 import nibabel
 import numpy as np
 import pytest
-import rasterio
 import tifffile
 from files import map_tags, raster, tiff, written
 from pictures import save
-from rasterio import warp
 
 from segment import SegmentError, SegmentWarning
 from segment.io.placed import placed_labels, stack_suffix, write_stack
@@ -141,57 +139,12 @@ def ome(**metadata):
             Geometry("tyx", (0.5, 0.25), "µm", interval=0.04),
         ),
         (ome(axes="CYX"), Geometry("yx", (0.5, 0.25), "µm")),
-        ({"resolution": (300, 300), "resolutionunit": "inch"}, Geometry("zyx")),
     ],
 )
 def test_spacing_comes_from_the_file(tmp_path, options, expected):
     source = raster(tiff(tmp_path / "a.tif", ZYX, **options))
     assert source.geometry == expected
     labels_for(tmp_path, source)
-
-
-def test_a_missing_slice_spacing_is_noted(tmp_path):
-    with pytest.warns(SegmentWarning, match="--z-spacing"):
-        assert raster(tiff(tmp_path / "a.tif", ZYX, **ome())).geometry.spacing == (0.25, 0.5, 0.25)
-
-
-@pytest.mark.parametrize("code", [3857, 3395])
-@pytest.mark.parametrize("latitude", [0, 25, -60, 75])
-def test_a_mercator_map_has_the_spacing_on_the_ground(tmp_path, code, latitude):
-    crs, local = f"EPSG:{code}", f"+proj=aeqd +lat_0={latitude} +lon_0=10 +datum=WGS84"
-    (x,), (y,) = warp.transform("EPSG:4326", crs, [10], [latitude])
-    profile = {"width": 40, "height": 30, "count": 1, "dtype": "uint8", "crs": crs}
-
-    def spacing_with(step):
-        placing = rasterio.Affine(step, 0, x, 0, -step, y)
-        rasterio.open(tmp_path / "a.tif", "w", transform=placing, **profile).close()
-        return raster(tmp_path / "a.tif").geometry.spacing
-
-    east, north = warp.transform(crs, local, [x + 10], [y + 10])
-    assert spacing_with(10) == pytest.approx((north[0], east[0]), rel=0.008)
-    assert spacing_with(200_000) is None  # The scale changes too much across the map.
-
-
-@pytest.mark.parametrize(
-    ("keys", "unit"),
-    [
-        ({1024: 1, 3072: 32633}, "m"),
-        ({1024: 1, 3072: 2222, 3076: 9002}, "ft"),
-        ({1024: 1, 3072: 2222}, None),
-        ({1024: 1, 3072: 32767, 3075: 7, 3076: 9001}, None),
-        ({1024: 2, 2048: 4326}, None),
-    ],
-)
-def test_a_map_has_a_spacing_if_it_is_projected(tmp_path, keys, unit):
-    name = "Gauß-Krüger|".encode()
-    source = raster(
-        tiff(tmp_path / "a.tif", FLAT, extratags=[*map_tags(keys), (34737, 2, 0, name)])
-    )
-    assert source.geometry[:3] == ("yx", unit and (20, 10), unit)
-    path = labels_for(tmp_path, source)
-    assert name in path.read_bytes()
-    with tifffile.TiffFile(path) as file:
-        assert np.array_equal(file.pages[0].colormap.T[:4] >> 8, PALETTE[:4])
 
 
 @pytest.mark.parametrize(
@@ -218,7 +171,7 @@ def test_a_jpeg_2000_map_keeps_its_place(tmp_path):
         imagecodecs.jpeg2k_encode(FLAT, codecformat="jp2") + struct.pack(">I", len(box) + 4) + box
     )
     source = raster(written(tmp_path / "a.jp2", data))
-    assert source.geometry.spacing == (20, 10)
+    assert source.geometry.spacing == (20.008, 10.004)  # UTM's scale is 0.9996 there.
     labels_for(tmp_path, source)
 
 

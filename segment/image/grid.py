@@ -8,10 +8,10 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from segment.arrays import Array
-from segment.errors import InputError
+from segment.arrays import Array, Floats
+from segment.io.ground import Ground
 from segment.io.raster import Geometry
-from segment.io.units import ratio
+from segment.io.units import ratio, with_users_units
 from segment.options import PixelOptions
 
 View: TypeAlias = tuple[slice, ...]
@@ -34,6 +34,8 @@ class Grid:
     longest_side: float  # Of the whole image, in the units of `spacing`
     unit: str | None = None  # None if the spacing is unknown, and "" if only its unit is
     is_deep: bool = False  # Whether the whole has slices that are near enough to be neighbours
+    cosines: tuple[float, float, float] = (0, 0, 0)  # Between x and y, x and z, and y and z
+    ground: Ground | None = None  # Of a whole map, whose pixels differ in size
 
     @classmethod
     def of(
@@ -75,8 +77,41 @@ class Grid:
 
     @property
     def pixel_size(self) -> float:
-        """The area of a pixel, or the volume of a voxel."""
-        return math.prod(self.spacing)
+        """The area of a pixel, or the volume of a voxel. In a map, that of the middle one."""
+        return math.prod(self.basis.diagonal().tolist())
+
+    @property
+    def basis(self) -> Floats:
+        """The upper triangular matrix whose columns are a step along x, y and any z."""
+        n, (xy, xz, yz) = len(self.coordinates), self.cosines
+        products = np.array([[1, xy, xz], [xy, 1, yz], [xz, yz, 1]], float)[:n, :n]
+        return np.asarray(np.linalg.cholesky(products).T * self.spacing[::-1][:n])
+
+    def bases(self, positions: Floats) -> Floats:
+        """Return the (n, d, d) `basis` at each of the (n, d) positions, which varies over a map."""
+        bases = np.tile(self.basis, (len(positions), 1, 1))
+        if self.ground:
+            local = self.ground.bases(positions[:, 0], positions[:, 1]) * self._per_metre
+            is_on_earth = local[:, 1, 1] > 0
+            bases[is_on_earth, :2, :2] = local[is_on_earth]
+        return bases
+
+    def areas(self, labels: Array, counts: Array) -> Floats:
+        """Return the area of each id from 1, summed over the planes of `labels`.
+
+        `counts` are the ids' numbers of pixels, which is all that it takes except on a map.
+        """
+        if self.ground:
+            return self.ground.areas(labels, len(counts)) * self._per_metre**2
+        return np.asarray(counts * self.basis.diagonal()[:2].prod())
+
+    def sizes(self, labels: Array, counts: Array) -> Floats:
+        """Return the `areas`, or the volumes if there is a z axis."""
+        return np.asarray(self.areas(labels, counts) * self.basis.diagonal()[2:].prod())
+
+    @property
+    def _per_metre(self) -> float:
+        return ratio("m", self.unit) or math.nan
 
     @property
     def middle(self) -> tuple[int, ...]:
@@ -109,6 +144,7 @@ class Grid:
         return replace(
             self,
             shape=tuple(map(len, parts)),
+            ground=self.ground if tuple(map(len, parts[-2:])) == self.shape[-2:] else None,
             spacing=tuple(a * part.step for a, part in zip(self.spacing, parts, strict=True)),
             origin=tuple(
                 (a + part.start) / part.step for a, part in zip(self.origin, parts, strict=True)
@@ -164,35 +200,6 @@ def calibrated(
     geometry: Geometry, shape: Sequence[int], options: PixelOptions
 ) -> tuple[Geometry, Grid]:
     """Return a file's geometry with the user's spacing and unit applied, and its grid."""
-    if options.spacing is not None or options.z_spacing or options.unit:
-        spacing = _spacing(geometry, options)
-        geometry = geometry._replace(spacing=spacing, unit=options.unit or geometry.unit)
-    return geometry, Grid.of(shape, geometry.axes, geometry.spacing, geometry.unit)
-
-
-def _spacing(geometry: Geometry, options: PixelOptions) -> tuple[float, ...]:
-    """Return the spacing along each axis but time: the user's, or else the file's, or else 1."""
-    axes = geometry.axes.removeprefix("t")
-    if stated := options.pixel_lengths:
-        if len(stated) not in (1, len(axes), len(geometry.axes)):
-            raise InputError(
-                f"spacing has {len(stated)} numbers, but the axes are {', '.join(axes)}"
-            )
-        lengths = (stated * len(axes))[-len(axes) :]
-    elif geometry.spacing:
-        lengths = tuple(
-            length * _factor(geometry.unit, options.unit) for length in geometry.spacing
-        )
-    elif options.unit:
-        raise InputError("the image does not give the size of a pixel, so a unit needs a spacing")
-    else:
-        lengths = (1.0,) * len(axes)
-    return (options.z_spacing, *lengths[1:]) if options.z_spacing and "z" in axes else lengths
-
-
-def _factor(own: str | None, wanted: str | None) -> float:
-    """Return the factor that converts lengths from the unit `own` to the unit `wanted`."""
-    factor = ratio(own, wanted) if own and wanted else 1.0
-    if factor is None:
-        raise InputError(f"cannot convert {own} to {wanted}; give the spacing in {wanted} too")
-    return factor
+    geometry = with_users_units(geometry, options)
+    grid = Grid.of(shape, geometry.axes, geometry.spacing, geometry.unit)
+    return geometry, replace(grid, cosines=geometry.cosines, ground=geometry.ground)

@@ -50,7 +50,6 @@ def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
 def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
     """Return a path, Pillow image or array as `Pixels`. It is an error if all are excluded."""
     decoding = DecodeOptions(options.max_pixels, options.alpha, options.channel_axis, threads)
-    decoding = decoding._replace(has_spacing=bool(options.pixel_lengths or options.z_spacing))
     raster = read_raster(image, decoding, options)
     if _is_callers(raster.values, image):
         raster = raster._replace(values=_copied(raster.values, threads))

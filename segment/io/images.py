@@ -9,12 +9,12 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from segment.errors import InputError, SegmentError
-from segment.io.maps import map_geometry
+from segment.io.maps import read_map
 from segment.io.photos import read_photo
 from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, check_size, full_scale
 from segment.io.suffixes import is_image_name
 from segment.io.units import with_steps
-from segment.notices import counted
+from segment.notices import counted, quietly
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
@@ -66,10 +66,21 @@ def _read_file(path: Path, options: DecodeOptions) -> Raster:
         from segment.io.nifti import read_nifti
 
         return read_nifti(path, head.startswith(_GZIP_MAGIC), options)
-    raster, is_turned = read_photo(path, head, options)
-    if is_turned:
+    return _read_placed_photo(path, head, options)
+
+
+def _read_placed_photo(path: Path, head: bytes, options: DecodeOptions) -> Raster:
+    """Return a photo, with the position and nodata from any sidecar files."""
+    raster, orientation = read_photo(path, head, options)
+    geometry, nodata = read_map(path, raster.values, orientation=orientation)
+    raster = raster._replace(geometry=geometry._replace(dpi=raster.geometry.dpi))
+    if nodata is None:
         return raster
-    return raster._replace(geometry=map_geometry((), path, raster.values.shape))
+    with quietly():  # Nodata is a stored number, from before any palette or colour profile.
+        stored = read_photo(path, head, options._replace(as_stored=True))[0].values
+    return raster._replace(
+        missing=(stored[..., : len(nodata)] == nodata[: stored.shape[2]]).all(-1)
+    )
 
 
 def _read_folder(folder: Path, options: DecodeOptions) -> Raster:
@@ -141,10 +152,7 @@ def _read_slices(paths: list[Path], options: DecodeOptions) -> Raster:
             missing = np.zeros(shape, bool) if missing is None else missing
             missing[z] = part.missing
 
-    flat = first.geometry
-    steps = {axis: (size, flat.unit) for axis, size in zip("yx", flat.spacing or (), strict=False)}
-    geometry = flat._replace(axes="zyx", spacing=None, unit=None, nifti=None)
-    geometry = with_steps(geometry, steps, options)
+    geometry = with_steps(first.geometry._replace(axes="zyx", nifti=None), {})
     return Raster(values, alpha, missing, first.nodata, first.white, geometry, is_lossy)
 
 

@@ -1,20 +1,17 @@
 """Reading JPEG 2000, in which many satellite images and orthophotos come."""
 
-import io
 import struct
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
-import tifffile
 
 from segment.errors import InputError
-from segment.io.maps import geotags_of, map_geometry
+from segment.io.maps import read_map, with_nodata
 from segment.io.profiles import to_srgb
 from segment.io.raster import (
     TRUNCATED,
     DecodeOptions,
-    GeoTags,
     Raster,
     check_size,
     looks_like_alpha,
@@ -22,7 +19,8 @@ from segment.io.raster import (
 )
 
 _CODESTREAM = b"\xff\x4f\xff\x51"
-_GEOTIFF_BOX = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03")
+# The marks of GeoJP2 and GMLJP2
+_MAP_BOXES = b"uuid" + bytes.fromhex("b14bf8bd083d4b43a5ae8cd7d5a6ce03"), b"gml.root-instance"
 _LEAST_TILE_BYTES = 14
 
 
@@ -43,22 +41,16 @@ def read_jpeg2000(path: Path, options: DecodeOptions) -> Raster:
         imagecodecs.jpeg2k_decode(data, planar=False, numthreads=options.threads)
     )
 
+    is_map = any(mark in data for mark in _MAP_BOXES)
+    geometry, nodata = read_map(path, values, jp2=data if is_map else None)
+    raster = with_nodata(Raster(values, geometry=geometry), nodata)
     alpha, white = None, None
     # Writers tag any fourth band as alpha, so its values decide and not its tag.
     if values.shape[2] in (2, 4) and options.alpha is None and looks_like_alpha(values[..., -1]):
         values, alpha = split_alpha(values)
-    geometry = map_geometry(_geotags(data), path, values.shape)
-    if values.shape[2] == 3 and depth < 16 and not (geometry.geotags or options.as_stored):
+    is_measured = geometry.geotags or nodata is not None or options.as_stored
+    if values.shape[2] == 3 and depth < 16 and not is_measured:
         values, white = to_srgb(values, "rgb", None, options.threads, 2 ** (depth + 1) - 1)
     style = data.find(b"\xff\x52", start + 4 + int.from_bytes(data[start + 4 : start + 6]))
     is_lossy = data[style + 13] == 0  # The irreversible wavelet
-    return Raster(values, alpha, white=white, geometry=geometry, is_lossy=is_lossy)
-
-
-def _geotags(data: bytes) -> GeoTags:
-    """Return the GeoTIFF tags of a GeoJP2 file, which embeds them in a TIFF of one pixel."""
-    if (start := data.find(_GEOTIFF_BOX)) < 0:
-        return ()
-    end = start - 4 + int.from_bytes(data[start - 4 : start])
-    with tifffile.TiffFile(io.BytesIO(data[start + len(_GEOTIFF_BOX) : end])) as file:
-        return geotags_of(file.pages.first)
+    return raster._replace(values=values, alpha=alpha, white=white, is_lossy=is_lossy)

@@ -10,8 +10,9 @@ from nibabel import Nifti1Header, Nifti2Header
 
 from segment.arrays import Array
 from segment.errors import InputError
+from segment.io.ground import LEAST_SINE
 from segment.io.raster import TRUNCATED, DecodeOptions, Geometry, Raster, check_size
-from segment.io.units import Measure, with_steps
+from segment.io.units import with_steps
 
 _HEADERS: dict[int, Any] = {348: Nifti1Header, 540: Nifti2Header}  # By their length
 _GEOMETRY_FIELDS = (
@@ -49,7 +50,7 @@ def read_nifti(path: Path, is_compressed: bool, options: DecodeOptions) -> Raste
                     plane[...] = numbers * np.float64(slope) + offset if is_scaled else numbers
         file.read(1)  # At its end, gzip checks the checksum.
     geometry = Geometry(axes, nifti=_only_geometry(header).binaryblock)
-    geometry = with_steps(geometry, _steps(header), options)
+    geometry = _calibrated(geometry, header)
     return Raster(values.reshape(*shape, -1), geometry=geometry)
 
 
@@ -91,12 +92,21 @@ def _only_geometry(header: Any) -> Any:
     return clean
 
 
-def _steps(header: Any) -> dict[str, Measure]:
-    """Return the step and its unit along each of x, y, z and t."""
+def _calibrated(geometry: Geometry, header: Any) -> Geometry:
+    """Return the geometry with the header's spacing, shear and interval."""
     code = int(header["xyzt_units"])
     # The spaces that an affine can name are all in millimetres.
     is_placed = header["qform_code"] > 0 or header["sform_code"] > 0
     length = _LENGTHS.get(code & 0o7, "mm" if is_placed else None)
     units = length, length, length, _TIMES.get(code & 0o70)
-    sizes = (abs(float(str(size))) for size in header["pixdim"][1:5])  # 0.7, not 0.699999988
-    return dict(zip("xyzt", zip(sizes, units, strict=True), strict=True))
+    sizes = [abs(float(str(size))) for size in header["pixdim"][1:5]]  # 0.7, not 0.699999988
+    # The sform places the voxels. Unlike pixdim, it can shear them.
+    sides = np.nan_to_num(header.get_sform()[:3, :3]).clip(-1e30, 1e30)
+    lengths = np.linalg.norm(sides, axis=0)
+    if header["sform_code"] > 0 and abs(np.linalg.det(sides)) > LEAST_SINE * lengths.prod():
+        if not np.allclose(lengths, sizes[:3], rtol=1e-5, atol=0):
+            sizes[:3] = (float(f"{length:.7g}") for length in lengths)
+        products = (sides / lengths).T @ (sides / lengths)
+        xy, xz, yz = products[np.triu_indices(3, 1)].round(6).tolist()
+        geometry = geometry._replace(cosines=(xy, xz, yz))
+    return with_steps(geometry, dict(zip("xyzt", zip(sizes, units, strict=True), strict=True)))

@@ -24,14 +24,16 @@ from segment.io.profiles import profile_of, rescale_levels, to_srgb
 from segment.io.raster import (
     TRUNCATED,
     DecodeOptions,
+    Geometry,
     Raster,
     check_size,
     note_other_frames,
     split_alpha,
     upright,
+    upright_dpi,
 )
 
-ORIENTATION = 0x0112
+ORIENTATION, _X_RESOLUTION = 0x0112, 0x011A
 
 _FORMATS = "JPEG", "PNG", "GIF", "BMP", "PPM", "WEBP", "AVIF"
 _READ_BYTES = 1 << 23
@@ -53,16 +55,16 @@ _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PNM_HEADER = rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s"
 
 
-def read_photo(path: Path, head: bytes, options: DecodeOptions) -> tuple[Raster, bool]:
-    """Return the first frame of a file that starts with `head`, and whether EXIF turned it."""
+def read_photo(path: Path, head: bytes, options: DecodeOptions) -> tuple[Raster, object]:
+    """Return the upright first frame of a file that starts with `head`, and its orientation."""
     if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
-        return _heif(path, options), False
+        return _heif(path, options), 1
     if head.startswith(b"\x89PNG"):
         return _png(path.read_bytes(), options)
     if head.startswith(b"\xff\xd8") and (position := _unusual_jpeg_precision(path)):
         return _deep_jpeg(path.read_bytes(), position, options)
     if head.startswith(b"P") and (header := re.match(_PNM_HEADER, head)) and header[4] != b"255":
-        return _pnm(path, header, options), False
+        return _pnm(path, header, options), 1
     with open_picture(path, options) as image:
         if image.format == "AVIF":
             raster = _avif(image, path.read_bytes(), options)
@@ -71,7 +73,7 @@ def read_photo(path: Path, head: bytes, options: DecodeOptions) -> tuple[Raster,
         if image.format == "WEBP":
             with path.open("rb") as file:
                 raster = raster._replace(is_lossy=_is_lossy_webp(file))
-        return raster, _orientation(image) != 1
+        return raster, _orientation(image)
 
 
 def open_picture(source: Path | BinaryIO, options: DecodeOptions) -> ImageFile.ImageFile:
@@ -113,7 +115,8 @@ def from_pillow(image: Image.Image, options: DecodeOptions) -> Raster:
         values[..., 1:] ^= 0x80  # Pillow gives a and b as signed bytes.
         return Raster(to_srgb(values, "lab", None, options.threads)[0])
     raster = picture_raster(values, mode in ("LA", "RGBA"), image.info, options)
-    return raster._replace(is_lossy=image.format in ("JPEG", "MPO", "AVIF", "HEIF"))
+    is_lossy = image.format in ("JPEG", "MPO", "AVIF", "HEIF")
+    return raster._replace(geometry=_geometry(image), is_lossy=is_lossy)
 
 
 def picture_raster(
@@ -188,11 +191,21 @@ def _upright_raster(
     """Return values from another decoder as a raster, by the tags that Pillow read into `image`."""
     values = upright(np.atleast_3d(values), _orientation(image))
     has_alpha = values.shape[2] in (2, 4) and image.mode != "CMYK"
-    return picture_raster(values, has_alpha, image.info, options, top)
+    raster = picture_raster(values, has_alpha, image.info, options, top)
+    return raster._replace(geometry=_geometry(image))
 
 
-def _png(data: bytes, options: DecodeOptions) -> tuple[Raster, bool]:
-    """Return a PNG at its full bit depth, and whether EXIF turned it."""
+def _geometry(image: Image.Image) -> Geometry:
+    """Return a picture's geometry, which is only its dpi."""
+    # For a JPEG that states none, Pillow makes up 72.
+    is_stated = image.format not in ("JPEG", "MPO") or image.info.get("jfif_unit") in (1, 2)
+    is_stated = is_stated or _X_RESOLUTION in image.getexif()
+    dpi = image.info.get("dpi") if is_stated else None
+    return Geometry(dpi=upright_dpi(dpi, _orientation(image)))
+
+
+def _png(data: bytes, options: DecodeOptions) -> tuple[Raster, object]:
+    """Return a PNG at its full bit depth, and the orientation that turned it."""
     from PIL import PngImagePlugin
 
     chunks = _png_chunks(data)
@@ -201,13 +214,13 @@ def _png(data: bytes, options: DecodeOptions) -> tuple[Raster, bool]:
         if b"eXIf" in chunks:  # It may follow the pixels, where opening does not look.
             image.info["exif"] = bytes(chunks[b"eXIf"])
         if options.as_stored and image.mode == "P":
-            return from_pillow(image, options), _orientation(image) != 1
+            return from_pillow(image, options), _orientation(image)
     if len(chunks.get(b"cICP", b"")) == 4:
         image.info |= {"cicp": tuple(chunks[b"cICP"]), "icc_profile": None}
     values = np.atleast_3d(imagecodecs.png_decode(data))
     if options.as_stored and (bits := chunks[b"IHDR"][8]) < 8:
         values[..., 0] >>= 8 - bits
-    return _upright_raster(values, image, options), _orientation(image) != 1
+    return _upright_raster(values, image, options), _orientation(image)
 
 
 def _png_chunks(data: bytes) -> dict[bytes, memoryview]:
@@ -275,8 +288,8 @@ def _unusual_jpeg_precision(path: Path) -> int | None:
     return None
 
 
-def _deep_jpeg(data: bytes, position: int, options: DecodeOptions) -> tuple[Raster, bool]:
-    """Return a JPEG that does not have 8 bits per sample, and whether EXIF turned it."""
+def _deep_jpeg(data: bytes, position: int, options: DecodeOptions) -> tuple[Raster, object]:
+    """Return a JPEG that does not have 8 bits per sample, and the orientation that turned it."""
     if data.find(b"\xff\xd9", position) < 0:
         raise InputError(TRUNCATED)
     # Pillow reads the size and the tags, but only of what claims to have 8 bits.
@@ -285,7 +298,7 @@ def _deep_jpeg(data: bytes, position: int, options: DecodeOptions) -> tuple[Rast
         imagecodecs.jpeg8_decode(data), image, options, 2 ** data[position] - 1
     )
     is_lossless = data[position - 3] & 3 == 3
-    return raster._replace(is_lossy=not is_lossless), _orientation(image) != 1
+    return raster._replace(is_lossy=not is_lossless), _orientation(image)
 
 
 def _pnm(path: Path, header: re.Match[bytes], options: DecodeOptions) -> Raster:

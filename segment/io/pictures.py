@@ -1,8 +1,10 @@
-"""Encoding PNG and GIF. No metadata of the source file is copied."""
+"""Encoding PNG and GIF. Of the source file's metadata, only the dpi is copied."""
 
+import io
 import struct
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import BinaryIO, cast
 
 import imagecodecs
@@ -10,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array
+from segment.io.raster import Geometry
 from segment.io.writing import Writer, bytes_writer
 
 _FRAME_MS, _LAST_FRAME_MS = 200, 1500
@@ -17,6 +20,7 @@ _KEEP = 1  # A frame of a GIF stays, under the next.
 _EXACT_COLORS = 72
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOR_TYPES, _INDEXED = {1: 0, 3: 2, 4: 6}, 3  # The first are by the number of channels.
+_SIZE_OFFSET, _HEADER_BYTES = 16, 33
 _FILTER_UP = 2
 _CHUNK_BYTES = 1 << 20
 
@@ -40,6 +44,27 @@ def png(image: Array) -> bytes:
 def png_writer(make: Callable[[], Array]) -> Writer:
     """Return a writer of the PNG of `make()`, which is only called when the file is written."""
     return bytes_writer(lambda: png(make()))
+
+
+def with_dpi(
+    files: dict[str, Writer], geometry: Geometry, shape: Sequence[int]
+) -> dict[str, Writer]:
+    """Return the writers, such that each PNG of the image's (H, W) `shape` states its dpi."""
+    if not geometry.dpi:
+        return files
+    per_metre = (round(dots / 0.0254) for dots in geometry.dpi)
+    resolution = _chunk(b"pHYs", struct.pack(">IIB", *per_metre, 1))
+
+    def write_with_dpi(write: Writer, file: BinaryIO) -> None:
+        write(buffer := io.BytesIO())
+        data = buffer.getbuffer()
+        is_full_size = struct.unpack_from(">II", data, _SIZE_OFFSET)[::-1] == tuple(shape)
+        added = resolution if is_full_size else b""
+        file.writelines([data[:_HEADER_BYTES], added, data[_HEADER_BYTES:]])
+
+    # A figure has a dpi of its own.
+    names = [name for name in files if name.endswith(".png") and not name.startswith("figure")]
+    return files | {name: partial(write_with_dpi, files[name]) for name in names}
 
 
 class LabelPng:

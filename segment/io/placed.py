@@ -8,21 +8,26 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from segment.arrays import Array
-from segment.io.maps import NODATA_CODE, world_numbers
+from segment.io.geotags import NODATA_CODE
 from segment.io.raster import Geometry
+from segment.io.units import ome_unit, symbol_of
 from segment.io.writing import Writer, text_writer
 
 _MOST_CLASSIC_BYTES = 2**32 - 2**26  # Beyond this it takes BigTIFF, which ImageJ's format lacks.
+_COLOR_MAP_CODE = 320
 _IMAGEJ_SPACINGS = 1e-6, 1e6  # What TIFF's fractions hold with enough digits
 
 
 def placed_labels(labels: Array, geometry: Geometry, palette: Array) -> dict[str, Writer]:
     """Return a writer for each label file with a geometry, by name. A plain photo has none."""
-    if geometry.axes == "yx" and not (geometry.geotags or geometry.spacing or geometry.nifti):
+    is_placed = geometry.geotags or geometry.spacing or geometry.origin or geometry.nifti
+    if geometry.axes == "yx" and not is_placed:
         return {}
     write = partial(write_stack, values=labels, geometry=geometry, palette=palette)
     files: dict[str, Writer] = {f"labels{stack_suffix(geometry)}": write}
-    if geometry.has_world_file and (numbers := world_numbers(geometry.geotags)):
+    if geometry.has_world_file and geometry.transform:
+        a, b, c, d, e, f = geometry.transform
+        numbers = a, d, b, e, c + (a + b) / 2, f + (d + e) / 2  # It places a pixel's middle.
         # This suffix serves labels.png as well.
         files["labels.wld"] = text_writer("".join(f"{number!r}\n" for number in numbers))
     return files
@@ -61,7 +66,7 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
     is_big = values.nbytes > _MOST_CLASSIC_BYTES
     low, high = _IMAGEJ_SPACINGS
     has_usual_spacing = all(low < size < high for size in geometry.spacing or ())
-    tags = list(geometry.geotags)
+    tags = [(*tag, True) for tag in geometry.geotags]
     options: dict[str, Any] = {"shape": (*outer, channels, height, width)}
     if geometry.geotags and not outer:
         options["metadata"] = None
@@ -73,9 +78,14 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
     else:
         options |= _ome_options(axes, geometry)
     if palette is not None:
-        tags += [(NODATA_CODE, 2, 0, "0")] if geometry.geotags else []
+        tags += [(NODATA_CODE, 2, 0, "0", True)] if geometry.geotags else []
         if values.itemsize <= 2:
-            options |= _palette_options(palette, values.dtype, options)
+            # It is grey with a colour map, since ITK would read a palette image as RGB.
+            is_spread = "imagej" in options and values.itemsize == 2
+            table = _color_map(palette, 256**values.itemsize, is_spread)
+            tags.append((_COLOR_MAP_CODE, 3, table.size, table.tobytes(), False))
+            if is_spread:
+                options["metadata"] |= {"min": 0, "max": len(palette) - 1}
     tifffile.imwrite(
         file,
         _planes(values) if "planarconfig" not in options else np.moveaxis(values, -1, 0),
@@ -83,7 +93,7 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
         bigtiff=is_big,
         compression="zlib",
         compressionargs={"level": 1},
-        extratags=[(*tag, True) for tag in tags],
+        extratags=tags,
         **{"photometric": "minisblack", "ome": False, **options},
     )
 
@@ -95,13 +105,14 @@ def _planes(values: Array) -> Iterator[Array]:
 
 def _imagej_options(axes: str, geometry: Geometry) -> dict[str, Any]:
     """Return tifffile's keywords for an ImageJ file with this geometry."""
-    metadata: dict[str, Any] = {"axes": axes}
+    metadata: dict[str, Any] = {"axes": axes, **dict(geometry.origin)}
     options = {"imagej": True, "metadata": metadata}
     if geometry.spacing:
         *depth, height, width = geometry.spacing
         options["resolution"] = 1 / width, 1 / height
         metadata |= {"spacing": depth[0]} if depth else {}
-        unit = "micron" if geometry.unit == "µm" else geometry.unit or "pixel"
+        unit = symbol_of(geometry.unit) or "pixel"
+        unit = {"µm": "micron", "in": "inch"}.get(unit, unit)
         metadata["unit"] = re.sub(r"[^ -~]", lambda match: f"\\u{ord(match[0]):04X}", unit)
     if geometry.interval:
         metadata["finterval"] = geometry.interval
@@ -113,23 +124,19 @@ def _ome_options(axes: str, geometry: Geometry) -> dict[str, Any]:
     metadata: dict[str, Any] = {"axes": axes}
     for axis, size in zip("XYZ", reversed(geometry.spacing or ()), strict=False):
         metadata[f"PhysicalSize{axis}"] = size
-        metadata[f"PhysicalSize{axis}Unit"] = geometry.unit or "pixel"
+        metadata[f"PhysicalSize{axis}Unit"] = ome_unit(geometry.unit)
     if geometry.interval:
         metadata["TimeIncrement"] = geometry.interval
     return {"ome": True, "metadata": metadata}
 
 
-def _palette_options(
-    palette: Array, dtype: np.dtype[Any], options: dict[str, Any]
-) -> dict[str, Any]:
-    """Return tifffile's keywords for a colour map that shows ids in the (n, 3) palette."""
-    table = np.zeros((3, 256**dtype.itemsize), np.uint16)
-    table[:, : len(palette)] = palette[:, :3].T.astype(np.uint16) * 257
-    if dtype.itemsize == 1 or "imagej" not in options:
-        return {"photometric": "palette", "colormap": table}
-    # ImageJ has 256 colours at any depth, which it spreads from its min to its max.
-    last = len(palette) - 1
-    return {
-        "colormap": table[:, np.linspace(0, last, 256).round().astype(int)],
-        "metadata": options["metadata"] | {"min": 0, "max": last},
-    }
+def _color_map(palette: Array, n_levels: int, is_spread: bool) -> Array:
+    """Return TIFF's (3, n_levels) colour map for an (n, 3) palette.
+
+    ImageJ has 256 colours at any depth, which it spreads from its min to its max. `is_spread` gives
+    those.
+    """
+    colors = palette[:, :3].astype(np.uint16) * 257
+    if is_spread:
+        return np.asarray(colors[np.linspace(0, len(colors) - 1, 256).round().astype(int)].T)
+    return np.asarray(np.pad(colors, [(0, n_levels - len(colors)), (0, 0)]).T)

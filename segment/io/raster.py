@@ -7,6 +7,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.errors import InputError
+from segment.io.ground import Ground, Transform
 from segment.notices import notify
 from segment.options import ChannelAxis
 
@@ -28,7 +29,6 @@ class DecodeOptions(NamedTuple):
     channel_axis: ChannelAxis = "auto"
     threads: int = 1
     as_stored: bool = False  # For masks: the numbers in the file, not the colours they stand for
-    has_spacing: bool = False  # Whether the user gave a spacing, which overrides the file's
 
 
 class Geometry(NamedTuple):
@@ -38,9 +38,18 @@ class Geometry(NamedTuple):
     spacing: tuple[float, ...] | None = None  # For each of the axes but t
     unit: str | None = None  # Of the spacing
     geotags: GeoTags = ()
-    has_world_file: bool = False  # Whether the geotags are also in a world file
+    has_world_file: bool = False  # If so, the labels get one too
     interval: float | None = None  # Seconds from one time point to the next
     nifti: bytes | None = None  # A NIfTI header that holds nothing but the input's geometry
+    assumed: str = ""  # "z" or "x" if the file gives only the other's spacing, which is copied
+    cosines: tuple[float, float, float] = (0, 0, 0)  # Between x and y, x and z, and y and z
+    transform: Transform | None = None  # From pixels to a map's coordinates
+    crs: str | None = None  # Of those coordinates, as WKT
+    ground: Ground | None = (
+        None  # The size of each of a map's pixels; `spacing` is the middle one's
+    )
+    origin: tuple[tuple[str, float], ...] = ()  # ImageJ's entries on where coordinates start
+    dpi: tuple[float, float] | None = None  # Along x and y. It is for printing, and not measuring.
 
 
 class Raster(NamedTuple):
@@ -114,6 +123,14 @@ def upright(values: Array, orientation: object, y: int = 0) -> Array:
     if orientation in (3, 4, 7, 8):
         values = np.flip(values, y)
     return values
+
+
+def upright_dpi(dpi: Any, orientation: object) -> tuple[float, float] | None:
+    """Return a file's dots per inch along the upright image's x and y, if they are plausible."""
+    if not dpi or not all(1 < dots < 1e7 for dots in dpi):
+        return None
+    x, y = map(float, dpi)
+    return (y, x) if orientation in (5, 6, 7, 8) else (x, y)
 
 
 def split_alpha(values: Array, index: int = -1) -> tuple[Array, Array]:

@@ -10,7 +10,9 @@ import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from segment.arrays import Array, Mask
-from segment.io.maps import NODATA_CODE, geotags_of, map_geometry
+from segment.io.calibration import dpi_of, imagej_calibrated, imagej_origin, steps_of
+from segment.io.geotags import geotags_of
+from segment.io.maps import read_map, with_nodata
 from segment.io.profiles import to_srgb
 from segment.io.raster import (
     DecodeOptions,
@@ -21,10 +23,10 @@ from segment.io.raster import (
     looks_like_alpha,
     split_alpha,
     upright,
+    upright_dpi,
 )
-from segment.io.tiff_pages import decode, main_series, roles_of, steps_of
+from segment.io.tiff_pages import decode, main_series, roles_of
 from segment.io.units import with_steps
-from segment.notices import notify
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
@@ -54,20 +56,22 @@ def read_tiff(path: Path, options: DecodeOptions) -> Raster:
         values = decode(file, series, options.max_pixels, options.threads)
         values = values.transpose(order).reshape(*shape, -1)
 
-        orientation = page.tags.valueof("Orientation", 1)
-        geometry = _geometry(file, page, axes, orientation, options)
-        missing, nodata = _internal_mask(file, shape), _nodata(page, values)
-        raster = Raster(
-            values, missing=missing, nodata=nodata, geometry=geometry, is_lossy=_is_lossy(page)
-        )
+        orientation, y = page.tags.valueof("Orientation", 1), len(axes) - 2
+        turned = upright(values, orientation, y)
+        geometry, nodata = read_map(path, turned, geotags_of(page), orientation)
+        geometry = _calibrated(geometry._replace(axes=axes), file, page, orientation)
+        missing = _internal_mask(file, shape)
+        raster = Raster(values, missing=missing, geometry=geometry, is_lossy=_is_lossy(page))
+        raster = with_nodata(raster, nodata)
         # Tags on colour and alpha are about the samples of a pixel, and not about other channels.
         channels = [name for name, role in zip(series.axes, roles, strict=True) if role == "c"]
         if values.shape[-1] == page.samplesperpixel and (values.shape[-1] == 1 or "S" in channels):
             raster = _with_alpha(raster, page, options.alpha)
             if not options.as_stored:
                 raster = _with_colors(raster, page, options.threads)
+        if not options.as_stored and page.samplesperpixel == 1:
+            raster = raster._replace(values=imagej_calibrated(raster.values, file))
 
-    y = len(axes) - 2
     return raster._replace(
         values=upright(raster.values, orientation, y),
         alpha=None if raster.alpha is None else upright(raster.alpha, orientation, y),
@@ -75,21 +79,15 @@ def read_tiff(path: Path, options: DecodeOptions) -> Raster:
     )
 
 
-def _geometry(
-    file: Any, page: Any, axes: str, orientation: object, options: DecodeOptions
-) -> Geometry:
-    """Return the geometry from a TIFF's GeoTIFF, OME or ImageJ tags, for the upright image."""
-    steps, geometry = steps_of(file, page), Geometry()
-    if orientation == 1:
-        shape = page.imagelength, page.imagewidth
-        geometry = map_geometry(geotags_of(page), Path(file.filehandle.path), shape)
-    elif orientation in (5, 6, 7, 8) and "x" in steps:
+def _calibrated(geometry: Geometry, file: Any, page: Any, orientation: object) -> Geometry:
+    """Return the geometry with the TIFF's spacing, origin and dpi, for the upright image."""
+    steps = steps_of(file, page)
+    if orientation in (5, 6, 7, 8) and {"x", "y"} <= steps.keys():
         steps["x"], steps["y"] = steps["y"], steps["x"]
-    if geometry.spacing and not steps.get("x", (0,))[0]:
-        steps |= {
-            axis: (size, geometry.unit) for axis, size in zip("yx", geometry.spacing, strict=True)
-        }
-    return with_steps(geometry._replace(axes=axes, spacing=None, unit=None), steps, options)
+    return with_steps(geometry, steps)._replace(
+        origin=imagej_origin(file) if orientation == 1 else (),
+        dpi=upright_dpi(dpi_of(page), orientation),
+    )
 
 
 def _is_lossy(page: Any) -> bool:
@@ -97,24 +95,6 @@ def _is_lossy(page: Any) -> bool:
         page.parent.filehandle.seek(max(page.dataoffsets))
         return b"VP8L" not in page.parent.filehandle.read(16)
     return page.compression in _LOSSY_COMPRESSIONS
-
-
-def _nodata(page: Any, values: Array) -> float | None:
-    """Return the value of GDAL's nodata tag, or None if there is no usable one."""
-    text = str(page.tags.valueof(NODATA_CODE, "")).strip().lower().replace(",", ".")
-    if "#" in text:  # As programs for Windows once printed them: 1.#QNAN, -1.#IND, -1.#INF
-        infinity = -math.inf if "-" in text else math.inf
-        return infinity if "#inf" in text else math.nan
-    try:
-        nodata = float(text) if text else None
-    except ValueError:
-        notify(f"the nodata value {text[:20]!r} is no number, so it is ignored")
-        return None
-    if nodata and values.dtype.kind == "f":  # The type's limit is often written with few digits.
-        limit = math.copysign(float(np.finfo(values.dtype).max), nodata)
-        if math.isclose(nodata, limit, rel_tol=1e-5) and (values == limit).any():
-            return limit
-    return nodata
 
 
 def _internal_mask(file: Any, shape: tuple[int, ...]) -> Mask | None:

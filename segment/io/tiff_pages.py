@@ -2,9 +2,8 @@
 
 import math
 import mmap
-import re
 import struct
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -16,16 +15,15 @@ from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
 from segment.arrays import Array
 from segment.errors import InputError
-from segment.io.maps import GEO_CODES, NODATA_CODE
+from segment.io.geotags import GEO_CODES
 from segment.io.photos import ORIENTATION, pillow_limit
 from segment.io.raster import RAW_PHOTO, TRUNCATED, check_size, note_other_frames
-from segment.io.units import Measure
 from segment.notices import notify
 from segment.options import ChannelAxis
 
 _JPEG = COMPRESSION.OJPEG, COMPRESSION.JPEG
 _DESCRIPTION, _COLOR_MAP, _PROFILE = 270, 320, 34675
-_MEANINGFUL_CODES = {_DESCRIPTION, _COLOR_MAP, _PROFILE, NODATA_CODE, *GEO_CODES}
+_MEANINGFUL_CODES = {_DESCRIPTION, _COLOR_MAP, _PROFILE, *GEO_CODES}
 _MOST_PLANES = 1 << 24
 
 _CHANNELS = "CES"  # tifffile's letters for channels, wavelengths and the samples of a pixel
@@ -44,6 +42,7 @@ def main_series(file: Any, max_pixels: int) -> Any:
     if _has_stale_description(file):
         notify("ImageJ's description is of more planes than the file has, so it is ignored")
         file.is_imagej = False
+    _check_companions(file)
     for ome in ome_images(file):  # tifffile lists every plane that is declared.
         planes = tuple(int(ome.get(f"Size{axis}", 1)) for axis in "TZC")
         check_size(planes, min(max_pixels, _MOST_PLANES))
@@ -209,51 +208,20 @@ def roles_of(series: Any, channel_axis: ChannelAxis) -> str:
 
 def ome_images(file: Any) -> list[dict[str, str]]:
     """Return the attributes of each image that an OME-TIFF declares."""
+    return [pixels.attrib for pixels in _ome_xml(file).iterfind(".//{*}Pixels")]
+
+
+def _check_companions(file: Any) -> None:
+    """Raise `InputError` if an OME-TIFF takes planes from outside its own folder."""
+    root = _ome_xml(file)
+    for part in root.iterfind(".//*[@FileName]"):
+        name, is_itself = part.attrib["FileName"], part.text == root.get("UUID", "")
+        if part.tag.endswith("UUID") and not is_itself and PureWindowsPath(name).name != name:
+            raise InputError("it takes planes from a file in another folder, which is not opened")
+
+
+def _ome_xml(file: Any) -> ElementTree.Element:
     try:
-        root = ElementTree.fromstring(file.ome_metadata or "<none/>")
+        return ElementTree.fromstring(file.ome_metadata or "<none/>")
     except ElementTree.ParseError as error:
         raise ValueError("its OME-XML cannot be read") from error
-    return [pixels.attrib for pixels in root.iterfind(".//{*}Pixels")]
-
-
-def steps_of(file: Any, page: Any) -> dict[str, Measure]:
-    """Return the step and its unit along each axis, as OME or ImageJ states them.
-
-    Any other resolution in a TIFF is meant for printing, and is ignored.
-    """
-    steps: dict[str, Measure] = {}
-    for ome in ome_images(file)[:1]:
-        keys = {"t": "TimeIncrement", **{axis: f"PhysicalSize{axis.upper()}" for axis in "zyx"}}
-        for axis, key in keys.items():
-            unit = ome.get(f"{key}Unit", "s" if axis == "t" else "µm")
-            steps[axis] = _number(ome.get(key)), unit
-    if (imagej := file.imagej_metadata) and not steps.get("x", (0,))[0]:
-        steps["t"] = _number(imagej.get("finterval")), _unescaped(imagej.get("tunit", "s"))
-        is_dpi = "unit" not in imagej and page.tags.valueof("ResolutionUnit", 1) != 1
-        sizes = {
-            "z": abs(_number(imagej.get("spacing", 1))),  # ImageJ leaves out a spacing of 1.
-            "y": _pixel_size(page.tags.valueof("YResolution", (1, 1))),
-            "x": 0 if is_dpi else _pixel_size(page.tags.valueof("XResolution", (1, 1))),
-        }
-        for axis, size in sizes.items():
-            steps[axis] = size, _unescaped(imagej.get(f"{axis}unit", imagej.get("unit", "")))
-    return steps
-
-
-def _pixel_size(resolution: tuple[int, int]) -> float:
-    """Return the pixel size for a TIFF resolution, to the 7 digits that ImageJ keeps."""
-    pixels, length = resolution
-    return float(f"{length / pixels:.7g}") if pixels else 0.0
-
-
-def _number(text: Any) -> float:
-    try:
-        return float(text)
-    except (TypeError, ValueError):
-        return 0.0
-
-
-def _unescaped(unit: object) -> str:
-    """Return a unit with ImageJ's Unicode escapes decoded, and unprintable characters removed."""
-    text = re.sub(r"\\u([0-9A-Fa-f]{4})", lambda match: chr(int(match[1], 16)), str(unit))
-    return "".join(filter(str.isprintable, text))

@@ -7,17 +7,18 @@ formats the numbers, because Python is too slow for millions of points.
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from html import escape
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask, frozen
-from segment.io.crs import crs_name
-from segment.io.maps import world_numbers
-from segment.io.raster import GeoTags
+from segment.io.ground import Transform
+from segment.io.raster import Geometry
 from segment.jit.compiler import inline, kernel
 from segment.notices import notify
 
@@ -37,11 +38,12 @@ _ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
 class Feature(NamedTuple):
     polygons: Sequence[str]  # The coordinates of each
     properties: str
+    area: float
     plane: Mapping[str, int]  # Its z and t, if it is from a stack
 
 
 def polygon_texts(
-    points: Array, ring_starts: Array, polygon_starts: Array, tags: GeoTags
+    points: Array, ring_starts: Array, polygon_starts: Array, transform: Transform | None
 ) -> list[str]:
     """Return the GeoJSON coordinates of each polygon, without the outer brackets.
 
@@ -49,39 +51,67 @@ def polygon_texts(
     the rings, and each ends with the total count.
     """
     decimals, lengths = 0, np.diff(ring_starts)
-    if world := _world_transform(tags):
-        a, d, b, e, _, _ = world
+    if transform:
+        a, b, _, d, e, _ = transform
         if a * e < b * d:  # The map is a mirror image, and an outer ring has to run anticlockwise.
             mirrors = np.repeat(ring_starts[:-1] + ring_starts[1:] - 1, lengths)
             points = points[mirrors - np.arange(len(points))]
-        points, decimals = _on_map(points, world)
+        points, decimals = _on_map(points, transform)
     separators = np.zeros(len(points), np.uint8)
     firsts = ring_starts[polygon_starts]
     separators[ring_starts[:-1]], separators[firsts[:-1]] = 1, 2
     return format_points(points, decimals, _SEPARATORS, separators, firsts)
 
 
-def properties_text(number: int, name: str, color: Sequence[int], kind: str) -> str:
-    """Return a feature's properties without braces. QuPath reads `objectType`, `classification`."""
-    classification = {"name": name, "color": color}
-    properties = {"id": number, "name": name, "objectType": kind, "classification": classification}
+def properties_text(number: int, name: str, group: str, color: Sequence[int], kind: str) -> str:
+    """Return a feature's properties without braces. `group` is its class in QuPath.
+
+    QuPath ignores the property `id` but keeps measurements, and a class that it knows already keeps
+    its own colour. So the id and the colour are each given twice.
+    """
+    properties = {
+        "id": number,
+        "name": name,
+        "objectType": kind,
+        "classification": {"name": group, "color": color},
+        "color": color,
+        "measurements": {"id": number},
+    }
     return _COMPACT(properties)[1:-1]
 
 
-def geojson_text(features: Iterable[Feature], tags: GeoTags) -> str:
-    """Return the text of a GeoJSON FeatureCollection, with the map's CRS if that has a name."""
+def qupath_classes(names: Sequence[str], are_distinct: bool) -> list[str]:
+    """Return a name that QuPath takes for the class of each id from 1.
+
+    It has one class for each name. With `are_distinct`, ids that share a name get their number too.
+    """
+    # A colon would start a subclass, and a line break is refused.
+    classes = [" ".join(name.replace(":", " ").split()) for name in names]
+    while are_distinct:
+        counts = Counter(filter(None, classes))
+        if counts.total() == len(counts):
+            break
+        classes = [f"{name} {n}" if counts[name] > 1 else name for n, name in enumerate(classes, 1)]
+    return classes
+
+
+def geojson_text(features: Iterable[Feature], geometry: Geometry, unit: str) -> str:
+    """Return the text of a GeoJSON FeatureCollection, with a map's CRS. `unit` is a length's."""
     head: dict[str, Any] = {"type": "FeatureCollection"}
-    if _world_transform(tags) and (name := crs_name(tags)):
-        head["crs"] = {"type": "name", "properties": {"name": name}}
-    elif _world_transform(tags):
+    if geometry.crs:
+        from segment.io.gdal import crs_name
+
+        head["crs"] = {"type": "name", "properties": {"name": crs_name(geometry.crs)}}
+    elif geometry.transform:
         notify("the outlines have map coordinates, but no named CRS; assign the image's to them")
-    elif tags:
+    elif geometry.geotags:
         notify("the image's tags do not place it on a plain grid, so the outlines are in pixels")
-    lines = ",\n".join(_feature_text(number, feature) for number, feature in enumerate(features, 1))
+    text_of = partial(_feature_text, _COMPACT(unit))
+    lines = ",\n".join(starmap(text_of, enumerate(features, 1)))
     return f'{_COMPACT(head)[:-1]},"features":[\n{lines}\n]}}\n'
 
 
-def _feature_text(number: int, feature: Feature) -> str:
+def _feature_text(unit: str, number: int, feature: Feature) -> str:
     """Return one GeoJSON feature.
 
     It gets an id of its own, or GDAL would use the property `id`, which is not unique.
@@ -95,24 +125,16 @@ def _feature_text(number: int, feature: Feature) -> str:
     if len(feature.polygons) > 1:
         geometry = f'"type":"MultiPolygon","coordinates":[[[[{rings}]]]]'
     return (
-        f'{{"type":"Feature","id":{number},"properties":{{{feature.properties}{place}}},'
+        f'{{"type":"Feature","id":{number},"properties":{{{feature.properties},'
+        f'"area":{float(f"{feature.area:.10g}")},"unit":{unit}{place}}},'
         f'"geometry":{{{geometry}{plane}}}}}'
     )
 
 
-def _world_transform(tags: GeoTags) -> tuple[float, ...] | None:
-    """Return the six numbers of the map's world file, or None if they are missing or damaged."""
-    if not (world := world_numbers(tags)):
-        return None
-    a, d, b, e, _, _ = world
-    return world if all(abs(number) < 1e12 for number in world) and a * e != b * d else None
-
-
-def _on_map(points: Array, world: Sequence[float]) -> tuple[Array, int]:
+def _on_map(points: Array, transform: Transform) -> tuple[Array, int]:
     """Return (n, 2) pixel positions as fixed-point map coordinates, and the decimal places."""
-    a, d, b, e, x, y = world
-    column, row = points.T - 0.5
-    placed = np.stack([x + a * column + b * row, y + d * column + e * row], axis=1)
+    a, b, _, d, e, _ = transform
+    placed = np.stack(transform.apply(*points.T), axis=1)
     wanted = _PIXEL_DIGITS - math.floor(math.log10(min(math.hypot(a, d), math.hypot(b, e))))
     room = _MOST_DIGITS - math.ceil(math.log10(np.abs(placed).max(initial=1)))
     decimals = max(0, min(wanted, room))

@@ -19,32 +19,31 @@ from segment.jit.compiler import inline, kernel
 from segment.measure.properties import Shapes
 
 
-def caliper_sizes(
-    runs: Array, shape: Sequence[int], shapes: Shapes, spacing: Sequence[float]
-) -> Floats:
+def caliper_sizes(runs: Array, shape: Sequence[int], shapes: Shapes, bases: Floats) -> Floats:
     """Return the (n, 2) length and width of the ids, from the `object_runs` of labels of `shape`.
 
-    `spacing` is for the axes but time, in array order.
+    `bases` are as for `measure_shapes`.
     """
-    n_ids, lengths = len(shapes.times), np.array(spacing[::-1], float)
+    n_ids = len(shapes.times)
     firsts = np.searchsorted(runs[:, 0], np.arange(1, n_ids + 2))
-    if len(spacing) == 2:
+    if bases.shape[-1] == 2:
         sides = np.empty((n_ids, 2))
         hull = np.empty((2 * np.diff(firsts).max(initial=0) + 4, 2), np.int64)
-        _narrowest_rectangles(runs, firsts, lengths, hull, sides)
+        _narrowest_rectangles(runs, firsts, bases, hull, sides)
     else:
-        sides = _principal_boxes(runs, firsts, shape[-2], shapes, lengths)
+        sides = _principal_boxes(runs, firsts, shape[-2], shapes, bases)
     return np.column_stack([sides.max(axis=1), sides.min(axis=1)])
 
 
 def _principal_boxes(
-    runs: Array, firsts: Array, height: int, shapes: Shapes, lengths: Floats
+    runs: Array, firsts: Array, height: int, shapes: Shapes, bases: Floats
 ) -> Floats:
     """Return the (n, 3) extents of solids along their principal axes."""
     # Rounding keeps a cube, whose axes could be any, on those of the grid.
-    scales = np.trace(shapes.covariances, axis1=1, axis2=2)[:, None, None] + lengths.min() ** 2
+    shortest = bases.diagonal(axis1=1, axis2=2).min(axis=1)
+    scales = (np.trace(shapes.covariances, axis1=1, axis2=2) + shortest**2)[:, None, None]
     axes = np.linalg.eigh((shapes.covariances / scales).round(9)).eigenvectors.mT
-    steps = np.ascontiguousarray(axes * lengths)  # (ids, axes, xyz): how far a voxel's step leads
+    steps = np.ascontiguousarray(axes @ bases)  # (ids, axes, xyz): how far a voxel's step leads
     extents = np.empty((len(steps), 3))
     _project(runs, firsts, height, steps, extents)
     # The margin is one step, less what the slant across the whole object has already covered.
@@ -68,17 +67,18 @@ def _project(runs: Array, firsts: Array, height: int, steps: Floats, extents: Fl
 
 @kernel
 def _narrowest_rectangles(
-    runs: Array, firsts: Array, lengths: Floats, hull: Array, sides: Floats
+    runs: Array, firsts: Array, bases: Floats, hull: Array, sides: Floats
 ) -> None:
     """Fill in the two sides of each object's narrowest rectangle. `hull` is scratch space."""
     for number in range(len(sides)):
         n_points = _convex_hull(runs[firsts[number] : firsts[number + 1]], hull)
-        sides[number, 0], sides[number, 1] = lengths[0], lengths[1]  # For a single pixel
+        basis = bases[number]
+        sides[number, 0], sides[number, 1] = basis[0, 0], basis[1, 1]  # For a single pixel
         narrowest = np.inf
         for edge in range(n_points - 1):
             x, y = hull[edge + 1, 0] - hull[edge, 0], hull[edge + 1, 1] - hull[edge, 1]
             if x or y:
-                along, across = _rectangle(hull[:n_points], x, y, lengths)
+                along, across = _rectangle(hull[:n_points], x, y, basis)
                 if across < narrowest:
                     narrowest, sides[number, 0], sides[number, 1] = across, along, across
 
@@ -104,19 +104,20 @@ def _convex_hull(runs: Array, hull: Array) -> int:
 
 
 @inline
-def _rectangle(hull: Array, x: int, y: int, lengths: Floats) -> tuple[float, float]:
+def _rectangle(hull: Array, x: int, y: int, basis: Floats) -> tuple[float, float]:
     """Return the hull's extent along and across the step (x, y), each with its margin."""
     divisor, rest = abs(x), abs(y)
     while rest:
         divisor, rest = rest, divisor % rest
     x, y = x // divisor, y // divisor
-    u, v = x * lengths[0], y * lengths[1]
+    width, skew, height = basis[0, 0], basis[0, 1], basis[1, 1]
+    u, v = x * width + y * skew, y * height
     back, front, low, high = np.inf, -np.inf, np.inf, -np.inf
     for point in range(len(hull)):
-        a, b = hull[point, 0] * lengths[0], hull[point, 1] * lengths[1]
+        a, b = hull[point, 0] * width + hull[point, 1] * skew, hull[point, 1] * height
         back, front = min(back, a * u + b * v), max(front, a * u + b * v)
         low, high = min(low, a * v - b * u), max(high, a * v - b * u)
     # A margin is the distance between neighbouring lines of pixel centres in that direction.
     step = math.sqrt(u * u + v * v)
     along = (front - back) / step + step / (x * x + y * y)
-    return along, (high - low + lengths[0] * lengths[1]) / step
+    return along, (high - low + width * height) / step

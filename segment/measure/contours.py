@@ -56,6 +56,9 @@ class Outlines(NamedTuple):
     component_starts: Array  # Into the rings, and then their end
     labels: Array  # Of each component
     planes: Array  # Of each component, counted in array order
+    sizes: Array  # Of each component, in pixels
+    numbers: Array  # Of each component in `components`
+    components: Array  # (planes, H, W): a number from 1 for each component, and 0 elsewhere
 
 
 def trace(labels: Array, most_sides: int, every_step: bool = False) -> Outlines:
@@ -89,6 +92,9 @@ def trace(labels: Array, most_sides: int, every_step: bool = False) -> Outlines:
         np.append(outer, n_rings),
         components.labels[owner[outer]],
         rows[ring_starts[outer]] // (height + 2),
+        components.sizes[owner[outer]],
+        owner[outer],
+        owners.reshape(-1, height + 2, width + 2)[:, 1:-1, 1:-1],
     )
 
 

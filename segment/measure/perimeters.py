@@ -18,11 +18,12 @@ _SHIFTS = np.array([(1, 0), (2, 1), (1, 1), (1, 2), (0, 1), (-1, 2), (-1, 1), (-
 
 
 def crofton_perimeters(
-    labels: Array, runs: Array, sizes: Array, spacing: Sequence[float]
+    labels: Array, runs: Array, sizes: Array, spacing: Sequence[float], bases: Floats
 ) -> Floats:
     """Return the (n,) perimeters of the ids in (..., y, x) `labels`, each of which is in one plane.
 
     `runs` are their `object_runs`, `sizes` their pixel counts, and `spacing` is for y and x.
+    The (n, 2, 2) `bases` are as for `measure_shapes`.
     """
     lengths = np.array(spacing[::-1], float)
     # On oblong pixels, longer shifts along the finer axis keep the directions evenly spread.
@@ -36,9 +37,11 @@ def crofton_perimeters(
     # is wide enough to overlap at twice the shift.
     losses = np.where(twice < sizes[:, None], 2 * once - twice / 2, once)
 
-    x, y = (shifts * lengths).T
+    x, y = (bases @ shifts.T).swapaxes(0, 1)
     gaps = np.diff(np.arctan2(y, x), append=math.pi)
-    return np.asarray(losses @ (lengths.prod() / np.hypot(x, y) * (gaps + np.roll(gaps, 1)) / 2))
+    areas = bases[:, 0, :1] * bases[:, 1, 1:]
+    weights = areas / np.hypot(x, y) * (gaps + np.roll(gaps, 1, axis=1)) / 2
+    return np.asarray((losses * weights).sum(axis=1))
 
 
 @kernel

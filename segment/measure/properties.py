@@ -126,14 +126,13 @@ class _RawMoments(NamedTuple):
     moments: Floats  # The sums of the products of 1, x, y and z, in the upper triangle
 
 
-def measure_shapes(
-    runs: Array, shape: Sequence[int], n_ids: int, spacing: Sequence[float]
-) -> Shapes:
+def measure_shapes(runs: Array, shape: Sequence[int], n_ids: int, bases: Floats) -> Shapes:
     """Return the shapes of the ids, from the `object_runs` of labels of this `shape`.
 
-    Each id must have pixels at just one time. `spacing` is for the other axes, in array order.
+    Each id must have pixels at just one time. The (n_ids, d, d) `bases` take each id's steps in
+    pixels to real lengths, as `Grid.bases` gives them.
     """
-    n, lengths = len(spacing), np.array(spacing[::-1], float)
+    n = bases.shape[-1]
     origins, lows, highs = np.zeros((3, n_ids + 1, 3), np.int64)
     totals = _RawMoments(origins, lows, highs, np.zeros((n_ids + 1, 4, 4)))
     _add_runs(runs, shape[-2], totals)
@@ -145,7 +144,7 @@ def measure_shapes(
     moments = totals.moments[1:, : n + 1, : n + 1]
     moments = (moments + np.triu(moments, 1).mT) / moments[:, :1, :1]
     covariances = moments[:, 1:, 1:] - moments[:, 1:, :1] * moments[:, :1, 1:]
-    covariances *= np.outer(lengths, lengths)
+    covariances = bases @ covariances @ bases.mT
     return Shapes(times[1:], lows[1:, :n], highs[1:, :n], covariances)
 
 

@@ -1,5 +1,6 @@
 """Conversions from napari's layers to the library's arguments, and from labels to a layer."""
 
+import math
 from collections.abc import Sequence
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -94,14 +95,16 @@ class LayerSnapshot:
         self.levels = list(layer.data) if layer.multiscale else [layer.data]
         self.placement = {name: getattr(layer, name) for name in _PLACEMENT}
         self.placement["affine"] = layer.affine.affine_matrix
+        self.scale = _in_one_unit(layer.scale, layer.units, layer.units[letters.index("x")])
+        self.dtype = np.dtype(layer.dtype)
 
     def shape(self, level: int = 0) -> tuple[int, ...]:
         return tuple(self.levels[level].shape[: len(self.axes.letters)])
 
     def arguments(self, level: int = 0) -> dict[str, Any]:
         """Return the library's keywords for one pyramid level: the image and what its axes are."""
-        image = self.axes.image(_as_array(self.levels[level]))
-        scale = self.placement["scale"] * np.divide(self.shape(), self.shape(level))
+        image = self.axes.image(_as_array(self.levels[level], self.dtype))
+        scale = self.scale * np.divide(self.shape(), self.shape(level))
         return {
             "image": image,
             "channel_axis": -1,
@@ -124,13 +127,36 @@ class LayerSnapshot:
         return layer
 
 
-def _as_array(data: Any) -> Any:
+def _in_one_unit(scale: Sequence[float], units: Sequence[Any], wanted: Any) -> NDArray[Any]:
+    """Return a layer's scale in the `wanted` pint unit, along each axis that can be converted."""
+    return np.array(
+        [
+            (size * unit).m_as(wanted) if unit.is_compatible_with(wanted) else size
+            for size, unit in zip(scale, units, strict=True)
+        ]
+    )
+
+
+def _as_array(data: Any, dtype: np.dtype[Any]) -> Any:
     """Return a NumPy array if the data is small, since all options then work, or a Dask array."""
     if isinstance(data, np.ndarray):
         return data
-    if data.size * np.dtype(data.dtype).itemsize <= MAX_BYTES_READ:
+    if math.prod(data.shape) * dtype.itemsize <= MAX_BYTES_READ:
         return np.asarray(data)
-    return da.asarray(data)
+    if isinstance(data.dtype, np.dtype):
+        return da.asarray(data)
+    return da.from_array(_NumpyView(data, dtype), name=False, fancy=False)
+
+
+class _NumpyView:
+    """An array with types of its own, such as tensorstore's, as Dask can read it."""
+
+    def __init__(self, data: Any, dtype: np.dtype[Any]) -> None:
+        self._data, self.dtype = data, dtype
+        self.shape, self.ndim = tuple(data.shape), len(data.shape)
+
+    def __getitem__(self, key: Any) -> NDArray[Any]:
+        return np.asarray(self._data[key])
 
 
 def can_paint(labels: Any) -> bool:

@@ -14,7 +14,7 @@ from segment.cutout.hints import KEEP, Hints
 from segment.cutout.matting import matte_cutout
 from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
-from segment.io.pictures import png, png_writer
+from segment.io.pictures import png, png_writer, with_dpi
 from segment.results.statistics import coverage
 
 _PREVIEW_SIDE = 500
@@ -132,5 +132,6 @@ def save_cutout(
         "cutout.png": png_writer(lambda: cutout.rgba),
         "selection.png": png_writer(lambda: cutout.mask),
     }
+    files = with_dpi(files, pixels.geometry, pixels.grid.shape)
     folder.write(files, settings, report, cutout._cutter.threads)
     return report

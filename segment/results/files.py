@@ -16,7 +16,7 @@ import numpy as np
 from segment.arrays import Array, Mask
 from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
-from segment.io.pictures import LabelPng, label_png, png_writer, write_gif, write_rgb_gif
+from segment.io.pictures import LabelPng, label_png, png_writer, with_dpi, write_gif, write_rgb_gif
 from segment.io.placed import placed_labels, stack_suffix, write_stack
 from segment.io.writing import Files, Writer, bytes_writer, csv_writer, text_writer
 from segment.measure.contours import refuse_specks
@@ -82,6 +82,7 @@ def write_result(
     files.update(_picture_files(labelled, selection, objects, outputs))
     title = folder.source.name if folder.source else ""
     files.update(_history_files(labelled, partial(details.figure_content, title), outputs))
+    files = with_dpi(files, pixels.geometry, pixels.grid.shape[-2:])
     folder.write(files, settings, report, labelled.threads)
     return report
 

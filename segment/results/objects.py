@@ -30,7 +30,7 @@ from segment.results.labelled import LabelledImage
 from segment.results.outlines import Drawing
 from segment.results.pictures import side_by_side
 from segment.results.selection import Selection, selection_name
-from segment.results.statistics import channel_names, real_sizes
+from segment.results.statistics import channel_names, size_columns
 
 _LOW_SIDES, _HIGH_SIDES = ("left", "top", "front"), ("right", "bottom", "back")
 _N_COLORS = 255
@@ -74,25 +74,27 @@ class Objects:
         maximum, edge, and class.
         """
         grid, sums, runs = self._pixels.grid, self._sums, object_runs(self.labels)
-        spacing = _spatial_spacing(grid)
-        shapes = measure_shapes(runs, grid.shape, len(self), spacing)
-        lengths, widths = caliper_sizes(runs, grid.shape, shapes, spacing).T
+        sizes, bases = grid.sizes(self.labels, sums.counts), grid.bases(sums.centroids)
+        shapes = measure_shapes(runs, grid.shape, len(self), bases)
+        lengths, widths = caliper_sizes(runs, grid.shape, shapes, bases).T
         columns = {
             "id": np.arange(1, len(self) + 1),
             "pixels": sums.counts,
-            **real_sizes(sums.counts, grid),
+            **size_columns(sizes, grid),
             **dict(zip(grid.coordinates, sums.centroids.T, strict=True)),
             **({"t": shapes.times} if "t" in grid.axes else {}),
             **dict(zip(_LOW_SIDES, shapes.lows.T, strict=False)),
             **dict(zip(_HIGH_SIDES, shapes.highs.T, strict=False)),
-            "diameter": _diameters(sums.counts, grid),
+            "diameter": _diameters(sizes, grid),
             "length": lengths,
             "width": widths,
             **_axis_columns(shapes.covariances),
         }
         if "z" not in grid.axes:
-            perimeters = crofton_perimeters(self.labels, runs, sums.counts, spacing)
-            columns |= _outline_columns(perimeters, sums.counts * grid.pixel_size)
+            perimeters = crofton_perimeters(
+                self.labels, runs, sums.counts, _spatial_spacing(grid), bases
+            )
+            columns |= _outline_columns(perimeters, sizes)
         return columns | {
             **_channel_columns(self._pixels, sums, runs),
             "edge": _touches_edge(self.labels, len(self), self._pixels)[1:],
@@ -164,7 +166,7 @@ def _label_objects(
         if options.split:
             parts = [_split(mask, time, labelled, options) for mask in parts]
         components = ConnectedComponents(_combined(parts), corners=True)
-        diameters = _diameters(components.sizes, grid)
+        diameters = _diameters(_component_sizes(components, grid), grid)
         is_kept = (components.labels != 0) & (components.sizes >= labelled.min_size)
         labels, count = components.numbered(
             is_kept & (least <= diameters) & (diameters <= most), count
@@ -204,10 +206,18 @@ def _combined(layers: Sequence[Array]) -> Array:
     return image
 
 
-def _diameters(counts: Array, grid: Grid) -> Floats:
-    """Return the diameters of the discs or balls that have so many pixels."""
+def _component_sizes(components: ConnectedComponents, grid: Grid) -> Floats:
+    """Return the area or volume of each component. Only on a map does its place matter."""
+    counts = components.sizes
+    if not grid.ground:
+        return np.asarray(counts * grid.pixel_size)
+    return grid.sizes(components.paint(np.arange(1, len(counts) + 1, dtype=np.int32)), counts)
+
+
+def _diameters(sizes: Floats, grid: Grid) -> Floats:
+    """Return the diameters of the discs or balls of these areas or volumes."""
     n_axes = len(grid.coordinates)
-    return np.asarray((2 * n_axes * counts * grid.pixel_size / math.pi) ** (1 / n_axes))
+    return np.asarray((2 * n_axes * sizes / math.pi) ** (1 / n_axes))
 
 
 def _commonest(objects: Array, count: int, labels: Array, ids: list[int]) -> Array:

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array
+from segment.arrays import Array, Floats
 from segment.colors.notation import to_hex
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
+from segment.io.units import symbol_of
 from segment.io.vector import (
     Feature,
     Group,
@@ -18,10 +19,11 @@ from segment.io.vector import (
     path_data,
     polygon_texts,
     properties_text,
+    qupath_classes,
     svg_text,
 )
 from segment.measure.components import label_components
-from segment.measure.contours import trace
+from segment.measure.contours import Outlines, trace
 from segment.measure.curves import smooth_outlines
 from segment.measure.properties import mean_by_label
 from segment.results.labelled import LabelledImage
@@ -48,18 +50,20 @@ class Drawing(NamedTuple):
         A valid polygon cannot narrow to a point, so an object that does is a MultiPolygon.
         """
         traced = self.labels if self.objects is None else self.objects
-        outlines, tags = trace(traced, _MAX_GEOJSON_SIDES), self.pixels.geometry.geotags
+        outlines, geometry = trace(traced, _MAX_GEOJSON_SIDES), self.pixels.geometry
         grid, colors = self.pixels.grid, self.colors.tolist()
         planes = [
             dict(zip(grid.axes, index, strict=False)) for index in np.ndindex(grid.shape[:-2])
         ]
+        classes = qupath_classes(self.names, are_distinct=self.kind == "annotation")
 
         @cache
         def properties(label: int) -> str:
-            return properties_text(label, self.names[label - 1], colors[label - 1], self.kind)
+            row = label - 1
+            return properties_text(label, self.names[row], classes[row], colors[row], self.kind)
 
         starts = outlines.ring_starts, outlines.component_starts
-        polygons = polygon_texts(outlines.points, *starts, tags)
+        polygons = polygon_texts(outlines.points, *starts, geometry.transform)
         firsts = np.arange(len(polygons))
         if self.objects is not None:
             keys = outlines.labels.astype(np.int64) * len(planes) + outlines.planes
@@ -71,9 +75,10 @@ class Drawing(NamedTuple):
             Feature,
             (polygons[first:end] for first, end in pairwise([*firsts.tolist(), len(polygons)])),
             map(properties, ids.tolist()),
+            np.add.reduceat(_areas(outlines, grid), firsts).tolist(),
             (planes[number] for number in outlines.planes[firsts].tolist()),
         )
-        return geojson_text(features, tags)
+        return geojson_text(features, geometry, "px" if grid.unit is None else grid.unit)
 
     def to_svg(self) -> str:
         """Return SVG text with a group of smoothed shapes for each id, in the middle plane."""
@@ -107,9 +112,16 @@ def draw_selection(labelled: LabelledImage, selection: Selection) -> Drawing:
     return Drawing(pixels, labels, [name], colors, objects=objects)
 
 
+def _areas(outlines: Outlines, grid: Grid) -> Floats:
+    """Return the area of each polygon, in the grid's unit."""
+    counts = np.zeros(outlines.numbers.max(initial=0), np.int64)
+    counts[outlines.numbers - 1] = outlines.sizes
+    return grid.areas(outlines.components, counts).take(outlines.numbers - 1)
+
+
 def _page_size(grid: Grid) -> list[str]:
     """Return the SVG's height and width: physical if the unit is mm, cm or in, else in pixels."""
     spacing = np.array(grid.spacing[-2:])
-    unit = grid.unit if grid.unit in _PAGE_UNITS else ""
+    unit = symbol if (symbol := symbol_of(grid.unit)) in _PAGE_UNITS else ""
     lengths = grid.shape[-2:] * (spacing if unit else spacing / spacing.min())
     return [f"{length:.10g}{unit}" for length in lengths]

@@ -20,9 +20,9 @@ _CHANNEL_NAMES = {1: ["gray"], 3: ["red", "green", "blue"]}
 
 def cluster_columns(labelled: LabelledImage) -> dict[str, Array]:
     """Return the columns of clusters.csv, with a row for each id at each time point."""
-    image, legend = labelled.image, labelled.legend
+    legend = labelled.legend
     by_time = enumerate(labelled.sums_by_time)
-    tables = [_columns_at(time, sums, image, legend) for time, sums in by_time]
+    tables = [_columns_at(time, sums, labelled) for time, sums in by_time]
     rows = legend.ids - 1
     return {name: np.concatenate([table[name][rows] for table in tables]) for name in tables[0]}
 
@@ -42,15 +42,17 @@ def _share_columns(colors: Array, counts: Array) -> dict[str, Array]:
     }
 
 
-def _columns_at(time: int, sums: Sums, image: Image, legend: Legend) -> dict[str, Array]:
+def _columns_at(time: int, sums: Sums, labelled: LabelledImage) -> dict[str, Array]:
     """Return the columns for one time point, with a row for every id from 1, used or not."""
+    image, legend = labelled.image, labelled.legend
     grid, n_ids = image.grid, len(legend.names)
+    labels = labelled.labels[time] if "t" in grid.axes else labelled.labels
     return {
         **_share_columns(legend.colors, sums.counts),
         **dict(zip(grid.coordinates, sums.centroids.T, strict=True)),
         **({"t": np.full(n_ids, time)} if "t" in grid.axes else {}),
         **dict(zip(channel_names(image), sums.means.T, strict=True)),
-        **real_sizes(sums.counts, grid),
+        **size_columns(grid.sizes(labels, sums.counts), grid),
         "name": legend.names,
     }
 
@@ -58,15 +60,15 @@ def _columns_at(time: int, sums: Sums, image: Image, legend: Legend) -> dict[str
 def coverage(mask: Mask, pixels: Pixels) -> dict[str, object]:
     """Return the pixel count, percentage and physical size of a mask, for a report."""
     count = int(np.count_nonzero(mask))
-    sizes = {name: _rounded(size.item()) for name, size in real_sizes(count, pixels.grid).items()}
+    columns = size_columns(pixels.grid.sizes(mask.view(np.uint8), np.array([count])), pixels.grid)
+    sizes = {name: _rounded(column.item()) for name, column in columns.items()}
     return {"pixels": count, "percent": _rounded(100 * count / pixels.count), **sizes}
 
 
-def real_sizes(counts: Any, grid: Grid) -> dict[str, Array]:
-    """Return the area or volume of `counts` pixels and its unit, or nothing if there is no unit."""
+def size_columns(sizes: Array, grid: Grid) -> dict[str, Array]:
+    """Return the columns for (n,) areas or volumes and their unit, or none if there is no unit."""
     if grid.unit is None:
         return {}
-    sizes = np.multiply(counts, grid.pixel_size)
     return {
         "volume" if "z" in grid.axes else "area": sizes,
         "unit": np.full(sizes.shape, grid.unit),
