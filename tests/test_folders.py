@@ -132,7 +132,10 @@ def test_resume_redoes_only_what_changed(run, photo):
     assert len(read_csv("outputs/summary.csv")) == 9
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, getattr(signal, "SIGKILL", signal.SIGTERM)])
+# Windows has only Ctrl-C for a whole console, and its SIGTERM kills at once.
+@pytest.mark.parametrize(
+    "stop", [signal.SIGTERM] if sys.platform == "win32" else [signal.SIGINT, signal.SIGKILL]
+)
 def test_a_run_stopped_halfway_and_resumed_equals_an_unbroken_one(run, coffee, stop):
     for number in range(40):
         save(f"in/{number}.jpg", np.roll(coffee, 9 * number, axis=0))

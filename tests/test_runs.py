@@ -92,7 +92,7 @@ def test_resume_redoes_an_input_that_changed_during_its_fit(run, monkeypatch, ch
     "damage",
     [
         lambda: Path("outputs/a/labels.png").write_bytes(b""),
-        lambda: (path := Path("outputs/a/mean.png")).write_bytes(path.read_bytes()[::-1]),
+        lambda: Path("outputs/a/mean.png").unlink(),
         lambda: edit_manifest(lambda manifest: manifest.update(report={"a": 1})),
         lambda: edit_manifest(lambda manifest: manifest["report"]["clusters"][0].update(pixels=1)),
         lambda: edit_manifest(lambda manifest: manifest.pop("checksum")),  # As in older results
@@ -124,7 +124,8 @@ def test_writers_of_one_folder_take_turns(tmp_path):
     def write(number):
         names = "labels", f"masks/{number}"
         ResultFolder(tmp_path).write(dict.fromkeys(names, text_writer(str(number))), {}, {})
-        writing.write_whole(tmp_path / "summary", text_writer(str(number)))
+        with writing.sole_writer(tmp_path / "summary"):
+            writing.write_whole(tmp_path / "summary", text_writer(str(number)))
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(write, range(40)))
@@ -134,7 +135,8 @@ def test_writers_of_one_folder_take_turns(tmp_path):
 
 def test_a_result_spares_a_file_that_is_being_written_nearby(tmp_path):
     for path in tmp_path / "model", tmp_path / "below/model":
-        writing.write_whole(path, lambda _: ResultFolder(tmp_path).write({}, {}, {}))
+        with writing.sole_writer(path):
+            writing.write_whole(path, lambda _: ResultFolder(tmp_path).write({}, {}, {}))
     assert contents(tmp_path).keys() == {"model", "below/model", MANIFEST}
 
 

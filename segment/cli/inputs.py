@@ -74,7 +74,7 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
             continue
         visited.add(real)
         if MANIFEST in names:
-            saved.update(Path(parent, name) for name in results.listed())
+            saved.update(Path(parent, name) for name in results.files.listed())
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = Path(parent, name)

@@ -1,26 +1,16 @@
-"""A run over a command's inputs: each image's task and report, and the summary tables of all."""
+"""A run over a command's inputs: each image's task and report."""
 
-import csv
 import json
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, count, islice
 from pathlib import Path
-from typing import IO, Any, NamedTuple
 
 from segment.cli.console import Console, ReportFormat, announce_compiling, printable
 from segment.cli.inputs import Input, find_images, result_folders
 from segment.cli.task import ImageTask, Report
 from segment.errors import CompilerError, InputError, OptionError, SegmentError
-from segment.io.writing import csv_writer, write_whole
 from segment.notices import counted, listening
 from segment.tasks import as_failure, run_in_order
-
-Rows = Iterable[dict[str, Any]]
-
-_ROWS_PER_LINE = 1000  # Rows in each line of a spool file
 
 
 @dataclass(frozen=True)
@@ -89,11 +79,12 @@ class ImageRun:
 
     def _run_many(self, console: Console, task: ImageTask, jobs: list[tuple[Path, Path]]) -> int:
         """Process (source, folder) pairs on workers, and return how many succeeded."""
+        from segment.cli.summary import SummaryTables
         from segment.cli.workers import workers_for
 
         n_done = 0
         with (
-            SummaryTables() as summaries,
+            SummaryTables(self.output) as summaries,
             workers_for(
                 len(jobs), self.jobs, self.dask, task.options.threads, announce_compiling
             ) as workers,
@@ -118,7 +109,7 @@ class ImageRun:
                 console.progress("images", seen, len(jobs))
             console.close()
             if n_done:
-                path = ", ".join(map(str, summaries.write(self.output)))
+                path = ", ".join(map(str, summaries.write()))
                 console.notice(f"{n_done:,} of {counted(len(jobs), 'image')} done; see {path}")
         return n_done
 
@@ -130,113 +121,3 @@ class ImageRun:
 
 def _json(source: Path, report: Report) -> str:
     return json.dumps({"input": str(source), **report})
-
-
-class _TableKind(NamedTuple):
-    """One of the tables with rows from every image: summary.csv, selected.csv or objects.csv."""
-
-    name: str
-    header_start: str  # Tells our table from a user's file of the same name
-    rows_of: Callable[[Report, Path], Rows | None]  # None if a report has no part in the table
-
-
-def _cluster_rows(report: Report, folder: Path) -> Rows | None:
-    return report.get("clusters")
-
-
-def _selection_rows(report: Report, folder: Path) -> Rows | None:
-    if not (selected := report.get("selected")):
-        return None
-    row = {"ids": (), **selected}  # A cut-out has none.
-    for shares in row.pop("classes", ()):
-        row |= {f"{key}_{shares['name']}": cell for key, cell in shares.items() if key != "name"}
-    return [row | {"ids": " ".join(map(str, row["ids"]))}]
-
-
-def _object_rows(report: Report, folder: Path) -> Rows | None:
-    """Return the rows of an image's objects.csv. They can be too many to send in its report."""
-    return _read_objects(folder) if "objects" in report.get("selected", ()) else None
-
-
-def _read_objects(folder: Path) -> Iterator[dict[str, Any]]:
-    path = folder / "objects.csv"
-    try:
-        with path.open(encoding="utf-8", newline="") as file:
-            yield from csv.DictReader(file)
-    except OSError as error:
-        raise SegmentError(
-            f"cannot read {path} for the table of all objects: {error.strerror}"
-        ) from error
-
-
-_KINDS = (
-    _TableKind("summary", "id,color,pixels,percent", _cluster_rows),
-    _TableKind("selected", "ids,pixels,percent", _selection_rows),
-    _TableKind("objects", "id,pixels", _object_rows),
-)
-
-
-class SummaryTables(ExitStack):
-    """The summary tables of a run.
-
-    Rows wait in temporary files, because the columns are known only after the last image.
-    """
-
-    def __init__(self) -> None:
-        import tempfile  # A run on one image does not pay for this import.
-
-        super().__init__()
-        self._tables = [
-            _SpooledTable(kind, self.enter_context(tempfile.TemporaryFile("w+")))  # noqa: SIM115
-            for kind in _KINDS
-        ]
-
-    def add(self, name: str, report: Report, folder: Path) -> None:
-        for table in self._tables:
-            table.add(name, report, folder)
-
-    def write(self, root: Path) -> list[Path]:
-        """Write the tables that any image had a part in into `root`, and return their paths."""
-        return [path for table in self._tables if (path := table.write(root))]
-
-
-class _SpooledTable:
-    """One summary table, whose rows are spooled to a temporary file as lines of JSON."""
-
-    def __init__(self, kind: _TableKind, spool: IO[str]) -> None:
-        self._kind, self._spool = kind, spool
-        self._columns: dict[str, None] = {}
-        self._is_used = False
-
-    def add(self, name: str, report: Report, folder: Path) -> None:
-        if (given := self._kind.rows_of(report, folder)) is None:
-            return
-        self._is_used, left = True, iter(given)
-        while rows := list(islice(left, _ROWS_PER_LINE)):
-            self._columns |= dict.fromkeys(rows[0])
-            print(json.dumps([name, rows]), file=self._spool)
-
-    def write(self, root: Path) -> Path | None:
-        """Write the table, if it is used, and return its path. No user's file is replaced."""
-        if not self._is_used:
-            return None
-        endings = chain([""], (f"-{number}" for number in count(2)))
-        paths = (root / f"{self._kind.name}{ending}.csv" for ending in endings)
-        path = next(filter(self._is_replaceable, paths))
-        self._spool.seek(0)
-        seen = self._columns or self._kind.header_start.split(",")
-        columns = sorted(seen, key=lambda column: column == "name")  # The name stays last.
-        rows = (
-            [name, *map(row.get, columns)]
-            for name, rows in map(json.loads, self._spool)
-            for row in rows
-        )
-        write_whole(path, csv_writer(["input", *columns], rows))
-        return path
-
-    def _is_replaceable(self, path: Path) -> bool:
-        if not path.is_file():
-            return not path.exists()
-        start = f"input,{self._kind.header_start}".encode()
-        with path.open("rb") as file:
-            return file.read(len(start)) == start

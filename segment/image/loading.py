@@ -5,6 +5,7 @@ values, however a viewer would draw them.
 """
 
 import os
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, cast
@@ -63,7 +64,13 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
         pixels = read_options.pixels(raster, grid, mask, threads)
     if pixels.count == 0:
         raise InputError(NOTHING_LEFT)
-    return pixels
+    return replace(pixels, inputs=_files_of(image, options.mask, getattr(options, "marks", None)))
+
+
+def _files_of(*images: object) -> tuple[Path, ...]:
+    """Return the paths among `images`, and those behind Pillow images and memory maps."""
+    names = (getattr(image, "filename", image) for image in images)
+    return tuple(Path(name).absolute() for name in names if is_path(name) and name)
 
 
 class ReadOptions(NamedTuple):

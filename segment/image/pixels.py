@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -34,6 +35,7 @@ class Pixels:
     geometry: Geometry = Geometry()
     threads: int = 1  # For computing the range statistics
     core: View | None = None  # In a chunk with a halo, the part that is not halo
+    inputs: tuple[Path, ...] = ()  # The files that it, its mask and its marks were read from
     _byte_copies: dict[float, Array | None] = field(default_factory=dict, init=False)
 
     @property

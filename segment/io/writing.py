@@ -1,11 +1,9 @@
-"""Atomic file writes, and CSV that is safe to open in a spreadsheet.
-
-A file is written under a hidden name, as a draft, and renamed once it is complete.
-"""
+"""Writers of files, the lock on a file, and CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
-import os
+import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,14 +16,8 @@ Writer = Callable[[BinaryIO], object]
 Files = Iterator[tuple[str, Writer]]
 """A name and a writer for each file. What they hold is only made when the writers are called."""
 
-_DRAFT_SUFFIX = ".segment-draft"
-_LONE_SUFFIX = ".segment-lone-draft"  # For single files; a result's clean-up leaves these alone
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r", "\n"
-
-
-def draft_of(path: Path, suffix: str = _DRAFT_SUFFIX) -> Path:
-    """Return the hidden name that a file has while it is being written."""
-    return path.with_name(f".{path.name}.{os.getpid()}{suffix}")
+_NEGATIVE_NUMBER = r"-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 
 def lock_of(path: Path) -> Path:
@@ -35,7 +27,7 @@ def lock_of(path: Path) -> Path:
 @contextmanager
 def sole_writer(path: Path) -> Iterator[None]:
     """Wait for the lock on `path`, and hold it. Any draft of it is then a killed run's."""
-    with _explaining_errors(path):
+    with explaining_errors(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
     with file_lock(lock_of(path)) as is_free:
         if not is_free:
@@ -43,32 +35,22 @@ def sole_writer(path: Path) -> Iterator[None]:
         yield
 
 
-def write_draft(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None:
-    """Write the draft of `path`, and leave the file itself as it is."""
-    with _explaining_errors(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft_of(path, suffix).open("wb") as file:
-            write(file)
-
-
 def write_whole(path: Path, write: Writer) -> None:
-    """Write a file atomically, under its lock."""
-    with sole_writer(path):
-        remove_left_drafts(path.parent, f".{path.name}.", _LONE_SUFFIX)
-        replace_file(path, write, _LONE_SUFFIX)
-
-
-def replace_file(path: Path, write: Writer, suffix: str = _DRAFT_SUFFIX) -> None:
-    """Write a file atomically. The caller must be its `sole_writer` already."""
-    try:
-        write_draft(path, write, suffix)
-        draft_of(path, suffix).replace(path)
-    finally:
-        discard_draft(path, suffix)
+    """Write a file under a hidden name, and then rename it. The caller is its `sole_writer`."""
+    draft = path.with_name(f".{path.name}.segment-draft")
+    with explaining_errors(path):
+        try:
+            draft.unlink(missing_ok=True)
+            with draft.open("xb") as file:
+                write(file)
+            with asking_to_close(path):
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def _explaining_errors(path: Path) -> Iterator[None]:
+def explaining_errors(path: Path) -> Iterator[None]:
     """Turn an `OSError` into a message that names `path` and says what to do."""
     try:
         yield
@@ -77,17 +59,15 @@ def _explaining_errors(path: Path) -> Iterator[None]:
         raise SegmentError(f"cannot write {path}: {cause}; choose another place with -o") from error
 
 
-def discard_draft(path: Path, suffix: str = _DRAFT_SUFFIX) -> None:
-    if os.path.lexists(draft := draft_of(path, suffix)):
-        draft.unlink()
-
-
-def remove_left_drafts(folder: Path, prefix: str = ".", suffix: str = _DRAFT_SUFFIX) -> bool:
-    """Remove the drafts that a killed run left, and return whether there were any."""
-    drafts = [path for path in folder.glob(f"*{suffix}") if path.name.startswith(prefix)]
-    for draft in drafts:
-        draft.unlink(missing_ok=True)
-    return bool(drafts)
+@contextmanager
+def asking_to_close(path: Path) -> Iterator[None]:
+    """Explain a refusal to touch `path`. On Windows, a program that has a file open causes one."""
+    try:
+        yield
+    except PermissionError as error:
+        cause = "it is open in another program, or protected"
+        problem = f"{cause if sys.platform == 'win32' else error.strerror}; close {path.name}"
+        raise SegmentError(f"cannot replace {path}: {problem}, or choose another place") from error
 
 
 def bytes_writer(make: Callable[[], bytes]) -> Writer:
@@ -112,5 +92,7 @@ def csv_writer(header: Sequence[object], rows: Iterable[Iterable[object]]) -> Wr
 
 
 def _as_text(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+    if not (isinstance(cell, str) and cell.lstrip(" ").startswith(_FORMULA_STARTS)):
+        return cell
+    # A number that was read from another table is a string too.
+    return cell if re.fullmatch(_NEGATIVE_NUMBER, cell) else f"'{cell}"

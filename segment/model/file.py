@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import zlib
 from collections.abc import Iterable
 from itertools import compress
 from pathlib import Path
@@ -18,7 +19,7 @@ from segment.features.groups import REGISTRY, FeatureGroups, group_class
 from segment.features.pixelwise import Color, Position
 from segment.features.space import SHARES, FeatureSpace
 from segment.image.ranges import ValueRange
-from segment.io.writing import text_writer, write_whole
+from segment.io.writing import explaining_errors, sole_writer, text_writer, write_whole
 from segment.keywords import require_name
 from segment.model.classes import Classes
 from segment.model.model import FittedModel
@@ -100,20 +101,38 @@ def _listing(name: str, rows: Iterable[dict[str, Any]]) -> str:
 
 
 def check_replaceable(path: Path) -> None:
-    """Raise SegmentError if `path` holds something other than a model."""
-    if not path.exists():
+    """Raise SegmentError unless `path` is free, empty, or a model that is as it was written."""
+    if not path.exists() or (path.is_file() and not path.stat().st_size):
         return
-    if path.is_file():
-        with path.open("rb") as file:
-            head = file.read(256)
-        if not head or _FORMAT.encode() in head:
+    with explaining_errors(path):
+        if path.is_file() and _is_as_written(path):
             return
-    raise SegmentError(f"{path} exists and is not a model, so it is kept; choose another name")
+    problem = "exists and is not a model as we wrote it, so it is kept"
+    raise SegmentError(f"{path} {problem}; move it, or choose another name")
 
 
 def write_model(path: Path, model: FittedModel) -> None:
-    check_replaceable(path)
-    write_whole(path, text_writer(to_json(model)))
+    text = to_json(model)
+    with sole_writer(path):
+        check_replaceable(path)
+        write_whole(path, text_writer(f"{text}{_checksum_line(text)}\n"))
+
+
+def _checksum_line(text: str) -> str:
+    """Return the text's CRC-32 in spaces and tabs, so that the JSON needs no key for it."""
+    return f"{zlib.crc32(text.encode()):032b}".replace("0", " ").replace("1", "\t")
+
+
+def _is_as_written(path: Path) -> bool:
+    """Return whether a model matches its checksum, or if it has none, holds just what we write."""
+    try:
+        model, text = read_model(path), path.read_text("utf-8")
+    except (SegmentError, UnicodeError):
+        return False
+    *lines, last = text.splitlines()
+    if len(last) == len(_checksum_line("")) and last.isspace():
+        return last == _checksum_line("\n".join(lines) + "\n")
+    return bool(json.loads(text) == json.loads(to_json(model)))
 
 
 def read_model(path: Path) -> FittedModel:

@@ -204,7 +204,7 @@ class Model(FittedModel):
         Parameters
         ----------
         path : path
-            An existing file is replaced only if it is a model too.
+            An existing file is replaced only if it is a model that has not been edited.
         """
         write_model(Path(path), self)
 

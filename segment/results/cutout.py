@@ -53,7 +53,8 @@ class Cutout:
         Parameters
         ----------
         folder : path
-            Made if it is missing. An earlier result in it is replaced, and no other file ever is.
+            Made if it is missing. An earlier result in it is replaced, but never an input, a file
+            that was changed since, or any other file.
 
         Returns
         -------
@@ -133,5 +134,5 @@ def save_cutout(
         "selection.png": png_writer(lambda: cutout.mask),
     }
     files = with_dpi(files, pixels.geometry, pixels.grid.shape)
-    folder.write(files, settings, report, cutout._cutter.threads)
+    folder.write(files, settings, report, cutout._cutter.threads, pixels.inputs)
     return report

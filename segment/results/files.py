@@ -83,7 +83,7 @@ def write_result(
     title = folder.source.name if folder.source else ""
     files.update(_history_files(labelled, partial(details.figure_content, title), outputs))
     files = with_dpi(files, pixels.geometry, pixels.grid.shape[-2:])
-    folder.write(files, settings, report, labelled.threads)
+    folder.write(files, settings, report, labelled.threads, pixels.inputs)
     return report
 
 

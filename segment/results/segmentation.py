@@ -228,7 +228,8 @@ class Segmentation:
         Parameters
         ----------
         folder : path
-            Made if it is missing. An earlier result in it is replaced, and no other file ever is.
+            Made if it is missing. An earlier result in it is replaced, but never an input, a file
+            that was changed since, or any other file.
         frames : bool
             Write every step as frames/000.png, ...
         gif : bool
