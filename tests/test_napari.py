@@ -289,3 +289,23 @@ def test_a_fit_shows_progress_from_another_thread_and_stops(viewer, panel, photo
     monkeypatch.undo()
     panel.show()
     assert press(panel).startswith("8 clusters")
+
+
+def test_a_unit_for_each_axis_is_converted():
+    units = "ms", "um", "nm", "nm"
+    layer = napari.layers.Image(noise(2, 3, 8, 9), scale=(5, 1, 200, 100), units=units)
+    spacing = layers.LayerSnapshot(layer, "tzyx").arguments()["spacing"]
+    assert spacing == pytest.approx([1000, 200, 100])
+
+
+@pytest.mark.parametrize("most_bytes", [10, 10**6])
+def test_tensorstore_data_is_read(monkeypatch, most_bytes):
+    tensorstore = pytest.importorskip("tensorstore")
+    monkeypatch.setattr(layers, "MAX_BYTES_READ", most_bytes)
+    values = noise(5, 20, 30)
+    source = layers.LayerSnapshot(napari.layers.Image(tensorstore.array(values)), "zyx")
+    assert isinstance(source.arguments()["image"], da.Array) == (most_bytes == 10)
+    expected = segment.segment_image(values, 3, channel_axis=None).labels
+    assert np.array_equal(
+        segment.segment_image(n_clusters=3, **source.arguments()).labels, expected
+    )
