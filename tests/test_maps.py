@@ -10,7 +10,6 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import numpy as np
-import pyogrio
 import pytest
 import rasterio
 import shapely
@@ -25,7 +24,9 @@ from rasterio.control import GroundControlPoint
 import segment
 from segment import SegmentError, SegmentWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::rasterio.errors.NotGeoreferencedWarning", "ignore:Use `@` matmul"
+)
 
 WGS84 = Geod(ellps="WGS84")
 BLOCKS = np.full((40, 60), 20, np.uint8)
@@ -119,8 +120,9 @@ def assert_placed_as_by_gdal(path, out):
         crs, transform = file.crs.to_wkt(version="WKT2_2019"), file.transform
     result = segment.segment_image(path, 2)
     result.save(out, select=2, objects=True, geojson=True)
-    features = json.loads((out / "outlines.geojson").read_text())["features"]
-    named, objects = pyogrio.read_info(out / "outlines.geojson")["crs"], result.objects(2).stats()
+    collection = json.loads((out / "outlines.geojson").read_text())
+    named = rasterio.CRS.from_user_input(collection["crs"]["properties"]["name"]).to_wkt()
+    features, objects = collection["features"], result.objects(2).stats()
     areas, perimeters = np.transpose([geodesic(crs, transform, box) for box in BOXES])
     for feature, box in zip(features, BOXES, strict=True):
         polygon = shapely.geometry.shape(feature["geometry"])
@@ -248,10 +250,10 @@ def test_control_points_reach_the_labels(tmp_path, options):
         assert file.gcps[1] == "EPSG:4326"
 
 
-@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.gif", "a.jp2"])
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "palette.png", "a.jp2"])
 def test_nodata_in_a_sidecar(tmp_path, name):
     picture = Image.fromarray(BLOCKS)
-    if name == "a.gif":  # There it is an index.
+    if name == "palette.png":  # There it is an index.
         picture.putpalette(np.random.default_rng(0).bytes(768))
     picture.save(tmp_path / name, optimize=False)
     write_pam(

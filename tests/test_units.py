@@ -115,7 +115,7 @@ LSM |= {
     f"Dimension{axis}": n
     for axis, n in {"X": 30, "Y": 20, "Z": 1, "Time": 1, "Channels": 1}.items()
 }
-FLUOVIEW = [(b"X", 30, 0, 0.25, b"um"), (b"Y", 20, 0, 0.25, b"um"), *[(b"", 0, 0, 0, b"")] * 8]
+FLUOVIEW = [(b"X", 30, 0, 0.25, b"um"), (b"Y", 20, 0, 0.25, b"um"), *[(b"", 1, 0, 0, b"")] * 8]
 METASERIES = "".join(
     f'<prop id="spatial-calibration-{key}" type="{kind}" value="{value}"/>'
     for key, kind, value in [
@@ -156,6 +156,10 @@ INSTRUMENTS = {
 @pytest.mark.parametrize("maker", INSTRUMENTS)
 def test_an_instruments_pixel_size_is_read_and_kept(tmp_path, maker):
     path = tiff(tmp_path / "a.tif", FLAT, metadata=None, **INSTRUMENTS[maker])
+    if maker == "Zeiss LSM":  # A thumbnail follows each plane.
+        with tifffile.TiffWriter(path) as file:
+            file.write(FLAT, metadata=None, **INSTRUMENTS[maker])
+            file.write(FLAT[::2, ::2], metadata=None, subfiletype=1)
     for source in path, segment.segment_image(path, 2).save(tmp_path / "out") / "labels.tif":
         areas = segment.segment_image(source, 2, unit="µm").stats()["area"]
         assert areas == pytest.approx([25, 12.5])

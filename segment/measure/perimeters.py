@@ -6,7 +6,6 @@ covariogram at 0. Counting the pixels along a border would make slanted sides up
 """
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,16 +17,17 @@ _SHIFTS = np.array([(1, 0), (2, 1), (1, 1), (1, 2), (0, 1), (-1, 2), (-1, 1), (-
 
 
 def crofton_perimeters(
-    labels: Array, runs: Array, sizes: Array, spacing: Sequence[float], bases: Floats
+    labels: Array, runs: Array, sizes: Array, basis: Floats, bases: Floats
 ) -> Floats:
     """Return the (n,) perimeters of the ids in (..., y, x) `labels`, each of which is in one plane.
 
-    `runs` are their `object_runs`, `sizes` their pixel counts, and `spacing` is for y and x.
-    The (n, 2, 2) `bases` are as for `measure_shapes`.
+    `runs` are their `object_runs`, `sizes` their pixel counts, and `basis` the grid's. The
+    (n, 2, 2) `bases` are as for `measure_shapes`.
     """
-    lengths = np.array(spacing[::-1], float)
-    # On oblong pixels, longer shifts along the finer axis keep the directions evenly spread.
-    shifts = _SHIFTS * np.rint(lengths.max() / lengths).astype(np.int64)
+    # On oblong or sheared pixels, other shifts keep the directions evenly spread.
+    stretch = np.rint(basis.diagonal().max() / basis.diagonal()).astype(np.int64)
+    slant = round(basis[0, 1] * stretch[1] / (basis[0, 0] * stretch[0]))
+    shifts = _SHIFTS @ np.array([[1, 0], [-slant, 1]]) * stretch
     shifts //= np.gcd(*shifts.T)[:, None]
     overlaps = np.zeros((len(sizes) + 1, 2 * len(shifts)), np.int64)
     rows = frozen(labels).reshape(-1, labels.shape[-1])
