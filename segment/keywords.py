@@ -157,7 +157,8 @@ value_range : (low, high), optional
 nodata : float, optional
     Exclude the pixels with this value.
 spacing : float or sequence of float, optional
-    The size of a pixel, or its length along each axis in array order. By default the file's.
+    The size of a pixel in x and y, or its length along each axis in array order. By default the
+    file's. One number leaves a file's distance between slices alone.
 unit : str, optional
     The unit of the spacing, such as "mm". Given alone, it converts the file's spacing.
 alpha : bool, optional

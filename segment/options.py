@@ -135,7 +135,7 @@ class PixelOptions:
     )
     nodata: float | None = option(None, "--nodata", float, "Exclude the pixels with this value.")
     spacing: float | str | Sequence[float] | None = option(
-        None, "--spacing", "length", "The size of a pixel.  [default: from the file]"
+        None, "--spacing", "length", "A pixel's size in x and y.  [default: from the file]"
     )
     z_spacing: float | None = option(None, "--z-spacing", float, "The distance between slices.")
     unit: str | None = option(None, "--unit", str, "The unit of the spacing and of areas: mm, µm.")

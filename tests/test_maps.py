@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape
 
 import numpy as np
+import pyogrio
 import pytest
 import rasterio
 import shapely
@@ -120,9 +121,8 @@ def assert_placed_as_by_gdal(path, out):
         crs, transform = file.crs.to_wkt(version="WKT2_2019"), file.transform
     result = segment.segment_image(path, 2)
     result.save(out, select=2, objects=True, geojson=True)
-    collection = json.loads((out / "outlines.geojson").read_text())
-    named = rasterio.CRS.from_user_input(collection["crs"]["properties"]["name"]).to_wkt()
-    features, objects = collection["features"], result.objects(2).stats()
+    features = json.loads((out / "outlines.geojson").read_text())["features"]
+    named, objects = pyogrio.read_info(out / "outlines.geojson")["crs"], result.objects(2).stats()
     areas, perimeters = np.transpose([geodesic(crs, transform, box) for box in BOXES])
     for feature, box in zip(features, BOXES, strict=True):
         polygon = shapely.geometry.shape(feature["geometry"])
@@ -281,6 +281,28 @@ def test_a_broken_sidecar_is_ignored_with_a_notice(tmp_path, sidecar):
     (tmp_path / sidecar).write_text("<no")
     with pytest.warns(SegmentWarning, match=f"{sidecar} is not"):
         assert not raster(tmp_path / "a.png").geometry.geotags
+
+
+def test_a_map_info_table_places_a_photo(tmp_path):
+    Image.fromarray(BLOCKS).save(tmp_path / "a.tif")
+    corners = ",\n".join(
+        f'({500_000 + 2 * x},{5_500_000 - 2 * y}) ({x},{y}) Label "Pt"'
+        for x, y in ((0, 0), (60, 0), (60, 40))
+    )
+    (tmp_path / "a.tab").write_text(
+        f'!table\nDefinition Table\nFile "a.tif"\nType "RASTER"\n{corners}\n'
+        'CoordSys Earth Projection 8, 104, "m", 15, 0, 0.9996, 500000, 0\nUnits "m"\n'
+    )
+    assert_placed_as_by_gdal(tmp_path / "a.tif", tmp_path / "out")
+
+
+def test_resume_notices_a_new_sidecar(run):
+    write_map("a.tif", "EPSG:32633", UTM)
+    run("a.tif", "-k", 2)
+    write_pam("a.tif", "<GeoTransform>4e5,3,0,6e6,0,-3</GeoTransform>")
+    run("a.tif", "-k", 2, "--resume")
+    with rasterio.open("outputs/a/labels.tif") as file:
+        assert file.transform.c == 4e5
 
 
 @pytest.fixture

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from segment.errors import SegmentError
+from segment.io.maps import sidecars_of
 from segment.io.ownership import OwnFiles
 from segment.io.suffixes import is_image_name
 from segment.io.writing import Writer
@@ -66,14 +67,14 @@ class ResultFolder:
 
 
 def stamp(path: Path | None) -> list[int]:
-    """Return numbers that change when a file does, or the name or content of a folder's slice."""
+    """Return numbers that change with a file or its sidecars, or with a folder's slices."""
     try:
         if path and path.is_dir():
             slices = [
                 (file.name, stamp(file)) for file in path.iterdir() if is_image_name(file.name)
             ]
             return [len(slices), zlib.crc32(ascii(sorted(slices)).encode())]
-        status = path.stat() if path else None
+        statuses = [file.stat() for file in (path, *sidecars_of(path).values())] if path else []
     except OSError:
         return []
-    return [status.st_size, status.st_mtime_ns] if status else []
+    return [number for status in statuses for number in (status.st_size, status.st_mtime_ns)]

@@ -81,7 +81,9 @@ def crs_name(wkt: str) -> str:
     """Return a CRS as GeoJSON names it for GDAL: by its code if that says all, or else in full."""
     with rasterio.Env():
         crs = CRS.from_wkt(wkt)
-        code = crs.to_authority()
+        code, parts = crs.to_authority(), crs.to_dict()
+        if parts.get("proj") == "utm" and parts.get("units") != "m" and "datum" in parts:
+            return str(crs.to_proj4())  # From WKT, GeoPandas would take it for the zone in metres.
         if not code or CRS.from_authority(*code) != crs:
             return wkt
     if code in (("EPSG", "4326"), ("OGC", "CRS84")):

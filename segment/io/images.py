@@ -1,7 +1,6 @@
 """Reading an image file of any format, or a folder of slices, as a `Raster`."""
 
 import logging
-import os
 import re
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from segment.errors import InputError, SegmentError
-from segment.io.maps import read_map
+from segment.io.maps import read_map, sidecars_of
 from segment.io.photos import read_photo
 from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, check_size, full_scale
 from segment.io.suffixes import is_image_name
@@ -103,8 +102,7 @@ def _head(path: Path) -> bytes:
 
 def _with_mask_file(raster: Raster, path: Path, options: DecodeOptions) -> Raster:
     """Return the raster with the mask from any GDAL sidecar file, such as a.tif.msk for a.tif."""
-    mask_path = path.with_name(f"{path.name}.msk")
-    if not os.path.lexists(mask_path):
+    if not (mask_path := sidecars_of(path).get("msk")):
         return raster
     try:
         mask = read_image(mask_path, DecodeOptions(options.max_pixels, as_stored=True)).values

@@ -14,13 +14,14 @@ from segment.io.raster import Geometry, GeoTags, Raster
 
 
 def sidecars_of(image: Path) -> dict[str, Path]:
-    """Return the world file, MapInfo table and .aux.xml beside an image, by their kind."""
+    """Return the world file, MapInfo table, .aux.xml and mask beside an image, by their kind."""
     stem, suffix = image.stem, image.suffix.lower()
     worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
     names = {
         "wld": (stem, [*worlds, ".wld"]),
         "tab": (stem, [".tab"]),
         "aux.xml": (image.name, [".aux.xml"]),
+        "msk": (image.name, [".msk"]),
     }
     found = {}
     for kind, (start, endings) in names.items():
@@ -44,6 +45,7 @@ def read_map(
     has NaN.
     """
     sidecars = sidecars_of(path)
+    sidecars.pop("msk", None)  # It is an image, which GDAL would open in any format, even VRT.
     if not (tags or jp2 or sidecars):
         return Geometry(), None
     from segment.io.gdal import read_georeference

@@ -4,7 +4,7 @@ from pathlib import PurePath
 
 _SUFFIXES = tuple(
     ".avif .bmp .btf .gif .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo "
-    ".nii .nii.gz .pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
+    ".lsm .nii .nii.gz .pbm .pgm .png .pnm .ppm .stk .svs .tif .tiff .webp".split()
 )
 
 

@@ -91,9 +91,7 @@ class Objects:
             **_axis_columns(shapes.covariances),
         }
         if "z" not in grid.axes:
-            perimeters = crofton_perimeters(
-                self.labels, runs, sums.counts, _spatial_spacing(grid), bases
-            )
+            perimeters = crofton_perimeters(self.labels, runs, sums.counts, grid.basis, bases)
             columns |= _outline_columns(perimeters, sizes)
         return columns | {
             **_channel_columns(self._pixels, sums, runs),
