@@ -34,6 +34,8 @@ BLOCKS = np.full((40, 60), 20, np.uint8)
 BLOCKS[2:12, 10:30] = BLOCKS[28:38, 35:55] = 220
 BOXES = (10, 2, 30, 12), (35, 28, 55, 38)
 UTM = Affine(30, 0, 5e5, 0, -30, 55e5)
+STORAGES = "tags", "world", "aux.xml", "png", "jp2"
+SHIFTED = "+proj=tmerc +lon_0=-2.5 +datum=OSGB36 +units=ft"  # PROJ would fetch its grid.
 PLACES = {  # A longitude and latitude at which each CRS is used
     "EPSG:4326": (-0.8, 68),
     "EPSG:4269": (-100, 40),
@@ -49,6 +51,7 @@ PLACES = {  # A longitude and latitude at which each CRS is used
     "EPSG:3031": (0, -89.99),
     "EPSG:8857": (120, 45),
     "ESRI:54009": (100, 55),
+    SHIFTED: (-2, 53),
     "+proj=sinu +R=6371007.181": (130, 60),
     "+proj=eqearth +lon_0=150 +datum=WGS84": (120, 45),
     "+proj=merc +lat_ts=30 +datum=WGS84 +units=km": (10, 55),
@@ -144,7 +147,7 @@ def assert_placed_as_by_gdal(path, out):
 @given(
     st.sampled_from(list(PLACES)),
     st.integers(0, 2**32),
-    st.sampled_from(["tags", "world", "aux.xml", "png", "jp2"]),
+    st.sampled_from(STORAGES),
 )
 def test_maps_lie_where_gdal_puts_them_and_have_geodesic_areas(
     tmp_path_factory, crs, seed, storage
@@ -373,17 +376,23 @@ def test_no_datum_shift_is_downloaded_and_a_photo_imports_no_gdal(tmp_path, serv
     url, requests = server
     Image.fromarray(BLOCKS).save(tmp_path / "a.png")
     tiff(tmp_path / "a.tif", BLOCKS)
-    write_map(tmp_path / "map.tif", "EPSG:27700", Affine(10, 0, 4e5, 0, -10, 3e5))
+    maps = []
+    for storage in STORAGES:
+        for crs in "EPSG:27700", "EPSG:32633+5773", SHIFTED:
+            (folder := tmp_path / str(len(maps))).mkdir()
+            maps.append(random_map(folder, crs, 1, storage))
     code = (
         "import sys, segment\n"
-        "for name in 'a.png', 'a.tif', 'map.tif':\n"
+        "for name in sys.argv[1:]:\n"
         "    segment.segment_image(name, 2).save(f'{name}-out', geojson=True)\n"
         "    print('rasterio' in sys.modules, 'pyproj' in sys.modules)"
     )
     variables = os.environ | {"PROJ_NETWORK": "ON", "PROJ_NETWORK_ENDPOINT": url}
     variables["PYTHONPATH"] = str(Path(segment.__file__).parent.parent)
-    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=variables)
-    assert printed.split() == [b"False"] * 4 + [b"True"] * 2
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code, "a.png", "a.tif", *maps], cwd=tmp_path, env=variables
+    )
+    assert printed.split() == [b"False"] * 4 + [b"True"] * 2 * len(maps)
     assert not requests
 
 

@@ -9,7 +9,7 @@ import io
 import re
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -81,14 +81,23 @@ def crs_name(wkt: str) -> str:
     """Return a CRS as GeoJSON names it for GDAL: by its code if that says all, or else in full."""
     with rasterio.Env():
         crs = CRS.from_wkt(wkt)
-        code, parts = crs.to_authority(), crs.to_dict()
-        if parts.get("proj") == "utm" and parts.get("units") != "m" and "datum" in parts:
-            return str(crs.to_proj4())  # From WKT, GeoPandas would take it for the zone in metres.
+        code = crs.to_authority()
         if not code or CRS.from_authority(*code) != crs:
-            return wkt
+            return _in_full(wkt)
     if code in (("EPSG", "4326"), ("OGC", "CRS84")):
         return "urn:ogc:def:crs:OGC:1.3:CRS84"  # With longitude first, as it is here
     return "urn:ogc:def:crs:{}::{}".format(*code)
+
+
+def _in_full(wkt: str) -> str:
+    """Return a CRS's WKT, unless GeoPandas would take that for a UTM zone in metres."""
+    import pyproj  # GDAL's own PROJ string can make PROJ look for grids on the network.
+
+    text = ""
+    with warnings.catch_warnings(action="ignore"), suppress(pyproj.exceptions.CRSError):
+        text = pyproj.CRS.from_wkt(wkt).to_proj4()
+    is_mistakable = re.search(r"\+proj=(utm|tmerc) .*\+datum=", text) and "+units=m" not in text
+    return text if is_mistakable else wkt
 
 
 def _on_the_ground(geometry: Geometry, shape: tuple[int, int]) -> Geometry:

@@ -24,11 +24,7 @@ def crofton_perimeters(
     `runs` are their `object_runs`, `sizes` their pixel counts, and `basis` the grid's. The
     (n, 2, 2) `bases` are as for `measure_shapes`.
     """
-    # On oblong or sheared pixels, other shifts keep the directions evenly spread.
-    stretch = np.rint(basis.diagonal().max() / basis.diagonal()).astype(np.int64)
-    slant = round(basis[0, 1] * stretch[1] / (basis[0, 0] * stretch[0]))
-    shifts = _SHIFTS @ np.array([[1, 0], [-slant, 1]]) * stretch
-    shifts //= np.gcd(*shifts.T)[:, None]
+    shifts = _even_shifts(basis)
     overlaps = np.zeros((len(sizes) + 1, 2 * len(shifts)), np.int64)
     rows = frozen(labels).reshape(-1, labels.shape[-1])
     _count_overlaps(rows, runs, np.vstack([shifts, 2 * shifts]), overlaps)
@@ -38,10 +34,28 @@ def crofton_perimeters(
     losses = np.where(twice < sizes[:, None], 2 * once - twice / 2, once)
 
     x, y = (bases @ shifts.T).swapaxes(0, 1)
-    gaps = np.diff(np.arctan2(y, x), append=math.pi)
+    angles = np.arctan2(y, x)
+    gaps = np.diff(angles, append=angles[:, :1] + math.pi)
     areas = bases[:, 0, :1] * bases[:, 1, 1:]
     weights = areas / np.hypot(x, y) * (gaps + np.roll(gaps, 1, axis=1)) / 2
     return np.asarray((losses * weights).sum(axis=1))
+
+
+def _even_shifts(basis: Floats) -> Array:
+    """Return (8, 2) short shifts by rising angle, evenly spread on oblong or sheared pixels too."""
+    # Lagrange's reduction finds the two shortest steps that reach every pixel.
+    steps, before = np.eye(2, dtype=np.int64), np.zeros((2, 2), np.int64)
+    while not np.array_equal(steps, before):
+        before = steps.copy()
+        for own, other in (1, 0), (0, 1):
+            sides = steps @ basis.T
+            share = sides[own] @ sides[other] / (sides[other] @ sides[other])
+            steps[own] -= steps[other] * round(share * (1 - 1e-9))  # A tie must not swing for ever.
+    lengths = np.hypot(*(steps @ basis.T).T)
+    shifts = _SHIFTS * np.rint(lengths.max() / lengths).astype(np.int64) @ steps
+    shifts //= np.gcd(*shifts.T)[:, None]
+    shifts *= np.sign(np.where(shifts[:, 1], shifts[:, 1], shifts[:, 0]))[:, None]
+    return np.asarray(shifts[np.argsort(np.arctan2(shifts[:, 1], shifts[:, 0]))])
 
 
 @kernel
