@@ -18,6 +18,7 @@ SUITES = {
     "fitting": ("features:fitting", "photos"),
     "features": ("features:others", "photos"),
     "command": ("commands:single", "photos"),
+    "window": ("window:changes", "photos"),
     "growth": ("growth:features", "photos"),
     "batch": ("commands:batch", "bsds"),
     "dask": ("commands:dask_array", None),

@@ -147,7 +147,12 @@ def other_cases(image: np.ndarray) -> dict[str, tuple[Call, Call]]:
             lambda: list(their_frames()),
         ),
         "GIF | nearest centres and Pillow": (
-            lambda: write_gif(io.BytesIO(), result.frames(1280), result.n_frames, result.palette),
+            lambda: write_gif(
+                io.BytesIO(),
+                ((frame, result.palette) for frame in result.frames(1280)),
+                result.n_frames,
+                2,
+            ),
             their_gif,
         ),
         "overlay | `mark_boundaries`": (

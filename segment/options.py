@@ -40,6 +40,8 @@ STRATEGIES = ("k-means++", "first", "random", "max-min", "mean-std", "strided", 
 ALL_STRATEGIES = "all"
 EMPTY_RULES = ("relocate", "keep")
 COLOR_SPACES = ("rgb", "lab")
+VIEWS = ("random", "mean")
+DEFAULT_FPS, MIN_FPS, MAX_FPS = 2.0, 0.1, 50  # A GIF can go no faster.
 
 
 def thread_count(threads: int | None) -> int:
@@ -77,8 +79,9 @@ class ClusterOptions(RunOptions):
     init: str | ArrayLike = option(
         "k-means++",
         "--init",
-        (*STRATEGIES, ALL_STRATEGIES),
-        "How to pick the starting centres; all compares them.",
+        "start",
+        f"How to pick the starting centres: {', '.join(STRATEGIES)}; all compares them. "
+        "Or give them in feature units, as '0,0,0 1,1,1'.",
     )
     n_init: int = option(3, "--n-init", int, "Starts to try; the lowest inertia wins.")
     max_iter: int = option(
@@ -317,11 +320,18 @@ class ObjectOptions:
 class OutputOptions:
     """The files to write beside labels.png, mean.png and clusters.csv."""
 
-    frames: bool = option(False, "--frames", bool, "Write every step as frames/000.png, ...")
+    frames: bool = option(
+        False,
+        "--frames",
+        bool,
+        "Write every step as frames/000.png, ...; with --figure, figures/ too.",
+    )
     gif: bool = option(
         False, "--gif", bool, "Write the steps as iterations.gif; with --figure, figure.gif too."
     )
     figure: bool = option(False, "--figure", bool, "Write what --show shows as figure.png.")
+    fps: float = option(DEFAULT_FPS, "--fps", float, "Steps a second, in the GIFs and the window.")
+    view: str = option("random", "--view", VIEWS, "The colours of frames, GIFs and figures.")
     overlay: bool = option(False, "--overlay", bool, "Write overlay.png: outlines and ids.")
     masks: bool = option(False, "--masks", bool, "Write one mask for each id as masks/1.png, ...")
     ids: bool = option(False, "--ids", bool, "Write ids.png, whose grey levels are the ids.")
@@ -360,6 +370,9 @@ class OutputOptions:
 
     def __post_init__(self) -> None:
         merge_groups(self.merge)
+        require_choice("view", self.view, VIEWS)
+        if not (isinstance(self.fps, Real) and MIN_FPS <= self.fps <= MAX_FPS):
+            raise OptionError("fps", f"must be from {MIN_FPS} to {MAX_FPS}, not {self.fps!r}")
         for name in "invert", "largest", "fill_holes", "fill_slices":
             if getattr(self, name) and not self.select:
                 raise OptionError(name, "refines a selection, so add --select")

@@ -199,7 +199,7 @@ def test_no_camera_metadata_is_copied(run, photo):
         ("-k 0", "-k must be a whole number from 1 to 65,535"),
         ("-k many", "-k must be a number or 'auto'"),
         ("--features rgbq", "--features takes letters"),
-        ("--init best", "'best' is not one of"),
+        ("--init best", "--init must be one of k-means++"),
         ("--seed -1", "--seed must be"),
         ("--colors red,blue -k 3", "2 starting centres"),
         ("--colors red --init first", "--colors are the starting centres"),

@@ -22,7 +22,7 @@ assert len(PAGES) > 1
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(run, page, monkeypatch):
     shutil.copytree(ROOT / "sample_images", "sample_images")
-    monkeypatch.setattr(viewer, "show", viewer.figure_png)
+    monkeypatch.setattr(viewer, "show", lambda content, view, *_: viewer.figure_png(content, view))
     text = page.read_text("utf-8")
     for kind, block in re.findall(r"```(console|python)\n(.*?)```", text, re.DOTALL):
         if kind == "python":

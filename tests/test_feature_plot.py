@@ -12,7 +12,7 @@ def test_samples_are_included_pixels_and_paths_end_at_the_centres(photo):
     mask = photo[..., 0] > 150
     result = segment_image(photo, 4, mask=mask, init="max-min")
     plot = result.figure_content().features
-    assert plot.caption == "start: max-min  ·  features: red, green, blue"
+    assert plot.caption == "start: max-min, best of 3  ·  features: red, green, blue"
     assert set(map(tuple, np.rint(plot.samples * 255))) <= set(map(tuple, photo[mask]))
     assert np.array_equal(plot.path[-1], result.centers[plot.ids - 1])
     assert (len(plot.path), plot.places) == (result.n_frames, None)

@@ -4,29 +4,24 @@ import io
 import subprocess
 import sys
 from itertools import combinations
+from pathlib import Path
 
 import matplotlib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.backend_bases import KeyEvent, MouseEvent
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from pictures import BLUE, GREEN, RED, read, stripes
+from pictures import BLUE, GREEN, RED, read, save, stripes
 from PIL import Image, ImageSequence
+from windows import drag, hover, press, push, window
 
 from segment import SegmentWarning, segment_image, segment_regions
 from segment.io.pictures import write_rgb_gif
 from segment.plot.canvas import off_screen
 from segment.plot.content import Legend, legend_entries, legend_height
-from segment.plot.figure import arrange
+from segment.plot.layout import arrange
 from segment.plot.sheet import Thumbnail, contact_sheet, with_scores
 from segment.plot.viewer import Viewer, figure_png
-
-
-def window(result):
-    return Viewer(result.figure_content(), FigureCanvasAgg(Figure((12, 8))).figure)
 
 
 @pytest.fixture
@@ -35,56 +30,100 @@ def shown(photo):
     return result, window(result)
 
 
-def hover(viewer, axes, x, y):
-    canvas = viewer.figure.canvas
-    event = MouseEvent("motion_notify_event", canvas, *axes.transData.transform((x, y)))
-    canvas.callbacks.process(event.name, event)
-    return viewer.tip.get_text()
-
-
 def frames_of(file):
     with Image.open(file) as gif:
         return [np.asarray(frame.convert("RGB"), int) for frame in ImageSequence.Iterator(gif)]
 
 
-def press(viewer, *keys):
-    for key in keys:
-        canvas = viewer.figure.canvas
-        canvas.callbacks.process("key_press_event", KeyEvent("key_press_event", canvas, key))
-    return viewer.number
+def shown_map(viewer):
+    return viewer.map.get_array()[..., :3]
 
 
-def test_keys_and_the_slider_step_through_the_frames(shown):
+def test_keys_buttons_and_the_slider_go_through_the_steps(shown):
     result, viewer = shown
-    assert [press(viewer, key) for key in ("right", "left", "home", "left", "end")] == [
-        3,
-        2,
-        0,
-        0,
-        3,
-    ]
-    viewer.slider.set_val(1)
-    picture = viewer.figure.axes[1].images[0].get_array()[..., :3]
-    assert np.array_equal(picture, result.palette[list(result.frames())[1]])
+    keys = "left", "right", "end", "right", "left", "home"
+    assert [press(viewer, key) for key in keys] == [0, 1, 7, 7, 6, 0]
+    assert [push(viewer, name) for name in "→→←"] == [1, 2, 1]
+    drag(viewer, viewer.sliders[""], 3)
+    assert np.array_equal(shown_map(viewer), result.palette[list(result.frames())[1]])
 
 
-def test_play_runs_from_the_start_and_stops_at_the_end(shown):
+def test_the_window_opens_on_the_centres_alone(shown):
     _, viewer = shown
-    assert (press(viewer, " "), viewer.button.label.get_text()) == (0, "Pause")
-    for _ in range(3):
+    assert viewer.snapshot.phase == "start"
+    assert not np.ptp(shown_map(viewer), axis=-1).any()
+    assert hover(viewer, viewer.map.axes, 50, 50) == ""
+    assert not any("%" in text.get_text() for text in viewer.legend.texts)
+
+
+def test_steps_alternate_as_in_the_textbook(photo):
+    start = np.array([[0.1, 0.1, 0.1], [0.2, 0.1, 0.1], [0.9, 0.8, 0.7]]) + np.pi / 1000
+    viewer = window(segment_image(photo, init=start, max_iter=3))
+    rows, path = photo.reshape(-1, 3) / 255, viewer.content.features.path
+    centers, before = start, None
+    for _ in range(4):
+        press(viewer, "right")
+        labels = ((rows[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
+        if before is not None:
+            assert viewer.remark.get_text().startswith(f"{(labels != before).sum():,} pixels (")
+        shares = [f"{share:.1%}" for share in np.bincount(labels) / len(labels)]
+        assert [text.get_text().split()[-1] for text in viewer.legend.texts[:3]] == shares
+        assert viewer.snapshot.phase == "assign the pixels"
+        assert path[viewer.snapshot.iteration] == pytest.approx(centers)
+        if viewer.number < viewer.last:
+            press(viewer, "right")
+            centers = np.array([rows[labels == n].mean(axis=0) for n in range(3)])
+            assert viewer.snapshot.phase == "move the centres"
+            assert path[viewer.snapshot.iteration] == pytest.approx(centers)
+        assert np.array_equal(viewer.snapshot.labels.ravel(), labels + 1)
+        before = labels
+    assert viewer.remark.get_text().endswith("Stopped early.")
+
+
+def test_play_runs_at_its_pace_and_stops_at_the_end(photo):
+    viewer = window(segment_image(photo, 4, max_iter=3), fps=4)
+    label = viewer.buttons.by_name["Play"].label
+    press(viewer, "end")
+    assert (press(viewer, " "), label.get_text(), viewer.timer.interval) == (0, "Pause", 250)
+    for _ in range(7):
         viewer._advance()
-    assert (viewer.number, viewer.is_playing) == (3, False)
+    assert (viewer.number, viewer.is_playing, label.get_text()) == (7, False, "Play")
+    push(viewer, "Play")
+    assert viewer.is_playing
 
 
-def test_a_key_switches_to_mean_colours_and_back(shown, photo):
+def test_in_mean_colours_each_pixel_and_badge_has_its_centres_colour(shown, photo):
     result, viewer = shown
-    press(viewer, "m")
-    assert np.array_equal(viewer.map.get_array()[..., :3], result.render("mean"))
+    press(viewer, "end", "m")
+    assert np.array_equal(shown_map(viewer), result.render("mean"))
+    badges = viewer.legend.badges.artists[1]
+    assert badges.get_facecolor()[:, :3] * 255 == pytest.approx(result.mean_palette[1:])
     press(viewer, "home")
-    is_first = next(result.frames()) == 1
-    assert np.abs(viewer.map.get_array()[is_first, :3] - photo[is_first].mean(axis=0)).max() <= 0.5
-    press(viewer, "M", "end")
-    assert np.array_equal(viewer.map.get_array()[..., :3], result.render())
+    features, labels = viewer.content.features, next(result.frames())
+    for centers in features.path[:2, np.argsort(features.ids)]:
+        press(viewer, "right")
+        assert np.abs(shown_map(viewer) - 255 * centers[labels - 1]).max() <= 0.5 + 1e-9
+    push(viewer, "mean colours")
+    press(viewer, "end")
+    assert np.array_equal(shown_map(viewer), result.render())
+    assert badges.get_facecolor()[:, :3] * 255 == pytest.approx(result.palette[1:])
+
+
+def test_position_alone_is_plotted_as_the_image_lies(photo):
+    viewer = window(segment_image(photo, 3, features="xy"))
+    dots = viewer.scatter.artists[0]
+    assert (dots.axes.get_ylabel(), dots.axes.yaxis_inverted()) == ("y (pixels)", True)
+    assert np.asarray(dots.get_offsets()).max(axis=0) == pytest.approx((140, 98), abs=1e-3)
+
+
+def test_centres_that_coincide_in_a_corner_can_all_be_seen(photo):
+    viewer = window(segment_image(photo, 9, features="rgbxy", init="first"))
+    for artists in viewer.centers.artists, viewer.scatter.artists:
+        axes, discs = artists[-2].axes, artists[-2]
+        places, radius = axes.transData.transform(discs.get_offsets()), 7 * 100 / 72
+        assert len(places) == 9
+        assert min(np.hypot(*(a - b)) for a, b in combinations(places, 2)) >= 2 * radius
+        assert ((places >= axes.bbox.min + radius) & (places <= axes.bbox.max - radius)).all()
 
 
 def test_regions_that_end_have_mean_colours_too(photo):
@@ -96,7 +135,7 @@ def test_regions_that_end_have_mean_colours_too(photo):
 def test_hovering_tells_the_id_and_its_share():
     image = stripes(RED, RED, RED, BLUE, GREEN, width=300, height=900)  # Thinned for the screen
     viewer = window(segment_image(image, 2, mask=image[..., 1] == 0))
-    viewer.figure.canvas.draw()
+    press(viewer, "end")
     assert hover(viewer, viewer.map.axes, 880, 50) == "id 2  ·  red  ·  75.0%"
     assert hover(viewer, viewer.photo.axes, 920, 50) == "id 1  ·  blue  ·  25.0%"
     assert hover(viewer, viewer.map.axes, 1400, 50) == "excluded"
@@ -119,11 +158,12 @@ def test_users_text_stays_text_and_inside_the_figure(photo, text):
     content = segment_image(photo, 3, max_iter=1).figure_content(text)
     content = content._replace(legend=content.legend._replace(names=np.array([text] * 3, object)))
     with matplotlib.rc_context({"text.usetex": True}), off_screen((12, 8)) as figure:
-        Viewer(content, figure)
+        viewer = Viewer(content, figure)
+        viewer.go_to(viewer.last)
         figure.canvas.draw()
         texts = [*figure.texts, *(text for axes in figure.axes for text in axes.texts)]
         assert max(text.get_window_extent().x1 for text in texts) <= figure.bbox.x1
-    assert (figure.texts[0].get_text() == text) == (text.isprintable() and len(text) < 50)
+    assert (viewer.title.get_text() == text) == (text.isprintable() and len(text) < 50)
 
 
 @given(st.floats(-8, 8), st.booleans(), st.booleans(), st.integers(1, 300))
@@ -146,16 +186,56 @@ def test_the_moving_figure_ends_as_the_still_one(photo, tmp_path):
     result = segment_image(photo, 4, init="random", max_iter=2)
     result.save(tmp_path, figure=True, gif=True)
     frames, still = frames_of(tmp_path / "figure.gif"), read(tmp_path / "figure.png", "RGB")
-    assert len(frames) == 3
+    assert len(frames) == 6
     assert np.abs(frames[-1] - still).mean() < 1.5
     assert (frames[0] != frames[-1]).any()
+
+
+@pytest.mark.parametrize("name", ["iterations.gif", "figure.gif"])
+def test_a_gif_keeps_its_pace_and_rests_at_both_ends(photo, tmp_path, name):
+    segment_image(photo, 3, max_iter=2).save(tmp_path, figure=True, gif=True, fps=4)
+    with Image.open(tmp_path / name) as gif:
+        first, *others, last = (frame.info["duration"] for frame in ImageSequence.Iterator(gif))
+    assert (first, set(others), last) == (1750, {250}, 1750)
+
+
+@pytest.mark.parametrize("fps", [0, -1, "nan", 51])
+def test_an_impossible_pace_is_refused(run, photo, fps):
+    assert "--fps must be from" in run(save("a.png", photo), "--gif", "--fps", fps).error
+
+
+@pytest.mark.parametrize("k", [3, 300])
+def test_the_mean_view_colours_frames_and_gifs(photo, tmp_path, k):
+    result = segment_image(photo, k, max_iter=2)
+    result.save(tmp_path, frames=True, gif=True, view="mean")
+    animated = frames_of(tmp_path / "iterations.gif")
+    for number, labels in enumerate(result.frames()):
+        means = np.zeros(photo.shape)
+        for label in np.unique(labels):
+            means[labels == label] = photo[labels == label].mean(axis=0)
+        assert np.abs(animated[number] - means).mean() <= (0.5 if k == 3 else 2)
+        assert np.array_equal(read(tmp_path / f"frames/00{number}.png"), labels)
+        if k == 3:
+            assert np.array_equal(
+                read(tmp_path / f"frames/00{number}.png", "RGB"), animated[number]
+            )
+
+
+def test_figure_frames_hold_every_step_for_slides(run, photo):
+    run(save("a.png", photo), "-k", 3, "--max-iter", 2, "--frames", "--figure", "--view", "mean")
+    slides = [read(path) for path in sorted(Path("outputs/a/figures").iterdir())]
+    assert (len(slides), len(list(Path("outputs/a/frames").iterdir()))) == (6, 3)
+    assert len({slide.tobytes() for slide in slides}) == 6
+    assert np.abs(slides[-1] - read("outputs/a/figure.png", "RGB").astype(int)).mean() < 0.1
+    random_color = segment_image(photo, 3).palette[2]
+    assert not (slides[-1] == random_color).all(axis=-1).any()
 
 
 def test_a_gif_of_few_colours_is_exact_even_if_nothing_moves():
     rng, file = np.random.default_rng(0), io.BytesIO()
     first, second = rng.integers(0, 256, (2, 255, 3), np.uint8)[:, rng.integers(0, 255, (40, 50))]
     second[:20] = first[:20]
-    write_rgb_gif(file, [first, second, second, first], 4)
+    write_rgb_gif(file, [first, second, second, first], 4, 5)
     assert np.array_equal(frames_of(file), [first, second, second, first])
 
 
@@ -234,8 +314,8 @@ def test_a_stack_has_a_slider_for_each_of_time_and_slice():
     result = segment_image(series, 3, channel_axis=None, max_iter=2)
     viewer = window(result)
     assert viewer.plane == (1, 2)
-    press(viewer, "up", "up", "up", "down", "home")
-    viewer.plane_sliders[0].set_val(0)
+    press(viewer, "up", "up", "up", "down", "right")
+    drag(viewer, viewer.sliders["t"], 0)
     photo, labels = (axes.images[0].get_array()[..., :3] for axes in viewer.figure.axes[:2])
     assert np.array_equal(photo[..., 0], series[0, 3])
     assert np.array_equal(labels, result.palette[next(result.frames())[0, 3]])

@@ -4,6 +4,7 @@ import shutil
 from tempfile import TemporaryDirectory
 
 import draw_cutouts
+import draw_lesson
 import draw_lighting
 import draw_marks
 import draw_measuring
@@ -15,8 +16,6 @@ from sklearn.datasets import load_breast_cancer
 import segment
 from segment.cli.main import main
 from segment.image.rgb import as_rgb
-
-SEED = 2161  # For its label colours
 
 
 def draw_overview():
@@ -66,14 +65,6 @@ def draw_images():
     side_by_side("poster.jpg", {"astronaut.png": result.photo(), "mean.png": result.render("mean")})
 
 
-def draw_iterations():
-    """From a poor start, so that the centres have far to go."""
-    flags = f"-k 6 --init first --tol 0.001 --seed {SEED} --figure --gif"
-    with TemporaryDirectory() as folder:
-        main([str(SAMPLES / "astronaut.png"), *flags.split(), "-o", folder])
-        shutil.copy(f"{folder}/astronaut/figure.gif", HERE / "iterations.gif")
-
-
 def draw_study():
     table = load_breast_cancer(as_frame=True).frame
     table["target"] = table["target"].map({0: "M", 1: "B"})
@@ -87,7 +78,7 @@ def draw_study():
 if __name__ == "__main__":
     draw_overview()
     draw_images()
-    draw_iterations()
+    draw_lesson.draw()
     draw_study()
     for page in draw_cutouts, draw_lighting, draw_marks, draw_measuring, draw_noise_and_texture:
         page.draw()

@@ -1,10 +1,12 @@
 """k-means on the pixels of one image."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from segment.api.live import refitter_for
 from segment.arrays import Seed
 from segment.image.chunks import Chunks, Image, open_image
 from segment.image.loading import ImageLike
@@ -12,7 +14,7 @@ from segment.keywords import gather, public_api
 from segment.model.labelling import label_image
 from segment.model.training import fit_pixels
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions, thread_count
-from segment.results.clustering import Clustering
+from segment.results.clustering import Clustering, with_refitter
 
 
 @public_api
@@ -77,4 +79,5 @@ def cluster_image(image: Image, options: ImageOptions) -> Clustering:
     else:
         fitted, labels = fit_pixels(image, options)
     labels = label_image(fitted.model, image, threads) if labels is None else labels
-    return Clustering.of(image, labels, fitted.model, threads, options.min_size, fitted.trace)
+    result = Clustering.of(image, labels, fitted.model, threads, options.min_size, fitted.trace)
+    return with_refitter(result, partial(refitter_for, cluster_image, options))

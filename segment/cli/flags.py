@@ -8,11 +8,13 @@ from typing import Any, TypeVar
 import click
 
 from segment.io.suffixes import is_image_name
+from segment.keywords import as_numbers
 from segment.options import ImageOptions, OutputOptions, RegionOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 CONTEXT = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+DEFAULT_OUTPUT = "outputs"
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 # The headings of --help, most used first, and the options under each
@@ -21,7 +23,7 @@ SECTIONS = {
     "Common": "n_clusters n_regions superpixels features select marks overlay show output model",
     "Better labels": "smooth texture flatten min_size merge color_space position_weight colors",
     "Selections": "invert largest fill_holes fill_slices objects split diameter edge",
-    "More files": "gif figure frames masks ids probabilities svg geojson as_json",
+    "More files": "gif figure frames fps view masks ids probabilities svg geojson as_json",
     "What the table is": "columns ignore classes header decimal sheet",
     "What the data is": (
         "mask stack channel_axis bands value_range nodata alpha spacing z_spacing unit max_pixels"
@@ -59,6 +61,12 @@ def _axis(text: str) -> int | str | None:
     return None if text.lower() == "none" else _count_or_word(text)
 
 
+def _start(text: str) -> str | tuple[tuple[float, ...], ...]:
+    """Return the name of a strategy, or the centres in a text such as '0,0,0 1,1,1'."""
+    rows = tuple(tuple(as_numbers(word)) for word in text.split())
+    return rows if rows and all(rows) else text
+
+
 # The arguments of `click.option` for each kind of option
 _KINDS: dict[object, dict[str, Any]] = {
     bool: {"is_flag": True},
@@ -66,6 +74,7 @@ _KINDS: dict[object, dict[str, Any]] = {
     float: {"type": float, "metavar": "X", "show_default": True},
     str: {},
     "count": {"type": _count_or_word, "metavar": "N|auto"},
+    "start": {"type": _start, "metavar": "START", "show_default": True},
     "axis": {"type": _axis, "metavar": "N|none"},
     "length": {"metavar": "S"},
     "list": {"metavar": "N,N-N"},
@@ -109,6 +118,30 @@ def flag_of(keyword: str) -> str:
     return str(flags.get(keyword, f"--{keyword}"))
 
 
+def words_for(*groups: Any) -> list[str]:
+    """Return the arguments that give these option objects, without any that are the default."""
+    words, order = [], " ".join(SECTIONS.values()).split()
+    for group in groups:
+        for field in sorted(fields(group), key=lambda field: order.index(field.name)):
+            flag, value = field.metadata["flag"], getattr(group, field.name)
+            if value == field.default:
+                continue
+            if field.metadata["kind"] is bool:
+                words.append(flag.split("/")[0 if value else -1])
+            elif field.metadata["kind"] == "items":
+                words += [word for item in value for word in (flag, item)]
+            elif isinstance(value, tuple):  # Starting centres
+                words += [flag, " ".join(",".join(map(_as_word, row)) for row in value)]
+            else:
+                words += [flag, _as_word(value)]
+    return words
+
+
+def _as_word(value: object) -> str:
+    text = "none" if value is None else str(value)
+    return text.removesuffix(".0") if isinstance(value, float) else text
+
+
 def _output_folder(context: click.Context, flag: click.Parameter, text: str) -> Path:
     """Return the value of -o as a path, refusing one that looks like the name of a file."""
     path = Path(text)
@@ -133,7 +166,7 @@ output_flag = click.option(
     "-o",
     "--output",
     callback=_output_folder,
-    default="outputs",
+    default=DEFAULT_OUTPUT,
     metavar="DIR",
     help="Where result folders go.  [default: outputs]",
 )

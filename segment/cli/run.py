@@ -1,11 +1,13 @@
 """A run over a command's inputs: each image's task and report."""
 
 import json
+import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from segment.cli.console import Console, ReportFormat, announce_compiling, printable
+from segment.cli.flags import DEFAULT_OUTPUT, words_for
 from segment.cli.inputs import Input, find_images, result_folders
 from segment.cli.task import ImageTask, Report
 from segment.errors import CompilerError, InputError, OptionError, SegmentError
@@ -55,10 +57,16 @@ class ImageRun:
         def name_and_notify(text: str) -> None:
             console.notice(f"{source}: {text}")
 
+        def announce_refit(task: ImageTask, report: Report) -> None:
+            console.close()
+            console.result(self._full_report(source, report))
+            console.notice(f"results are in {folder}; this command makes them again:")
+            (console.notice if self.as_json else console.result)(self._command(task, source))
+
         try:
             with listening(console.listener._replace(notice=name_and_notify)):
                 if self.show:
-                    report, open_window = task.save(source, folder, source.name)
+                    report, open_window = task.save(source, folder, source.name, announce_refit)
                 else:
                     report, open_window = task.process(source, folder), None
         except (OptionError, CompilerError):
@@ -66,9 +74,7 @@ class ImageRun:
         except Exception as error:
             raise SegmentError(f"{source}: {as_failure(error)}") from error
         console.close()
-        console.result(
-            _json(source, report) if self.as_json else self.report_format.in_full(report)
-        )
+        console.result(self._full_report(source, report))
         if report["excluded"]:
             excluded = counted(report["excluded"], "pixel")
             name_and_notify(f"{excluded} excluded, {self.report_format.excluded_note}")
@@ -112,6 +118,22 @@ class ImageRun:
                 path = ", ".join(map(str, summaries.write()))
                 console.notice(f"{n_done:,} of {counted(len(jobs), 'image')} done; see {path}")
         return n_done
+
+    def _command(self, task: ImageTask, source: Path) -> str:
+        """Return the command that runs a k-means task on `source`, quoted for the shell."""
+        import shlex
+        from subprocess import list2cmdline
+
+        # A bare word could be taken for a flag or a command.
+        is_bare = str(source).startswith("-") or str(source).isalpha()
+        words = ["segment", f"./{source}" if is_bare else str(source), *["--stack"] * self.stack]
+        words += words_for(task.options, task.outputs)
+        if self.output != Path(DEFAULT_OUTPUT):
+            words += ["-o", f"{self.output}/"]
+        return list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+
+    def _full_report(self, source: Path, report: Report) -> str:
+        return _json(source, report) if self.as_json else self.report_format.in_full(report)
 
     def _report_line(self, source: Path, folder: Path, report: Report) -> str:
         if self.as_json:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -21,7 +21,7 @@ from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_c
 # The engine is imported only to process an image, so the process that hands out work stays small.
 if TYPE_CHECKING:
     from segment.results.cutout import Cutout
-    from segment.results.segmentation import Segmentation
+    from segment.results.segmentation import Saver, Segmentation
 
 Report: TypeAlias = dict[str, Any]
 """The report on one image: what --json prints, apart from the input's name."""
@@ -34,6 +34,7 @@ class Destination(NamedTuple):
     outputs: OutputOptions
     settings: dict[str, Any]  # To record in the manifest
     window_title: str | None  # None for no window
+    saver: Saver | None = None  # Saves another fit that is made in the window
 
 
 class SavedResult(NamedTuple):
@@ -60,15 +61,16 @@ class Method(NamedTuple):
 
 
 def _save_labels(result: Segmentation, destination: Destination) -> SavedResult:
-    """Save a segmentation. Its window cannot change it, so the window opens afterwards."""
-    from segment.results.segmentation import save_result
+    """Save a segmentation. Its window opens afterwards, so the files are there without one."""
+    from segment.results.segmentation import save_result, show_result
 
     if destination.outputs.merge:
         result = result.merge(merge_groups(destination.outputs.merge))
     report = save_result(result, destination.folder, destination.outputs, destination.settings)
     if destination.window_title is None:
         return SavedResult(report)
-    return SavedResult(report, partial(result.show, destination.window_title))
+    _, outputs, _, title, saver = destination
+    return SavedResult(report, partial(show_result, result, title or "", outputs, saver))
 
 
 def _save_cutout(first: Cutout, destination: Destination) -> SavedResult:
@@ -151,9 +153,25 @@ class ImageTask:
         report = self.resume and ResultFolder(folder, source).finished_report(self.settings())
         return report or self.save(source, folder).report
 
-    def save(self, source: Path, folder: Path, window_title: str | None = None) -> SavedResult:
-        """Segment `source` and write the result into `folder`, whatever is there already."""
+    def save(
+        self,
+        source: Path,
+        folder: Path,
+        window_title: str | None = None,
+        on_refit_saved: Callable[[ImageTask, Report], None] = lambda task, report: None,
+    ) -> SavedResult:
+        """Segment `source` and write the result into `folder`, whatever is there already.
+
+        If a window saves another fit, `on_refit_saved` gets the task that would make it again.
+        """
         # The input and the mask are stamped before they are read, as they may change during a fit.
         results, settings = ResultFolder(folder, source), self.settings()
-        destination = Destination(results, self.outputs, settings, window_title)
+
+        def save_refit(result: Segmentation, options: ImageOptions, view: str) -> None:
+            task = replace(self, options=options, outputs=replace(self.outputs, view=view))
+            stamps = {name: settings[name] for name in self.option_files}
+            destination = Destination(results, task.outputs, task.settings() | stamps, None)
+            on_refit_saved(task, self.method.save(result, destination).report)
+
+        destination = Destination(results, self.outputs, settings, window_title, save_refit)
         return self.method.save(self.segment(source), destination)

@@ -12,6 +12,7 @@ from segment.errors import OptionError
 
 LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R BT.601
 INK, MUTED, FAINT, ACCENT = "#22252a", "#6b7079", "#d5d8dd", "#d1410c"  # The theme of figures
+PALE = "#f3f4f6"  # Behind a window's controls
 
 
 def to_hex(colors: Array) -> list[str]:

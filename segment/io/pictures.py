@@ -5,6 +5,7 @@ import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import starmap
 from typing import BinaryIO, cast
 
 import imagecodecs
@@ -15,7 +16,7 @@ from segment.arrays import Array
 from segment.io.raster import Geometry
 from segment.io.writing import Writer, bytes_writer
 
-_FRAME_MS, _LAST_FRAME_MS = 200, 1500
+_REST_MS = 1500  # A GIF stays this much longer on its first frame and its last.
 _KEEP = 1  # A frame of a GIF stays, under the next.
 _EXACT_COLORS = 72
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -89,18 +90,20 @@ def label_png(labels: Array, palette: Array) -> bytes:
     return LabelPng(labels).in_colors(palette)
 
 
-def write_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, palette: Array) -> None:
-    """Write (H, W) label images as a looping GIF, in the colours of an (n, 3) palette."""
+def write_gif(
+    file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_frames: int, fps: float
+) -> None:
+    """Write pairs of (H, W) labels and an (n, 3) palette as a looping GIF."""
 
-    def indexed(labels: Array) -> tuple[Array, Array]:
+    def indexed(labels: Array, palette: Array) -> tuple[Array, Array]:
         if len(palette) > 256:  # GIF has no more colours, so they repeat.
             labels = np.where(labels, (labels - 1) % 255 + 1, 0)
         return labels, palette[:256]
 
-    _write_indexed(file, map(indexed, frames), n_frames)
+    _write_indexed(file, starmap(indexed, frames), n_frames, fps)
 
 
-def write_rgb_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int) -> None:
+def write_rgb_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int, fps: float) -> None:
     """Write (H, W, 3) frames as a looping GIF. Each stores what changed, in its own 255 colours."""
 
     def changes() -> Iterator[tuple[Array, Array]]:
@@ -112,7 +115,7 @@ def write_rgb_gif(file: BinaryIO, frames: Iterable[Array], n_frames: int) -> Non
             yield indices, palette
             before = codes
 
-    _write_indexed(file, changes(), n_frames)
+    _write_indexed(file, changes(), n_frames, fps)
 
 
 def _quantized(codes: Array) -> tuple[Array, Array]:
@@ -132,7 +135,9 @@ def _quantized(codes: Array) -> tuple[Array, Array]:
     return indices[inverse], palette[:256].astype(np.uint8)
 
 
-def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_frames: int) -> None:
+def _write_indexed(
+    file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_frames: int, fps: float
+) -> None:
     """Write a GIF from pairs of indices and a palette, in which index 0 is transparent.
 
     Pillow's `save` would hold all the frames in memory, and merge identical ones.
@@ -144,7 +149,7 @@ def _write_indexed(file: BinaryIO, frames: Iterable[tuple[Array, Array]], n_fram
         image.putpalette(palette.tobytes())
         if number == 1:
             file.writelines(GifImagePlugin.getheader(image, info={"loop": 0})[0])
-        duration = _LAST_FRAME_MS if number == n_frames else _FRAME_MS
+        duration = 10 * round(100 / fps) + _REST_MS * (number in (1, n_frames))
         options = {"transparency": 0, "disposal": _KEEP, "include_color_table": number > 1}
         file.writelines(GifImagePlugin.getdata(image, (0, 0), duration=duration, **options))
     file.write(b";")

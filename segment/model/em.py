@@ -120,7 +120,13 @@ def _as_run(
     run = Run(path, inertias, sizes, path[-1], np.arange(len(sizes)), converged)
     if (first := start.k_means) is None:
         return replace(run, start="marks")
-    return replace(run, start=first.start, candidates=first.candidates, rivals=first.rivals)
+    return replace(
+        run,
+        start=first.start,
+        n_starts=first.n_starts,
+        candidates=first.candidates,
+        rivals=first.rivals,
+    )
 
 
 def _start_from_pixels(

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import matplotlib
@@ -55,6 +56,8 @@ _SETTINGS: dict[str, Any] = {
     "keymap.back": ["backspace"],
     "keymap.forward": [],
     "keymap.home": ["h", "r"],
+    "keymap.xscale": [],
+    "keymap.yscale": [],
 }
 # Files are written by several threads, and matplotlib's settings are global.
 _DRAWING_LOCK = threading.RLock()
@@ -90,6 +93,7 @@ def shortened(text: str, pixels: float, size: float = FONT_SIZE) -> str:
     return shown if n_kept or not text else "…"
 
 
+@lru_cache(maxsize=1024)
 def text_width(text: str, size: float = FONT_SIZE) -> float:
     """Return the width of the text in pixels, at a font size in points."""
     points = text_to_path.get_text_width_height_descent(text, FontProperties(size=size), False)[0]
@@ -112,12 +116,16 @@ def to_png(draw: Callable[[Figure], object], size: Size) -> bytes:
     return buffer.getvalue()
 
 
+def has_display() -> bool:
+    windowless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)  # type: ignore[no-untyped-call]
+    return matplotlib.get_backend().lower() not in windowless
+
+
 def to_window(draw: Callable[[Figure], object], size: Size, title: str) -> None:
     """Show what `draw` draws until its window is closed, or say that there is no display."""
     from matplotlib import pyplot
 
-    windowless = backend_registry.list_builtin(BackendFilter.NON_INTERACTIVE)  # type: ignore[no-untyped-call]
-    if matplotlib.get_backend().lower() in windowless:
+    if not has_display():
         notify("cannot open a window: there is no display, or Python lacks Tk and Qt")
         return
     with _styled():

@@ -1,32 +1,29 @@
 """Charts on matplotlib axes: samples and centres in feature space, and convergence curves.
 
-Each chart creates its artists once, and `show` moves them to a step, so that a window can blit
-them. Colours are rows of RGB from 0 to 1.
+Each chart creates its artists once, so that a window can blit them. `load` gives them a fit, and
+`show` moves them to one of its steps. Colours are rows of RGB from 0 to 1.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.path import Path
-from matplotlib.textpath import TextPath
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from segment.arrays import Array, Floats
 from segment.colors.notation import ACCENT, FAINT, INK, LUMA
 from segment.filters.pca import principal_components
+from segment.plot.badges import CenterPaths
 from segment.plot.canvas import shortened
 
 ROW_PLOT_SIZE = 12.0, 5.4
 TICKS_LEFT, TICKS_BELOW = 52, 38  # The room for a chart's ticks and labels, in pixels
 
-_MAX_NUMBERED, _MAX_CENTERS = 24, 256
+_MARGIN = 0.07  # Around the points, as a share of their extent
+_UNASSIGNED = "#b4b8bf"
 _MAX_LUMA = 0.85  # Paler dots are darkened to this, so that they show on white.
 _N_BINS = 60
 _TICK_STEPS = 1, 2, 5, 10
@@ -35,99 +32,51 @@ _MAX_CURVES, _MAX_IN_LEGEND = 100, 10
 _MARKERS = "o^sDvP*X<>"
 
 
-class Badges:
-    """Coloured discs that stand for some ids, with or without their numbers."""
-
-    def __init__(self, axes: Axes, ids: Array, are_numbered: bool = True) -> None:
-        diameter = 14 if are_numbered else 6.5
-        self._rims = axes.scatter([], [], (diameter + 3) ** 2, "white", lw=0, zorder=4)
-        self._discs = axes.scatter([], [], diameter**2, edgecolors=INK, lw=0.9, zorder=5)
-        self._numbers = axes.scatter([], [], 8**2, lw=0.3, zorder=6, visible=are_numbered)
-        self._numbers.set_paths([_text_marker(str(number)) for number in ids if are_numbered])
-        self.artists: list[Artist] = [self._rims, self._discs, self._numbers]
-
-    def show(self, positions: Floats, colors: Floats) -> None:
-        """Move the discs to (n, 2) positions, and give them (n, 3) colours."""
-        self._rims.set_offsets(positions)
-        self._discs.set(offsets=positions, facecolor=colors)
-        inks = np.where((colors @ LUMA > 0.53)[:, None], to_rgb(INK), 1.0)
-        self._numbers.set(offsets=positions, color=inks)
-
-
-class CenterPaths:
-    """A badge for each centre, with a trail from its start. `path` is (steps, centres, 2)."""
-
-    def __init__(self, axes: Axes, path: Floats, ids: Array) -> None:
-        self._path = path[:, :_MAX_CENTERS]
-        are_few = len(ids) <= _MAX_NUMBERED
-        width = 1.3 if are_few else 0.7
-        self._trails = [
-            LineCollection([], color="white", lw=2.4 * width, alpha=0.8, zorder=3),
-            LineCollection([], color=INK, lw=width, zorder=3),
-        ]
-        for trail in self._trails:
-            axes.add_collection(trail, autolim=False)
-        self._starts = axes.scatter(
-            [], [], 20 if are_few else 4, "white", edgecolors=INK, lw=0.8, zorder=4
-        )
-        self._badges = Badges(axes, ids, are_few)
-        self.artists: list[Artist] = [*self._trails, self._starts, *self._badges.artists]
-
-    def show(self, step: int, colors: Floats, is_shown: Array | bool = True) -> None:
-        """Draw the centres as they were at `step`, hiding those for which `is_shown` is false."""
-        is_shown = np.broadcast_to(is_shown, len(colors))[:_MAX_CENTERS]
-        path = np.where(is_shown[:, None], self._path[: step + 1], np.nan)
-        for trail in self._trails:
-            trail.set_segments(list(path.swapaxes(0, 1)))
-        self._starts.set_offsets(path[0])
-        self._badges.show(path[-1], colors[:_MAX_CENTERS])
-
-
 class FeatureScatter:
     """A scatter plot of samples in two dimensions, with the centres' paths over it.
 
-    `samples` is (n, features), `path` is (steps, centres, features), and `markers` may give each
-    sample its own matplotlib marker.
+    `markers` may give each sample its own matplotlib marker.
     """
 
-    def __init__(
-        self,
-        axes: Axes,
-        samples: Floats,
-        path: Floats,
-        names: list[str],
-        ids: Array,
-        markers: Array | None = None,
-    ) -> None:
-        projected = _project(samples if len(samples) else path[-1], path, names)
-        points = projected.samples[: len(samples)]
-        markers = np.full(len(points), "o") if markers is None else markers
-        size = np.clip(24_000 / max(len(points), 1), 8, 22)
-        self._dots = []
-        for marker in np.unique(markers):
-            part = markers == marker
-            dots = axes.scatter(points[part, 0], points[part, 1], size, marker=marker, lw=0)
-            dots.set_alpha(0.65)
-            self._dots.append((part, dots))
-        axes.update_datalim(projected.path.reshape(-1, 2))
-        axes.margins(0.07)
-        axes.autoscale_view()
-        axes.set_autoscale_on(False)
-        self._centers = CenterPaths(axes, projected.path, ids)
+    def __init__(self, axes: Axes, markers: Array | None = None) -> None:
+        self._axes = axes
+        parts: dict[str, Array | slice] = {"o": slice(None)}
+        if markers is not None:
+            parts = {marker: markers == marker for marker in np.unique(markers)}
+        self._dots = [
+            (part, axes.scatter([], [], marker=marker, lw=0, alpha=0.65))
+            for marker, part in parts.items()
+        ]
+        self._centers = CenterPaths(axes)
         self.artists = [*(dots for _, dots in self._dots), *self._centers.artists]
+        axes.xaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS))
 
+    def load(self, samples: Floats, path: Floats, names: list[str], ids: Array) -> None:
+        """Plot (n, features) `samples`, and centres along a (steps, centres, features) `path`."""
+        axes, projected = self._axes, _project(samples if len(samples) else path[-1], path, names)
+        points = projected.samples[: len(samples)]
+        size = np.clip(24_000 / max(len(points), 1), 8, 22)
+        for part, dots in self._dots:
+            dots.set(offsets=points[part], sizes=[size])
+        self._centers.load(projected.path, ids)
+
+        everything = np.vstack([points, projected.path.reshape(-1, 2)])
+        low, high = everything.min(axis=0), everything.max(axis=0)
+        margins = np.where(high > low, _MARGIN * (high - low), np.maximum(_MARGIN * abs(low), 0.05))
+        axes.set_xlim(low[0] - margins[0], high[0] + margins[0])
+        axes.set_ylim(low[1] - margins[1], high[1] + margins[1])
         axes.set_xlabel(shortened(projected.x_label, 300))
         axes.set_ylabel(shortened(projected.y_label, 240))
-        axes.xaxis.set_major_locator(MaxNLocator(6, steps=_TICK_STEPS))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=_TICK_STEPS))
-        if path.shape[2] == 1:
-            axes.set_yticks([])
+        is_histogram = len(names) == 1
+        axes.yaxis.set_major_locator(
+            NullLocator() if is_histogram else MaxNLocator(5, steps=_TICK_STEPS)
+        )
 
-    def show(self, step: int, labels: Array, colors: Floats) -> None:
-        """Draw the centres at `step`, and each sample in the colour `colors[labels]`."""
+    def show(self, step: int, labels: Array | None, colors: Floats) -> None:
+        """Draw the centres at `step`, and each sample in the colour `colors[labels]`, or grey."""
         on_white = colors * np.minimum(1, _MAX_LUMA / np.maximum(colors @ LUMA, _MAX_LUMA))[:, None]
         for part, dots in self._dots:
-            dots.set_facecolor(on_white[labels[part]])
+            dots.set_facecolor(_UNASSIGNED if labels is None else on_white[labels[part]])
         self._centers.show(step, colors)
 
 
@@ -173,29 +122,31 @@ def _dot_histogram(values: Floats, path: Floats, name: str) -> _ChartPoints:
     return _ChartPoints(np.column_stack([values, heights]), projected_path, name, "how common")
 
 
-def _text_marker(text: str) -> Path:
-    """Return the text as a centred path of unit size, which draws far faster than text."""
-    path = TextPath((0, 0), text, size=min(1, 2 / len(text)))
-    corners = np.asarray(path.vertices)[np.asarray(path.codes) != Path.CLOSEPOLY]
-    return Path(path.vertices - (corners.min(axis=0) + corners.max(axis=0)) / 2, path.codes)
-
-
 class CurveChart:
-    """Some curves in faint grey, and over them a highlighted trace that ends in a dot."""
+    """A curve in faint grey, and over it a highlighted trace that ends in a dot."""
 
-    def __init__(self, axes: Axes, curves: list[Array], step_name: str) -> None:
-        for curve in curves:
-            axes.plot(curve, color=FAINT)
+    def __init__(self, axes: Axes, step_name: str) -> None:
+        self._axes = axes
         axes.set_xlabel(step_name)
         axes.xaxis.set_major_locator(MaxNLocator(8, steps=_TICK_STEPS, integer=True, min_n_ticks=1))
         axes.yaxis.set_major_locator(MaxNLocator(3))
-        is_large = max(curve.max() for curve in curves) >= 1e4
-        axes.yaxis.set_major_formatter(EngFormatter(sep="") if is_large else "{x:,.6g}")
-        (self.trace,) = axes.plot([], [], "o-", color=ACCENT, markevery=[-1], clip_on=False)
+        (self.whole,) = axes.plot([], [], color=FAINT)
+        (self.trace,) = axes.plot([], [], "o-", color=ACCENT, clip_on=False)
 
-    def show(self, values: Array) -> None:
-        """Highlight these values, from step 0 on."""
-        self.trace.set_data(np.arange(len(values)), values)
+    def load(self, values: Array) -> None:
+        """Plot a value for each step."""
+        self._values = values
+        self.whole.set_data(np.arange(len(values)), values)
+        self.show(0)
+        is_large = values.max() >= 1e4
+        self._axes.yaxis.set_major_formatter(EngFormatter(sep="") if is_large else "{x:,.6g}")
+        self._axes.relim()
+        self._axes.autoscale()
+
+    def show(self, count: int) -> None:
+        """Highlight the first `count` values."""
+        self.trace.set_data(np.arange(count), self._values[:count])
+        self.trace.set_markevery([-1] if count else None)
 
 
 class RowPlot(NamedTuple):
@@ -233,7 +184,8 @@ class RowPlot(NamedTuple):
         )
         shapes = np.array([markers.get(name, "o") for name in classes])
         ids = np.arange(1, len(colors) + 1)
-        scatter = FeatureScatter(axes, self.rows[shown], self.path, self.names, ids, shapes)
+        scatter = FeatureScatter(axes, shapes)
+        scatter.load(self.rows[shown], self.path, self.names, ids)
         scatter.show(len(self.path) - 1, self.labels[shown], colors)
 
         handles = [

@@ -18,7 +18,7 @@ LEGEND_ROW_HEIGHT, BAR_HEIGHT = 24, 14
 _MIN_COLUMN_WIDTH, _COLUMN_GAP = 170, 18
 _BADGE_WIDTH, _PERCENT_WIDTH = 30, 50
 _MIN_BAR_WIDTH = 36  # Names are shortened to leave this much for the longest bar.
-_MAX_LEGEND_ENTRIES = 24
+MAX_LEGEND_ENTRIES = 24
 
 
 class Curve(NamedTuple):
@@ -33,11 +33,15 @@ class FeaturePlot(NamedTuple):
     """A sample of the pixels in feature space, and the paths of the centres among them."""
 
     caption: str  # Names the initialisation and the features
+    start: str  # The strategy, or else where the centres came from
     names: list[str]  # Of the features
+    units: tuple[Floats, Floats]  # (features,) each: the offset and scale that give raw values
     samples: Floats  # (n, features)
     path: Floats  # (frames, centres, features)
     ids: Array  # (centres,)
     places: Floats | None  # (frames, centres, 2): x and y in the image, if both are features
+    start_colors: Array  # (centres, 3) uint8
+    converged: bool
 
 
 class Centers(NamedTuple):
@@ -79,17 +83,17 @@ class FigureContent(NamedTuple):
     frames: Callable[[Plane], Callable[[int], Array]]  # frames(plane)(number) returns labels.
     palette: Array
     legend: Legend
+    classes: Classes
     curve: Curve | None  # None if there is just one frame to show
     features: FeaturePlot | None
 
 
 class LegendEntry(NamedTuple):
-    """Where one id's badge, name, bar and percentage go, in pixels from the legend's top left."""
+    """Where one id's badge and bar go, in pixels from the legend's top left."""
 
     id: int
     y: float  # The middle of the row
     badge_x: float
-    name_x: float
     name_width: float  # A wider name has to be shortened.
     bar_left: float
     bar_right: float
@@ -101,11 +105,12 @@ def legend_entries(
 ) -> Iterator[LegendEntry]:
     """Yield the entries of a legend of this size, in columns. If ids are many, the largest fit.
 
-    A bar is as long as the id's share of the pixels. `name_width` measures a name in pixels.
+    A bar is as long as the id's share of the pixels. The name stands after the bar, whose colour it
+    may describe, and not by the badge. `name_width` measures a name in pixels.
     """
     percents, max_rows = legend.percents, max(1, int(height // LEGEND_ROW_HEIGHT))
     by_size = legend.ids[np.argsort(-percents[legend.ids - 1], kind="stable")]
-    ids = np.sort(by_size[: min(max_rows * _max_columns(width), _MAX_LEGEND_ENTRIES)])
+    ids = np.sort(by_size[: min(max_rows * _max_columns(width), MAX_LEGEND_ENTRIES)])
 
     n_columns = -(-len(ids) // max_rows)
     n_rows = -(-len(ids) // n_columns)
@@ -114,8 +119,10 @@ def legend_entries(
 
     room = min(column_width - _BADGE_WIDTH - _PERCENT_WIDTH - _MIN_BAR_WIDTH, column_width / 2)
     names_width = min(max(name_width(str(name)) for name in legend.names[ids - 1]), room)
-    bar_start = _BADGE_WIDTH + names_width + 8
-    bar_scale = (column_width - bar_start - _PERCENT_WIDTH - 8) / (percents.max() or 1)
+    bar_start = _BADGE_WIDTH + 8
+    bar_scale = (column_width - bar_start - names_width - _PERCENT_WIDTH - 8) / (
+        percents.max() or 1
+    )
     for index, number in enumerate(ids.tolist()):
         column, row = divmod(index, n_rows)
         left, percent = column * (column_width + _COLUMN_GAP), percents[number - 1]
@@ -123,7 +130,6 @@ def legend_entries(
             id=number,
             y=(row + 0.5) * row_height,
             badge_x=left + 11,
-            name_x=left + _BADGE_WIDTH,
             name_width=room,
             bar_left=left + bar_start,
             bar_right=left + bar_start + 8 + bar_scale * percent,
@@ -133,7 +139,7 @@ def legend_entries(
 
 def legend_height(legend: Legend, width: float) -> int:
     """Return the height that a legend of this width needs for all its entries."""
-    n_entries = min(len(legend.ids), _MAX_LEGEND_ENTRIES)
+    n_entries = min(len(legend.ids), MAX_LEGEND_ENTRIES)
     return LEGEND_ROW_HEIGHT * -(-n_entries // _max_columns(width))
 
 

@@ -15,6 +15,7 @@ from segment.arrays import Array, frozen
 from segment.image.chunks import is_dask_array
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
+from segment.measure.properties import mean_by_label
 from segment.plot.recoloring import unlike_neighbors
 
 _ROWS_PER_PART = 64
@@ -41,6 +42,12 @@ def with_background(colors: Array) -> Array:
     palette = np.zeros((len(colors) + 1, 3), np.uint8)
     palette[1:] = colors
     return palette
+
+
+def mean_colors(photo: Array, labels: Array, otherwise: Array) -> Array:
+    """Return the (n, 3) mean of an RGB photo under each id from 1, or else `otherwise`."""
+    means = mean_by_label(photo, labels, len(otherwise), 1)
+    return np.where(np.isnan(means), otherwise, means.round()).astype(np.uint8)
 
 
 def fill(labels: Any, palette: Array, threads: int = 1) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from segment.arrays import Array, Floats
 from segment.cluster.fit import Run
 from segment.image.chunks import Image, open_image
 from segment.image.loading import ImageLike
+from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.keywords import gather, public_api
 from segment.model.classes import Classes, Groups, Merge
@@ -23,7 +24,8 @@ from segment.model.labelling import inertia_of, label_image, probabilities_of
 from segment.model.model import FittedModel, Trace, space_display
 from segment.notices import counted
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
-from segment.plot.content import FeaturePlot
+from segment.plot.content import FeaturePlot, FigureContent
+from segment.plot.refitting import Refitter
 from segment.results.iterations import Iterations, feature_plot
 from segment.results.labelled import (
     LabelledImage,
@@ -32,7 +34,10 @@ from segment.results.labelled import (
     with_merged_ids,
     with_min_size,
 )
-from segment.results.segmentation import Segmentation
+from segment.results.pictures import figure_content
+from segment.results.segmentation import Saver, Segmentation
+
+RefitterMaker = Callable[["Clustering", str, Saver | None], Refitter | None]
 
 
 class Clustering(Segmentation):
@@ -48,6 +53,8 @@ class Clustering(Segmentation):
     scores : dict
         The score of each k that "auto" tried.
     """
+
+    _make_refitter: RefitterMaker | None = None
 
     def __init__(
         self, labelled: LabelledImage, model: FittedModel, run: Run | None, center_ids: Array
@@ -122,11 +129,13 @@ class Clustering(Segmentation):
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
 
     def _feature_plot(self) -> FeaturePlot:
-        path, start = (self._run.path, self._run.start) if self._run else (self.centers[None], None)
-        pixels = self.image.whole("a figure")
-        return feature_plot(
-            self.model.space, path, self._center_ids, start, pixels, self._labelled.threads
-        )
+        return self._feature_plot_of(self.image.whole("a figure"))
+
+    def _feature_plot_of(self, pixels: Pixels) -> FeaturePlot:
+        return feature_plot(self.model, self._run, self._center_ids, pixels, self._labelled.threads)
+
+    def _refitter(self, title: str, saver: Saver | None) -> Refitter | None:
+        return self._make_refitter(self, title, saver) if self._make_refitter else None
 
     def _merged(self, merge: Merge) -> Self:
         model = self._fitted.merged(merge, self.legend.counts)
@@ -239,6 +248,26 @@ def apply_model(model: Model, image: Image, min_size: int, threads: int) -> Clus
     if (image.n_channels, model.space.color.n_channels) == (1, 3):
         image = image.in_color()
     return Clustering.of(image, label_image(model, image, threads), model, threads, min_size)
+
+
+def with_refitter(result: Clustering, make_refitter: RefitterMaker) -> Clustering:
+    """Return the result, whose window can now fit its image again."""
+    result._make_refitter = make_refitter
+    return result
+
+
+def content_over(result: Clustering, pixels: Pixels, title: str) -> FigureContent:
+    """Return the figure of a fit to `pixels`, or to a reduced copy that stands for them.
+
+    It has a curve even if there is one frame, so that all fits of an image share a layout.
+    """
+    labelled, small = result._labelled, result.image.whole("a figure")
+    content = figure_content(labelled, title, result._feature_plot_of(pixels), pixels)
+    factor, legend, curve = pixels.count / small.count, content.legend, result.history.curve
+    return content._replace(
+        legend=legend._replace(counts=np.rint(legend.counts * factor).astype(int)),
+        curve=curve._replace(values=curve.values * factor),
+    )
 
 
 def _display(model: FittedModel, image: Image) -> Display:

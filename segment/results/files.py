@@ -6,33 +6,31 @@ several at a time.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
-from segment.io.pictures import LabelPng, label_png, png_writer, with_dpi, write_gif, write_rgb_gif
+from segment.io.pictures import LabelPng, label_png, png_writer, with_dpi
 from segment.io.placed import placed_labels, stack_suffix, write_stack
 from segment.io.writing import Files, Writer, bytes_writer, csv_writer, text_writer
 from segment.measure.contours import refuse_specks
-from segment.notices import report_progress
 from segment.options import OutputOptions
 from segment.plot import render
 from segment.plot.content import FigureContent
+from segment.results.animation import history_files
 from segment.results.labelled import LabelledImage
-from segment.results.pictures import candidates_sheet, numbered_overlay, preview, selection_overlay
+from segment.results.pictures import numbered_overlay, preview, selection_overlay
 from segment.results.selection import Selection, select_pixels
 from segment.results.statistics import cells_of, cluster_columns, coverage, rows_of
 
 if TYPE_CHECKING:
     from segment.results.objects import Objects
 
-_GIF_SIDE = 1280  # In pixels, at most
 _SIZE_NAMES = {"x": "width", "y": "height", "z": "depth", "t": "times"}
 
 
@@ -81,7 +79,7 @@ def write_result(
         files.update(_outline_files(labelled, selection, objects, outputs))
     files.update(_picture_files(labelled, selection, objects, outputs))
     title = folder.source.name if folder.source else ""
-    files.update(_history_files(labelled, partial(details.figure_content, title), outputs))
+    files.update(history_files(labelled, partial(details.figure_content, title), outputs))
     files = with_dpi(files, pixels.geometry, pixels.grid.shape[-2:])
     folder.write(files, settings, report, labelled.threads, pixels.inputs)
     return report
@@ -208,46 +206,3 @@ def _picture_files(
         yield "selection-overlay.png", png_writer(outlined)
     if outputs.ids:
         yield "ids.png", png_writer(lambda: labelled.labels[plane])
-
-
-def _history_files(
-    labelled: LabelledImage, make_content: Callable[[], FigureContent], outputs: OutputOptions
-) -> Files:
-    """Yield the animations, figure, frames and candidates. A stack shows its middle plane."""
-    n_frames, palette = labelled.n_frames, labelled.palette
-    if outputs.gif:
-        yield "iterations.gif", partial(_write_labels_gif, labelled)
-    if outputs.figure:
-        from segment.plot.viewer import figure_png
-
-        content = cache(make_content)
-        yield "figure.png", bytes_writer(lambda: figure_png(content()))
-        if outputs.gif:
-            yield "figure.gif", lambda file: _write_figure_gif(content(), n_frames, file)
-    if outputs.frames:
-        frame = labelled.frame_maker(1, labelled.image.grid.middle)
-        digits = max(3, len(str(n_frames - 1)))
-        for number in range(n_frames):
-            picture = partial(lambda number: label_png(frame(number), palette), number)
-            yield f"frames/{number:0{digits}}.png", bytes_writer(picture)
-    if labelled.history.candidates:
-        yield "candidates.png", png_writer(lambda: candidates_sheet(labelled))
-
-
-def _write_labels_gif(labelled: LabelledImage, file: BinaryIO) -> None:
-    grid, n_frames = labelled.image.grid, labelled.n_frames
-    frames = map(labelled.frame_maker(grid.step_for(_GIF_SIDE), grid.middle), range(n_frames))
-    write_gif(file, _with_progress(frames, n_frames), n_frames, labelled.palette)
-
-
-def _write_figure_gif(content: FigureContent, n_frames: int, file: BinaryIO) -> None:
-    from segment.plot.viewer import figure_frames
-
-    with closing(figure_frames(content)) as frames:
-        write_rgb_gif(file, _with_progress(frames, n_frames), n_frames)
-
-
-def _with_progress(frames: Iterable[Array], n_frames: int) -> Iterator[Array]:
-    for number, frame in enumerate(frames, 1):
-        report_progress("animation", number, n_frames)
-        yield frame

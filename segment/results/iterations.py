@@ -98,27 +98,33 @@ def _mean_color_picture(model: FittedModel, pixels: Pixels, view: View) -> Array
 
 
 def feature_plot(
-    space: FeatureSpace, path: Floats, ids: Array, start: str | None, pixels: Pixels, threads: int
+    model: FittedModel, run: Run | None, ids: Array, pixels: Pixels, threads: int
 ) -> FeaturePlot:
-    """Return a sample of the pixels in feature space, with the centres' path among them.
+    """Return a sample of the pixels in feature space, with the path of the run's centres.
 
-    `path` is (frames, centres, features). An applied model has one frame, and no `start`.
+    `ids` has the id of each of those centres. An applied model has no run, and so one frame.
     """
-    space = space.adapted_to(pixels)
+    space, path = model.space.adapted_to(pixels), run.path if run else model.centers[None]
     groups = _feature_names(space, pixels)
     listed = [
         ", ".join(names) if len(names) <= _MAX_LISTED else counted(len(names), kind)
         for kind, names in groups.items()
         if names
     ]
-    origin = f"start: {start}" if start else "a model's centres"
+    origin = f"start: {start_name(run)}" if run else "a model's centres"
+    sample = _sample(space, pixels, threads)
+    offsets, divisors = space.units(pixels.grid)
     return FeaturePlot(
-        f"{origin}  ·  features: {', '.join(listed)}",
-        [name for names in groups.values() for name in names],
-        _sample(space, pixels, threads).features,
-        path,
-        ids,
-        _image_positions(space, path, pixels.grid),
+        caption=f"{origin}  ·  features: {', '.join(listed)}",
+        start=run.start if run else "model",
+        names=[name for names in groups.values() for name in names],
+        units=(offsets, np.where(np.isfinite(divisors), divisors, 1)),  # A weight may be 0.
+        samples=sample.features,
+        path=path,
+        ids=ids,
+        places=_image_positions(space, path, pixels.grid),
+        start_colors=space_display(space, model.centers).show(_values_at(space, path[0], sample)),
+        converged=run.converged if run else True,
     )
 
 

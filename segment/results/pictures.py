@@ -1,6 +1,7 @@
 """Pictures of a labelled image: overlays, previews, the sheet of candidates and the figure."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,20 +45,22 @@ def _backdrop(labelled: LabelledImage, plane: Plane) -> Array:
 
 
 def figure_content(
-    labelled: LabelledImage, title: str, features: FeaturePlot | None
+    labelled: LabelledImage, title: str, features: FeaturePlot | None, pixels: Pixels | None = None
 ) -> FigureContent:
-    """Return what the figure and the window show."""
-    pixels = labelled.image.whole("a figure")
+    """Return what the figure and the window show. The pictures may be of other `pixels`."""
+    pixels = pixels or labelled.image.whole("a figure")
+    shown = labelled if pixels is labelled.image else replace(labelled, image=pixels)
     step = pixels.grid.step_for(_FIGURE_SIDE)
     return FigureContent(
         title=title,
         grid=pixels.grid,
         step=step,
         is_upside_down=bool(pixels.geometry.nifti),  # In an anatomical volume, y runs upwards.
-        photo=partial(labelled.photo, step),
-        frames=partial(labelled.frame_maker, step),
+        photo=partial(shown.photo, step),
+        frames=partial(shown.frame_maker, step),
         palette=labelled.palette,
         legend=labelled.legend,
+        classes=labelled.classes,
         curve=labelled.history.curve if labelled.n_frames > 1 else None,
         features=features,
     )

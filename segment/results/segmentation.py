@@ -16,9 +16,10 @@ from segment.io.folder import ResultFolder
 from segment.io.pictures import png
 from segment.keywords import gather, require_choice
 from segment.model.classes import Groups, Merge
-from segment.options import ObjectOptions, OutputOptions
+from segment.options import DEFAULT_FPS, ImageOptions, ObjectOptions, OutputOptions
 from segment.plot import render
 from segment.plot.content import FeaturePlot, FigureContent, Legend
+from segment.plot.refitting import Refitter
 from segment.results.files import MethodDetails, write_result
 from segment.results.labelled import LabelledImage, with_merged_ids
 from segment.results.pictures import figure_content, numbered_overlay, preview
@@ -27,6 +28,9 @@ from segment.results.statistics import cluster_columns
 
 if TYPE_CHECKING:
     from segment.results.objects import Objects
+
+Saver = Callable[["Segmentation", ImageOptions, str], None]
+"""Saves a result that a window made. It gets the result, its options and the window's view."""
 
 
 class Segmentation:
@@ -207,6 +211,8 @@ class Segmentation:
         frames: bool = False,
         gif: bool = False,
         figure: bool = False,
+        fps: float = DEFAULT_FPS,
+        view: str = "random",
         overlay: bool = False,
         masks: bool = False,
         ids: bool = False,
@@ -235,7 +241,12 @@ class Segmentation:
         gif : bool
             Write the steps as iterations.gif.
         figure : bool
-            Write what `show` shows as figure.png.
+            Write what `show` shows as figure.png. With `gif` also figure.gif, and with `frames`
+            figures/000.png, ...
+        fps : float
+            The steps a second of the GIFs.
+        view : {"random", "mean"}
+            The colours of frames, GIFs and figures.
         overlay : bool
             Write overlay.png: tints and outlines over the image.
         masks : bool
@@ -272,17 +283,19 @@ class Segmentation:
         save_result(self, ResultFolder(Path(folder)), outputs, settings)
         return Path(folder)
 
-    def show(self, title: str = "") -> None:
-        """Open a window that steps through the frames.
+    def show(self, title: str = "", *, fps: float = DEFAULT_FPS, view: str = "random") -> None:
+        """Open a window that steps through the frames. For k-means, its controls fit again.
 
         Parameters
         ----------
         title : str
             The name to put over the image.
+        fps : float
+            The steps a second of Play.
+        view : {"random", "mean"}
+            The colours that it opens in.
         """
-        from segment.plot.viewer import show
-
-        show(self.figure_content(title))
+        show_result(self, title, OutputOptions(fps=fps, view=view), None)
 
     def summary(self) -> dict[str, Any]:
         """Return n_iter, converged and inertia, which are None for a method that has none."""
@@ -324,6 +337,10 @@ class Segmentation:
         """Return the figure's scatter plot, for the methods that have centres."""
         return None
 
+    def _refitter(self, title: str, saver: Saver | None) -> Refitter | None:
+        """Return what lets a window fit the image again, for the methods that can."""
+        return None
+
     def _merged(self, merge: Merge) -> Self:
         """Return a new result of the same class. Subclasses with more state override this."""
         return type(self)(with_merged_ids(self._labelled, merge))
@@ -341,3 +358,14 @@ def save_result(
     """Fill `folder` with a result's files, and return its report."""
     details = MethodDetails(result.summary, result.probabilities, result.figure_content)
     return write_result(result._labelled, details, folder, outputs, settings)
+
+
+def show_result(
+    result: Segmentation, title: str, outputs: OutputOptions, saver: Saver | None
+) -> None:
+    """Open a window on a result. With a `saver`, it can save the other fits that it makes."""
+    from segment.plot.viewer import show
+
+    refitter = result._refitter(title, saver)
+    content = refitter.refit(refitter.settings) if refitter else result.figure_content(title)
+    show(content, outputs.view, outputs.fps, refitter)
