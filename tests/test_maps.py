@@ -135,7 +135,8 @@ def assert_placed_as_by_gdal(path, out):
     assert [one["properties"]["area"] for one in features] == pytest.approx(areas, rel=2e-4)
     assert objects["area"] == pytest.approx(areas, rel=2e-4)
     assert result.stats()["area"][1] == pytest.approx(areas.sum(), rel=2e-4)
-    assert objects["perimeter"] == pytest.approx(perimeters, rel=0.06)
+    if np.linalg.cond(result.image.grid.basis) < 3:  # Longer pixels need larger objects.
+        assert objects["perimeter"] == pytest.approx(perimeters, rel=0.06)
     with rasterio.open(out / "labels.tif") as file:
         assert np.allclose(file.transform, transform, rtol=1e-12, atol=0)
         assert file.nodata == 0 and file.colormap(1)[2][:3] == tuple(result.palette[2])

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from segment.errors import SegmentError
-from segment.io.maps import sidecars_of
 from segment.io.ownership import OwnFiles
-from segment.io.suffixes import is_image_name
+from segment.io.suffixes import is_image_name, sidecars_of
 from segment.io.writing import Writer
 
 MANIFEST = "segment-manifest.json"

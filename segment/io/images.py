@@ -8,10 +8,10 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from segment.errors import InputError, SegmentError
-from segment.io.maps import read_map, sidecars_of
+from segment.io.maps import read_map
 from segment.io.photos import read_photo
 from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, check_size, full_scale
-from segment.io.suffixes import is_image_name
+from segment.io.suffixes import is_image_name, sidecars_of
 from segment.io.units import with_steps
 from segment.notices import counted, quietly
 

@@ -4,31 +4,13 @@ What they mean is left to GDAL, in `gdal.py`, which is only imported for a map.
 """
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
 
 from segment.arrays import Array, in_every_channel
 from segment.io.raster import Geometry, GeoTags, Raster
-
-
-def sidecars_of(image: Path) -> dict[str, Path]:
-    """Return the world file, MapInfo table, .aux.xml and mask beside an image, by their kind."""
-    stem, suffix = image.stem, image.suffix.lower()
-    worlds = [f"{suffix[:2]}{suffix[-1]}w", f"{suffix}w"] if suffix else []
-    names = {
-        "wld": (stem, [*worlds, ".wld"]),
-        "tab": (stem, [".tab"]),
-        "aux.xml": (image.name, [".aux.xml"]),
-        "msk": (image.name, [".msk"]),
-    }
-    found = {}
-    for kind, (start, endings) in names.items():
-        cases = (start + case for ending in endings for case in (ending, ending.upper()))
-        if path := next(filter(os.path.isfile, map(image.with_name, cases)), None):
-            found[kind] = path
-    return found
+from segment.io.suffixes import sidecars_of
 
 
 def read_map(

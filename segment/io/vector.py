@@ -69,15 +69,12 @@ def properties_text(number: int, name: str, group: str, color: Sequence[int], ki
     QuPath ignores the property `id` but keeps measurements, and a class that it knows already keeps
     its own colour. So the id and the colour are each given twice.
     """
-    properties = {
-        "id": number,
-        "name": name,
-        "objectType": kind,
-        "classification": {"name": group, "color": color},
-        "color": color,
-        "measurements": {"id": number},
-    }
-    return _COMPACT(properties)[1:-1]
+    rgb = "[{},{},{}]".format(*color)
+    return (
+        f'"id":{number},"name":{_COMPACT(name)},"objectType":"{kind}",'
+        f'"classification":{{"name":{_COMPACT(group)},"color":{rgb}}},'
+        f'"color":{rgb},"measurements":{{"id":{number}}}'
+    )
 
 
 def qupath_classes(names: Sequence[str], are_distinct: bool) -> list[str]:
