@@ -11,6 +11,7 @@ import pytest
 
 import segment
 from segment.notices import listener
+from segment.options import STRATEGIES
 
 if not find_spec("napari") or (sys.platform == "linux" and not os.environ.get("DISPLAY")):
     pytest.skip("needs the napari extra and a screen", allow_module_level=True)
@@ -196,6 +197,33 @@ def test_the_slider_shows_each_iteration_and_ends_on_the_result(viewer, panel, p
         assert panel.output.editable == (number == last)
     viewer.layers.remove("photo clusters")
     assert not panel.iteration.isEnabled()
+
+
+def test_the_start_and_the_colour_space_reach_the_fit(viewer, panel, photo):
+    viewer.add_image(photo)
+    starts = [panel.init.itemText(index) for index in range(panel.init.count())]
+    assert starts == [*STRATEGIES, "all"]
+    panel.init.setCurrentText("max-min")
+    panel.color_space.setCurrentText("Lab")
+    press(panel)
+    expected = segment.segment_image(photo, init="max-min", color_space="lab")
+    assert np.array_equal(panel.output.data, expected.labels)
+
+
+def test_mean_colours_switch_at_once_and_last_through_a_run(viewer, panel, photo):
+    def shown():
+        return np.rint(255 * panel.output.colormap.map(panel.output.data)[..., :3])
+
+    viewer.add_image(photo)
+    press(panel)
+    panel.in_means.click()
+    assert np.array_equal(shown(), segment.segment_image(photo).render("mean"))
+    panel.k.setValue(3)
+    press(panel)
+    expected = segment.segment_image(photo, 3)
+    assert (np.array_equal(shown(), expected.render("mean")), panel.output.opacity) == (True, 1)
+    panel.in_means.click()
+    assert np.array_equal(shown(), expected.render())
 
 
 def test_a_run_replaces_the_last_result_unless_the_user_has_made_it_theirs(viewer, panel, photo):

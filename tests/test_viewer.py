@@ -61,6 +61,10 @@ def test_steps_alternate_as_in_the_textbook(photo):
     viewer = window(segment_image(photo, init=start, max_iter=3))
     rows, path = photo.reshape(-1, 3) / 255, viewer.content.features.path
     centers, before = start, None
+
+    def shown_inertia():
+        return viewer._curve.trace.get_ydata()[-1]
+
     for _ in range(4):
         press(viewer, "right")
         labels = ((rows[:, None] - centers) ** 2).sum(axis=2).argmin(axis=1)
@@ -70,11 +74,13 @@ def test_steps_alternate_as_in_the_textbook(photo):
         assert [text.get_text().split()[-1] for text in viewer.legend.texts[:3]] == shares
         assert viewer.snapshot.phase == "assign the pixels"
         assert path[viewer.snapshot.iteration] == pytest.approx(centers)
+        assert shown_inertia() == pytest.approx(((rows - centers[labels]) ** 2).sum())
         if viewer.number < viewer.last:
             press(viewer, "right")
             centers = np.array([rows[labels == n].mean(axis=0) for n in range(3)])
             assert viewer.snapshot.phase == "move the centres"
             assert path[viewer.snapshot.iteration] == pytest.approx(centers)
+            assert shown_inertia() == pytest.approx(((rows - centers[labels]) ** 2).sum())
         assert np.array_equal(viewer.snapshot.labels.ravel(), labels + 1)
         before = labels
     assert viewer.remark.get_text().endswith("Stopped early.")

@@ -13,11 +13,11 @@ if __name__ == "__main__":
     viewer.open(SAMPLES / "coffee.png")
     _, panel = viewer.window.add_plugin_dock_widget("kmeans-segment", "Cluster")
     panel.k.setValue(5)
+    panel.in_means.setChecked(True)
     panel.button.click()
     while panel.job:
         QTest.qWait(50)
     viewer.grid.enabled, viewer.grid.shape, viewer.grid.stride = True, (2, 1), 1
-    panel.output.opacity = 1
     QTest.qWait(500)
     viewer.reset_view()
     QTest.qWait(500)

@@ -46,6 +46,7 @@ class Run:
     start: str = "given"  # Or the name of the strategy
     n_starts: int = 1  # How many starts of that strategy it is the best of
     rivals: tuple["Run", ...] = ()  # The best run of each strategy, if all were tried
+    moved_inertias: Floats | None = None  # (n_iter,): after each update, but before reassigning
 
     @property
     def centers(self) -> Floats:
@@ -188,7 +189,9 @@ def _run_from_steps(assignment: Assignment, steps: list[Step], *, may_drop: bool
         inertias[-1] = summed_residuals(samples, last.centers, assignment.labels)
     dropping = may_drop and last.exhausted
     kept = np.flatnonzero(last.weights) if dropping else np.arange(len(last.weights))
-    return Run(path, inertias, last.weights, last.means, kept, last.converged)
+    between = (weights * ((means - moments.mean) ** 2).sum(axis=2)).sum(axis=1)
+    moved = np.maximum(moments.scatter - between[:-1], inertias[1:])
+    return Run(path, inertias, last.weights, last.means, kept, last.converged, moved_inertias=moved)
 
 
 def _given_centers(samples: Samples, options: ClusterOptions) -> Floats:

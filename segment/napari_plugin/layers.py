@@ -117,12 +117,7 @@ class LayerSnapshot:
 
     def labels_layer(self, data: Any, name: str, colors: Sequence[Any]) -> Labels:
         """Return a labels layer aligned with the image. `colors` are 0..1, for the ids from 1."""
-        # Ids that the user paints later are white.
-        colormap: dict[int | None, Any] = {None: "white", 0: "transparent"}
-        colormap.update(enumerate(colors, 1))
-        layer = Labels(
-            data, name=name, colormap=DirectLabelColormap(color_dict=colormap), **self.placement
-        )
+        layer = Labels(data, name=name, colormap=label_colormap(colors), **self.placement)
         layer.editable = can_paint(data)
         return layer
 
@@ -135,6 +130,14 @@ def _in_one_unit(scale: Sequence[float], units: Sequence[Any], wanted: Any) -> N
             for size, unit in zip(scale, units, strict=True)
         ]
     )
+
+
+def label_colormap(colors: Sequence[Any]) -> DirectLabelColormap:
+    """Return the colormap that gives the ids from 1 these colours, which run from 0 to 1."""
+    # Ids that the user paints later are white.
+    by_id: dict[int | None, Any] = {None: "white", 0: "transparent"}
+    by_id.update(enumerate(colors, 1))
+    return DirectLabelColormap(color_dict=by_id)
 
 
 def _as_array(data: Any, dtype: np.dtype[Any]) -> Any:

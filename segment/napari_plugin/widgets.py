@@ -8,13 +8,14 @@ import numpy as np
 from napari import Viewer
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QDoubleSpinBox, QSlider, QSpinBox
+from qtpy.QtWidgets import QCheckBox, QComboBox, QDoubleSpinBox, QSlider, QSpinBox
 
 import segment
 from segment.napari_plugin.layers import (
     LayerSnapshot,
     box_of,
     can_paint,
+    label_colormap,
     last_rectangle,
     strokes_of,
 )
@@ -22,6 +23,8 @@ from segment.napari_plugin.panel import BasePanel, LayerChoice
 from segment.notices import counted
 
 _AUTO = 1  # The lowest value of the field for k, which it shows as a word
+_STARTS = "k-means++", "first", "random", "max-min", "mean-std", "strided", "stratified", "all"
+_OVERLAY_OPACITY = 0.7  # napari's default for labels
 _KEPT_COLOR = 0.0, 0.85, 0.3
 
 
@@ -31,6 +34,7 @@ class ClusteredLayer(NamedTuple):
     result: segment.Clustering
     labels: Any  # An array, or the levels of a pyramid
     frame: Callable[[int], Any] | None  # Returns the labels of one iteration
+    mean_colors: Any  # (ids, 3) uint8
 
 
 def cluster(source: LayerSnapshot, options: dict[str, Any]) -> ClusteredLayer:
@@ -40,14 +44,20 @@ def cluster(source: LayerSnapshot, options: dict[str, Any]) -> ClusteredLayer:
     if isinstance(labels, np.ndarray):
         frame_maker = cache(result.frame_maker)  # It takes memory, so it is made on first use.
         return ClusteredLayer(
-            result, labels, lambda number: source.over_layer(frame_maker()(number))
+            result,
+            labels,
+            lambda number: source.over_layer(frame_maker()(number)),
+            result.mean_palette[1:],
         )
     # Shrinking lazy labels would read all of the finest level for every view from afar.
     coarser = [
         source.over_layer(result.model.apply(**source.arguments(level)).labels, level)
         for level in range(1, len(source.levels))
     ]
-    return ClusteredLayer(result, [labels, *coarser] if coarser else labels, None)
+    # The model's colours need no further pass over the image.
+    return ClusteredLayer(
+        result, [labels, *coarser] if coarser else labels, None, result.model.colors
+    )
 
 
 class ClusterPanel(BasePanel):
@@ -58,29 +68,39 @@ class ClusterPanel(BasePanel):
         self._clustered: ClusteredLayer | None = None
         self.marks = LayerChoice(napari_viewer, Labels)
         self.k = QSpinBox(minimum=_AUTO, maximum=65_535, value=8, specialValueText="auto")
+        self.init, self.color_space = QComboBox(), QComboBox()
+        self.init.addItems(_STARTS)
+        self.color_space.addItems(["RGB", "Lab"])
         self.position = QDoubleSpinBox(maximum=100, singleStep=0.25, specialValueText="off")
         self.smooth = QDoubleSpinBox(maximum=10, singleStep=0.5, specialValueText="off")
         self.texture, self.flatten = QCheckBox(), QCheckBox()
         self.min_size = QSpinBox(maximum=10**9, singleStep=10, specialValueText="off")
+        self.in_means = QCheckBox()
+        self._label_colors: list[Any] = []
         self.iteration = QSlider(Qt.Orientation.Horizontal, enabled=False, maximum=0, pageStep=1)
 
         self.add_row("marks", self.marks, "A labels layer with a stroke on each class. It sets k.")
         self.add_row("k", self.k, "The number of clusters. Below 2 is auto, which tries 2 to 12.")
+        self.add_row("start", self.init, "How to pick the starting centres. all keeps the best.")
+        self.add_row("colour space", self.color_space, "Distances in Lab are nearer to the eye's.")
         self.add_row("position", self.position, "The weight of position against colour. Try 0.25.")
         self.add_row("smooth", self.smooth, "Remove noise from the labels. 1 suits most images.")
         self.add_row("texture", self.texture, "Cluster on local texture as well as colour.")
         self.add_row("flatten", self.flatten, "Correct uneven illumination first.")
         self.add_row("min size", self.min_size, "Merge connected components of fewer pixels.")
+        self.add_row("mean colours", self.in_means, "Show each cluster in its mean colour.")
         self.add_row("iteration", self.iteration, "Step through the last run.")
         self.add_button("Cluster")
 
         self.marks.currentIndexChanged.connect(self._marks_chosen)
+        self.in_means.toggled.connect(self._recolor)
         self.iteration.valueChanged.connect(self._step_to)
         self.ended.connect(self._offer_iterations)
         napari_viewer.layers.events.removed.connect(self._layer_removed)
 
     def run(self, image: Image, source: LayerSnapshot) -> None:
         options = {
+            "color_space": self.color_space.currentText().lower(),
             "position_weight": self.position.value() or None,
             "smooth": self.smooth.value(),
             "texture": self.texture.isChecked(),
@@ -89,6 +109,7 @@ class ClusterPanel(BasePanel):
         }
         if (marks := self.marks.layer) is None:
             options["n_clusters"] = "auto" if self.k.value() == _AUTO else self.k.value()
+            options["init"] = self.init.currentText()
         else:
             options["marks"] = source.axes.marks(strokes_of(marks, image))
         show = partial(self._show, source, f"{image.name} clusters", marks)
@@ -106,12 +127,15 @@ class ClusterPanel(BasePanel):
         if marks is not None:  # Each class keeps the colour of its strokes.
             colormap = marks.colormap.model_copy(update={"use_selection": False})
             colors = colormap.map(np.arange(1, len(colors) + 1))
-        self.place(source.labels_layer(clustered.labels, name, list(colors)), marks)
+        self._label_colors = list(colors)
+        self.place(source.labels_layer(clustered.labels, name, self._label_colors), marks)
         last = result.n_frames - 1 if clustered.frame else 0
         self._clustered = None  # Setting the slider asks for no frame.
         self.iteration.setMaximum(last)
         self.iteration.setValue(last)
         self._clustered = clustered
+        if self.in_means.isChecked():
+            self._recolor(True)
         found = counted(result.n_clusters, "cluster") if marks is None else "fitted to the marks"
         return f"{found} in {counted(result.n_iter, 'iteration')}"
 
@@ -128,8 +152,17 @@ class ClusterPanel(BasePanel):
         # The end is the result itself, with its small components merged and any edits.
         self.start(lambda: clustered.labels if number == last else frame(number), show)
 
+    def _recolor(self, in_means: bool) -> None:
+        """Show the last result in opaque mean colours, or in its label colours over the image."""
+        if self._clustered is None or (layer := self.output) is None:
+            return
+        colors = list(self._clustered.mean_colors / 255) if in_means else self._label_colors
+        layer.colormap = label_colormap(colors)
+        layer.opacity = 1 if in_means else _OVERLAY_OPACITY
+
     def _marks_chosen(self) -> None:
-        self.k.setEnabled(self.marks.layer is None)
+        for field in self.k, self.init:
+            field.setEnabled(self.marks.layer is None)
 
     def _layer_removed(self) -> None:
         if self.output not in self.viewer.layers:

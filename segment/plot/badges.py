@@ -27,16 +27,17 @@ class Badges:
     """Coloured discs that stand for some ids, with their numbers if they are few."""
 
     def __init__(self, axes: Axes) -> None:
-        self._rims = axes.scatter([], [], color="white", lw=0, zorder=4, snap=False)
-        self._discs = axes.scatter([], [], edgecolors=INK, lw=0.9, zorder=5, snap=False)
-        self._numbers = axes.scatter([], [], 8**2, lw=0.3, zorder=6, snap=False)
+        self._rims = axes.scatter([], [], color="white", lw=0, zorder=4)
+        self._discs = axes.scatter([], [], edgecolors=INK, lw=0.9, zorder=5)
+        self._numbers = axes.scatter([], [], 8**2, lw=0.3, zorder=6)
         self.artists: list[Artist] = [self._rims, self._discs, self._numbers]
 
     def show(self, ids: Array, positions: Floats, colors: Floats) -> None:
         """Draw a disc for each of the ids, at (n, 2) positions and in (n, 3) colours."""
         are_few = len(ids) <= _MAX_NUMBERED
         diameter = _DIAMETER if are_few else _SMALL_DIAMETER
-        self._rims.set_sizes(np.array([(diameter + 2 * _RIM) ** 2]))
+        # With a size for each, matplotlib does not round the rims to whole pixels, off centre.
+        self._rims.set_sizes(np.full(len(ids), (diameter + 2 * _RIM) ** 2))
         self._discs.set(sizes=[diameter**2], facecolor=colors)
         inks = np.where((colors @ LUMA > 0.53)[:, None], to_rgb(INK), 1.0)
         markers = [_text_marker(str(number)) for number in ids if are_few]

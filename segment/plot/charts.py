@@ -133,20 +133,19 @@ class CurveChart:
         (self.whole,) = axes.plot([], [], color=FAINT)
         (self.trace,) = axes.plot([], [], "o-", color=ACCENT, clip_on=False)
 
-    def load(self, values: Array) -> None:
-        """Plot a value for each step."""
-        self._values = values
-        self.whole.set_data(np.arange(len(values)), values)
-        self.show(0)
-        is_large = values.max() >= 1e4
+    def load(self, points: Floats) -> None:
+        """Plot the curve through (n, 2) points."""
+        self.whole.set_data(*points.T)
+        self.show(points[:0])
+        is_large = points[:, 1].max() >= 1e4
         self._axes.yaxis.set_major_formatter(EngFormatter(sep="") if is_large else "{x:,.6g}")
         self._axes.relim()
         self._axes.autoscale()
 
-    def show(self, count: int) -> None:
-        """Highlight the first `count` values."""
-        self.trace.set_data(np.arange(count), self._values[:count])
-        self.trace.set_markevery([-1] if count else None)
+    def show(self, points: Floats) -> None:
+        """Highlight these (n, 2) points."""
+        self.trace.set_data(*points.T)
+        self.trace.set_markevery([-1] if len(points) else None)
 
 
 class RowPlot(NamedTuple):

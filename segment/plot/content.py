@@ -27,6 +27,20 @@ class Curve(NamedTuple):
     step_name: str
     value_name: str
     values: Array
+    halfway: Array | None = None  # For k-means, the value after each move of the centres
+
+    def scaled(self, factor: float) -> Self:
+        halfway = None if self.halfway is None else self.halfway * factor
+        return self._replace(values=self.values * factor, halfway=halfway)
+
+    @property
+    def points(self) -> Floats:
+        """The (n, 2) frame numbers and values, with those from halfway between the frames."""
+        points = np.column_stack([np.arange(len(self.values)), self.values]).astype(np.float64)
+        if self.halfway is None:
+            return points
+        between = np.column_stack([points[1:, 0] - 0.5, self.halfway])
+        return np.insert(points, np.arange(1, len(points)), between, axis=0)
 
 
 class FeaturePlot(NamedTuple):

@@ -86,7 +86,7 @@ class ResultFigure:
         if features:
             self._load_features(features)
         if content.curve:
-            self._curve.load(content.curve.values)
+            self._curve.load(content.curve.points)
         self.go_to(0 if at_start else self.last)
 
     def go_to_plane(self, plane: Plane) -> None:
@@ -201,9 +201,11 @@ class ResultFigure:
             self._map_title.set_text("labels")
             return
         self._map_title.set_text(f"{curve.step_name} {now.iteration} of {self.timeline.last_frame}")
-        value = "" if now.phase == START else _format_value(curve.values[now.frame])
+        points = curve.points
+        so_far = points[points[:, 0] <= (now.frame + now.iteration) / 2]
+        value = _format_value(so_far[-1, 1]) if len(so_far) else ""
         self._curve_title.set_text(f"{curve.value_name} {value}")
-        self._curve.show(now.frame + 1)
+        self._curve.show(so_far)
 
 
 class _LegendChart:

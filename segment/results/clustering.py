@@ -266,7 +266,7 @@ def content_over(result: Clustering, pixels: Pixels, title: str) -> FigureConten
     factor, legend, curve = pixels.count / small.count, content.legend, result.history.curve
     return content._replace(
         legend=legend._replace(counts=np.rint(legend.counts * factor).astype(int)),
-        curve=curve._replace(values=curve.values * factor),
+        curve=curve.scaled(factor),
     )
 
 

@@ -41,7 +41,7 @@ class Iterations(History):
 
     @property
     def curve(self) -> Curve:
-        return Curve("iteration", "inertia", self.trace.run.inertias)
+        return Curve("iteration", "inertia", self.trace.run.inertias, self.trace.run.moved_inertias)
 
     def frame_maker(self, pixels: Pixels, view: View, threads: int) -> Callable[[int], Array]:
         return step_labeller(self.space, self.trace, pixels, view, threads)
