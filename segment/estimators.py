@@ -231,6 +231,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         tol: float = 1e-4,
         min_size: int = 0,
         channel_axis: ChannelAxis = "auto",
+        stack_axis: str | None = None,
         bands: str | Sequence[int] | None = None,
         value_range: str | Sequence[float] | None = None,
         nodata: float | None = None,
@@ -252,6 +253,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.tol = tol
         self.min_size = min_size
         self.channel_axis = channel_axis
+        self.stack_axis = stack_axis
         self.bands = bands
         self.value_range = value_range
         self.nodata = nodata

@@ -102,7 +102,8 @@ def spanned_numbers(text: str) -> list[int]:
 _SHARED_DESCRIPTIONS = """\
 image : array, Pillow image, path or Dask array
     An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without channels.
-    The path may be a folder of slices. The input is never modified.
+    The path may be a folder of slices, or a list of their files.
+    The input is never modified.
 n_clusters : int or "auto", optional
     The number of clusters: by default 8, or as many as there are starting centres. "auto"
     chooses from 2 to 12.
@@ -149,6 +150,9 @@ mask : array, Pillow image or path, optional
 channel_axis : int or None, optional
     The axis of the channels, or None for grey. If it is left out, an array must be H×W, or
     H×W×C with up to 16 channels.
+stack_axis : {"z", "time", "bands"}, optional
+    What the planes are: an array's first axis, a TIFF's pages, an animation's frames, a folder's
+    images or a list of files. By default they are z, and an animation gives its first frame.
 bands : sequence of int or str, optional
     Read only these bands, counted from 1 and in this order: [4, 3, 2] or "30,20,10-12".
 value_range : (low, high), optional

@@ -42,6 +42,7 @@ EMPTY_RULES = ("relocate", "keep")
 COLOR_SPACES = ("rgb", "lab")
 VIEWS = ("random", "mean")
 DEFAULT_FPS, MIN_FPS, MAX_FPS = 2.0, 0.1, 50  # A GIF can go no faster.
+STACK_AXES = ("z", "time", "bands")
 
 
 def thread_count(threads: int | None) -> int:
@@ -130,6 +131,9 @@ class PixelOptions:
         "axis",
         "The axis of the bands, if a TIFF does not say; none is grey.",
     )
+    stack_axis: str | None = option(
+        None, "--stack-axis", STACK_AXES, "What the pages, frames or stacked files are."
+    )
     bands: str | Sequence[int] | None = option(
         None, "--bands", "list", "Read only these bands, counted from 1, such as 30,20,10-12."
     )
@@ -151,6 +155,8 @@ class PixelOptions:
         require_whole("max_pixels", self.max_pixels, 1)
         if self.channel_axis not in ("auto", None):
             require_whole("channel_axis", self.channel_axis, -5, 4)
+        if self.stack_axis is not None:
+            require_choice("stack_axis", self.stack_axis, STACK_AXES)
         if self.nodata is not None and not isinstance(self.nodata, Real):
             raise OptionError("nodata", f"must be a number, not {self.nodata!r}")
         if self.z_spacing is not None and not 1e-30 < self.z_spacing < 1e30:

@@ -30,6 +30,7 @@ def cut_out(
     marks: ImageLike | None = None,
     mask: ImageLike | None = None,
     channel_axis: ChannelAxis = "auto",
+    stack_axis: str | None = None,
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,

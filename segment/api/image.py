@@ -39,6 +39,7 @@ def segment_image(
     min_size: int = 0,
     mask: ImageLike | None = None,
     channel_axis: ChannelAxis = "auto",
+    stack_axis: str | None = None,
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,

@@ -53,6 +53,7 @@ def fit_images(
     empty: str | None = None,
     mask: ImageLike | None = None,
     channel_axis: ChannelAxis = "auto",
+    stack_axis: str | None = None,
     bands: str | Sequence[int] | None = None,
     value_range: str | Sequence[float] | None = None,
     nodata: float | None = None,

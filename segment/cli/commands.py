@@ -165,9 +165,11 @@ def fit(
         paths, options = list(pairs), replace(options, marks=list(pairs.values()))
         if (n_marked := sum(map(bool, options.marks))) < len(paths):
             console.notice(f"found marks for {n_marked:,} of {counted(len(paths), 'image')}")
-    paths = [path.absolute() if dask else path for path in paths]
+    joined = {item.path: [path.absolute() for path in item.files] for item in found}
+    sources = [joined[path] or (path.absolute() if dask else path) for path in paths]
     with workers_for(len(paths), jobs, dask, options.threads, announce_compiling) as workers:
-        model, _, _, sizes = fit_stream(paths, options, workers.executor, workers.in_flight, skip)
+        fitted = fit_stream(sources, options, workers.executor, workers.in_flight, skip)
+    model, sizes = fitted.model, fitted.sizes
     if groups:
         merge = Merge.of(model.classes, groups)
         model, sizes = model.merged(merge, sizes), merge.summed(sizes)

@@ -26,7 +26,8 @@ SECTIONS = {
     "More files": "gif figure frames fps view masks ids probabilities svg geojson as_json",
     "What the table is": "columns ignore classes header decimal sheet",
     "What the data is": (
-        "mask stack channel_axis bands value_range nodata alpha spacing z_spacing unit max_pixels"
+        "mask stack stack_axis channel_axis bands value_range nodata alpha spacing z_spacing unit "
+        "max_pixels"
     ),
     "The fit": "init n_init max_iter tol empty standardize rng",
     "The run": "jobs threads resume dask version help",
@@ -181,7 +182,7 @@ jobs_flag = click.option(
     help="Images to process at a time.  [default: all cores]",
 )
 stack_flag = click.option(
-    "--stack", is_flag=True, help="Read a folder's images as the slices of one volume."
+    "--stack", is_flag=True, help="Join a folder's images, or the files named, into one image."
 )
 dask_flag = click.option("--dask", metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
 resume_flag = click.option(

@@ -14,10 +14,11 @@ from segment.io.suffixes import is_image_name, stem_of
 
 
 class Input(NamedTuple):
-    """An image file or a folder of slices."""
+    """An image file, a folder of slices, or the first of several files that are one image."""
 
     path: Path
     place: Path  # Where its results belong below the output folder, before any suffix
+    files: tuple[Path, ...] = ()  # All those files
 
 
 def file_input(path: Path) -> Input:
@@ -29,10 +30,12 @@ def find_images(
 ) -> tuple[list[Input], list[InputError]]:
     """Return the inputs that `paths` name, each once, and an error for each unsearchable folder.
 
-    Folders are searched recursively. With `as_stacks`, each folder that holds images is one input.
+    Folders are searched recursively. With `as_stacks`, each folder that holds images is one input,
+    and so are all the files that are named.
     """
     found: dict[str, Input] = {}
     problems: list[InputError] = []
+    named = tuple(path for path in paths if not is_folder(path)) if as_stacks else ()
     for path in paths:
         if is_folder(path):
             place = Path(Path(os.path.normpath(path.absolute())).name)
@@ -49,6 +52,8 @@ def find_images(
                 problems.append(
                     InputError(f"{path}: no images here, apart from any result folders")
                 )
+        elif len(named) > 1:
+            inputs = [Input(named[0], Path(f"{file_input(named[0]).place}-stack"), named)]
         else:
             inputs = [file_input(path)]
         for item in inputs:

@@ -40,12 +40,15 @@ class ImageRun:
 
             task = replace(task, model=load_model(model))
         inputs, problems = self.found
-        is_single = len(inputs) == 1 and set(self.inputs) == {inputs[0].path} and not self.dask
+        joined = [path for item in inputs for path in item.files]
+        task = replace(task, joined=tuple(path.absolute() for path in joined))
+        is_named = len(inputs) == 1 and set(self.inputs) == {inputs[0].path, *joined}
+        is_single = is_named and not self.dask
         if self.show and not is_single:
             raise OptionError("show", self.report_format.show_error)
         for problem in problems:
             console.error(problem)
-        also_read = [path for path in (*task.option_files.values(), model) if path]
+        also_read = [path for path in (*task.option_files.values(), *joined, model) if path]
         folders = result_folders(inputs, self.output, task.method.folder_suffix, also_read)
         jobs = [(item.path, folder) for item, folder in zip(inputs, folders, strict=True)]
         if is_single:

@@ -104,6 +104,7 @@ class ImageTask:
     outputs: OutputOptions
     model: Model | None = None
     resume: bool = False
+    joined: tuple[Path, ...] = ()  # Files that are one image, for which the first one stands
 
     @property
     def option_files(self) -> dict[str, Path]:
@@ -121,6 +122,8 @@ class ImageTask:
         }
         for name, path in self.option_files.items():
             settings[name] = [path.name, *stamp(path)]
+        if self.joined:
+            settings["joined"] = [[path.name, *stamp(path)] for path in self.joined]
         if self.model:
             import hashlib
 
@@ -134,16 +137,17 @@ class ImageTask:
         from segment.image.loading import load_pixels
 
         options, threads = self.options, thread_count(self.options.threads)
+        source = self.joined if path.absolute() in self.joined else path
         if self.model:
             from segment.results.clustering import apply_model, reading_for
 
-            pixels = load_pixels(path, reading_for(self.model, options), threads)
+            pixels = load_pixels(source, reading_for(self.model, options), threads)
             return apply_model(self.model, pixels, options.min_size, threads)
         if self.method.is_loaded:
-            return self.method.load()(load_pixels(path, options, threads), options)
+            return self.method.load()(load_pixels(source, options, threads), options)
         # Decoding hardly needs the GIL, so the engine is imported meanwhile.
         with ThreadPoolExecutor(1) as reader:
-            reading = reader.submit(copy_context().run, load_pixels, path, options, threads)
+            reading = reader.submit(copy_context().run, load_pixels, source, options, threads)
             import_module("llvmlite.binding")
             function = self.method.load()
         return function(reading.result(), options)

@@ -15,7 +15,7 @@ from segment.image.grid import Grid, View, calibrated
 from segment.image.loading import (
     ImageLike,
     ReadOptions,
-    array_geometry,
+    arranged,
     binarize,
     has_alpha,
     is_path,
@@ -25,7 +25,6 @@ from segment.image.loading import (
 )
 from segment.image.pixels import Pixels, Value
 from segment.image.ranges import RangeStatistics, ValueRange, storage_of
-from segment.io.raster import channels_last
 from segment.options import PixelOptions
 
 
@@ -69,10 +68,10 @@ class Chunks:
             raise InputError("the Dask array's size is unknown; call compute_chunk_sizes() first")
         if options.min_size > 1:
             self.whole("min_size")
-        array = channels_last(image, options.channel_axis)
+        array, geometry = arranged(image, options.channel_axis, options.stack_axis)
         chunks = tuple(tuple(filter(None, sizes)) for sizes in array.chunks[:-1])
         self._array = array = array.rechunk((*chunks, -1))
-        _, self.grid = calibrated(array_geometry(array), array.shape[:-1], options)
+        _, self.grid = calibrated(geometry, array.shape[:-1], options)
         self.storage, self.stated_range = storage_of(array.dtype), options.range_ends
         self._mask = None if options.mask is None else self._chunked_mask(options).rechunk(chunks)
         with_alpha = has_alpha(array, options)

@@ -5,6 +5,7 @@ values, however a viewer would draw them.
 """
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
@@ -19,7 +20,7 @@ from segment.errors import InputError
 from segment.image.grid import Grid, calibrated
 from segment.image.pixels import Pixels
 from segment.image.ranges import Bounds, storage_of
-from segment.io.images import read_image
+from segment.io.images import read_files, read_image
 from segment.io.photos import from_pillow
 from segment.io.raster import (
     DecodeOptions,
@@ -29,6 +30,7 @@ from segment.io.raster import (
     looks_like_alpha,
     split_alpha,
 )
+from segment.io.stacking import with_stack_axis
 from segment.notices import counted, notify
 from segment.options import ChannelAxis, PixelOptions
 from segment.threads import in_parallel
@@ -38,7 +40,7 @@ _BLACK = 1 / 8  # Up to this fraction of the brightest level, a pixel is black.
 
 _FAINTEST_ALPHA = 1 / 32  # Up to this fraction of the largest alpha, a pixel is invisible.
 
-ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str]
+ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str] | Sequence[os.PathLike[str]]
 
 _BYTES_PER_THREAD = 1 << 22
 NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
@@ -48,10 +50,14 @@ def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(image, str | os.PathLike)
 
 
+def is_path_list(image: object) -> TypeGuard[Sequence[str | os.PathLike[str]]]:
+    return isinstance(image, list | tuple) and bool(image) and all(map(is_path, image))
+
+
 def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
     """Return a path, Pillow image or array as `Pixels`. It is an error if all are excluded."""
     decoding = DecodeOptions(options.max_pixels, options.alpha, options.channel_axis, threads)
-    raster = read_raster(image, decoding, options)
+    raster = read_raster(image, decoding._replace(stack_axis=options.stack_axis), options)
     if _is_callers(raster.values, image):
         raster = raster._replace(values=_copied(raster.values, threads))
     geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
@@ -69,7 +75,8 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
 
 def _files_of(*images: object) -> tuple[Path, ...]:
     """Return the paths among `images`, and those behind Pillow images and memory maps."""
-    names = (getattr(image, "filename", image) for image in images)
+    each = (one for image in images for one in (image if is_path_list(image) else [image]))
+    names = (getattr(image, "filename", image) for image in each)
     return tuple(Path(name).absolute() for name in names if is_path(name) and name)
 
 
@@ -186,6 +193,8 @@ def read_raster(image: ImageLike, decoding: DecodeOptions, options: PixelOptions
     """Return a path, Pillow image or array as a raster, with any alpha channel split off."""
     if is_path(image):
         raster = read_image(Path(image), decoding)
+    elif is_path_list(image):
+        raster = read_files(list(map(Path, image)), decoding)
     elif isinstance(image, Image.Image):
         raster = from_pillow(image, decoding)
     else:
@@ -193,8 +202,8 @@ def read_raster(image: ImageLike, decoding: DecodeOptions, options: PixelOptions
             array = image if is_masked_array(image) else np.asarray(image)
         except ValueError as error:
             raise InputError(f"an image's rows must be equally long: {error}") from None
-        values = channels_last(array, decoding.channel_axis)
-        return raster_of(values, has_alpha(values, options))
+        values, geometry = arranged(array, decoding.channel_axis, decoding.stack_axis)
+        return raster_of(values, has_alpha(values, options))._replace(geometry=geometry)
     values = channels_last(raster.values, -1)
     if options.alpha and raster.alpha is None and has_alpha(values, options):
         values, alpha = split_alpha(values)
@@ -202,11 +211,22 @@ def read_raster(image: ImageLike, decoding: DecodeOptions, options: PixelOptions
     return raster
 
 
+def arranged(array: Any, channel_axis: ChannelAxis, stack_axis: str | None) -> tuple[Any, Geometry]:
+    """Return a NumPy or Dask image as (..., C), and its geometry."""
+    if stack_axis and channel_axis == "auto" and array.ndim > 2:
+        # The first axis is spoken for, so the others are judged as one image.
+        channel_axis = None if array.ndim == 3 else -1
+        channels_last(array[0], "auto")
+    values = channels_last(array, channel_axis)
+    raster = with_stack_axis(Raster(values, geometry=array_geometry(values)), stack_axis)
+    return raster.values, raster.geometry
+
+
 def has_alpha(values: Any, options: PixelOptions) -> bool:
     """Return whether the last channel of a (..., C) NumPy or Dask array is alpha."""
     if values.shape[-1] not in (2, 4) or options.alpha is not None:
         return values.shape[-1] in (2, 4) and bool(options.alpha)
-    is_asked_for = values.shape[-1] in (options.band_numbers or ())
+    is_asked_for = options.stack_axis == "bands" or values.shape[-1] in (options.band_numbers or ())
     return not is_asked_for and looks_like_alpha(values[..., -1])
 
 

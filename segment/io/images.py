@@ -1,19 +1,20 @@
 """Reading an image file of any format, or a folder of slices, as a `Raster`."""
 
 import logging
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from PIL import UnidentifiedImageError
 
 from segment.errors import InputError, SegmentError
+from segment.io.animations import read_frames
 from segment.io.maps import read_map
 from segment.io.photos import read_photo
-from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, check_size, full_scale
+from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster
+from segment.io.stacking import joined, natural_order, with_stack_axis
 from segment.io.suffixes import is_image_name, sidecars_of
-from segment.io.units import with_steps
-from segment.notices import counted, quietly
+from segment.notices import quietly
 
 logging.getLogger("imagecodecs").addHandler(logging.NullHandler())
 
@@ -26,11 +27,12 @@ _RAW_MAGIC = b"II*\0\x10\0\0\0CR", b"\0\0\0\x18ftypcrx", b"IIRO", b"IIRS", b"IIU
 
 
 def read_image(path: Path, options: DecodeOptions) -> Raster:
-    """Return the image in a file or a folder of slices, or an animation's first frame."""
+    """Return the image in a file or in a folder of planes."""
     try:
         if path.is_dir():
             return _read_folder(path, options)
-        return _with_mask_file(_read_file(path, options), path, options)
+        raster = _with_mask_file(_read_file(path, options), path, options)
+        return with_stack_axis(raster, options.stack_axis)
     except (SegmentError, MemoryError, Warning):
         raise
     except UnidentifiedImageError:
@@ -42,6 +44,18 @@ def read_image(path: Path, options: DecodeOptions) -> Raster:
     except Exception as error:  # Decoders report a damaged file with every kind of exception.
         cause, detail = getattr(error, "strerror", None), " ".join(str(error).split())[:200]
         raise InputError(cause or f"the image is damaged ({detail}); export it again") from error
+
+
+def read_files(paths: Sequence[Path], options: DecodeOptions) -> Raster:
+    """Return the files as the planes or bands of one image, in the order given."""
+
+    def read(number: int) -> Raster:
+        try:
+            return read_image(paths[number], options._replace(stack_axis=None))
+        except InputError as error:
+            raise InputError(f"{paths[number].name}: {error}") from error
+
+    return joined([path.name for path in paths], read, options)
 
 
 def _read_file(path: Path, options: DecodeOptions) -> Raster:
@@ -65,6 +79,8 @@ def _read_file(path: Path, options: DecodeOptions) -> Raster:
         from segment.io.nifti import read_nifti
 
         return read_nifti(path, head.startswith(_GZIP_MAGIC), options)
+    if options.stack_axis and (animation := read_frames(path, options)):
+        return animation
     return _read_placed_photo(path, head, options)
 
 
@@ -83,10 +99,9 @@ def _read_placed_photo(path: Path, head: bytes, options: DecodeOptions) -> Raste
 
 
 def _read_folder(folder: Path, options: DecodeOptions) -> Raster:
-
     files = [path for path in folder.iterdir() if path.name[0] != "." and not path.is_dir()]
     if images := [path for path in files if is_image_name(path.name)]:
-        return _read_slices(images, options)
+        return read_files(sorted(images, key=natural_order), options)
     is_dicom = any(path.is_file() and _is_dicom(_head(path)) for path in files)
     raise InputError(_DICOM if is_dicom else "the folder has no images")
 
@@ -112,56 +127,3 @@ def _with_mask_file(raster: Raster, path: Path, options: DecodeOptions) -> Raste
         raise InputError(f"its mask {mask_path.name} cannot be used: {error}") from error
     missing = np.asarray(~mask.any(axis=-1))
     return raster._replace(missing=missing if raster.missing is None else missing | raster.missing)
-
-
-def _read_slices(paths: list[Path], options: DecodeOptions) -> Raster:
-    """Return the files stacked as a volume, in natural order, with the first one's geometry."""
-
-    def read_slice(path: Path) -> Raster:
-        try:
-            raster = read_image(path, options)
-        except InputError as error:
-            raise InputError(f"{path.name}: {error}") from error
-        if raster.geometry.axes != "yx":
-            raise InputError(f"{path.name} is a stack itself, and not one slice")
-        return raster
-
-    paths = sorted(paths, key=_natural_order)
-    first = read_slice(paths[0])
-    if len(paths) == 1:
-        return first
-    shape = len(paths), *first.values.shape[:2]
-    check_size(shape, options.max_pixels, first.values.shape[2])
-    values = np.empty((*shape, first.values.shape[2]), first.values.dtype)
-    alpha, missing, is_lossy = None, None, False
-    for z, path in enumerate(paths):
-        part = read_slice(path) if z else first
-        if _description(part) != _description(first):
-            raise InputError(
-                f"slices must be alike, but {path.name} is {_description(part)} "
-                f"and {paths[0].name} is {_description(first)}"
-            )
-        values[z], is_lossy = part.values, is_lossy or part.is_lossy
-        if part.alpha is not None:
-            if alpha is None:
-                alpha = np.full(shape, full_scale(part.alpha.dtype), part.alpha.dtype)
-            alpha[z] = part.alpha
-        if part.missing is not None:
-            missing = np.zeros(shape, bool) if missing is None else missing
-            missing[z] = part.missing
-
-    geometry = with_steps(first.geometry._replace(axes="zyx", nifti=None), {})
-    return Raster(values, alpha, missing, first.nodata, first.white, geometry, is_lossy)
-
-
-def _natural_order(path: Path) -> tuple[list[int | str], str]:
-    """Return a sort key by which slice2 comes before slice10."""
-    parts = re.split(r"(\d+)", path.name.casefold())
-    return [int(part) if number % 2 else part for number, part in enumerate(parts)], path.name
-
-
-def _description(raster: Raster) -> str:
-    """Return, in words, the properties that all slices must share."""
-    height, width, channels = raster.values.shape
-    nodata = "" if raster.nodata is None else f" with nodata {raster.nodata}"
-    return f"{width}×{height} in {counted(channels, 'channel')} of {raster.values.dtype}{nodata}"

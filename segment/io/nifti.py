@@ -71,6 +71,21 @@ def write_nifti(file: BinaryIO, values: Array, geometry: Geometry, is_labels: bo
                 stream.write(channel[index].tobytes())
 
 
+def with_times(nifti: bytes, count: int) -> bytes:
+    """Return a volume's header for `count` time points, whose interval is unknown."""
+    header = _header(nifti)
+    header["dim"][header["dim"][0] + 1 :] = 1
+    header["dim"][[0, 4]] = 4, count
+    header["xyzt_units"] &= 0o7
+    return bytes(header.binaryblock)
+
+
+def are_aligned(nifti: bytes, other: bytes) -> bool:
+    """Return whether two headers place their voxels alike."""
+    first, second = (_header(each).get_best_affine() for each in (nifti, other))
+    return bool(np.allclose(first, second, atol=1e-3))
+
+
 def _header(start: bytes) -> Any:
     """Return the header in a file's first bytes, without extensions or nibabel's noisy repairs."""
     for length, kind in _HEADERS.items():

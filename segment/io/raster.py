@@ -29,6 +29,7 @@ class DecodeOptions(NamedTuple):
     channel_axis: ChannelAxis = "auto"
     threads: int = 1
     as_stored: bool = False  # For masks: the numbers in the file, not the colours they stand for
+    stack_axis: str | None = None
 
 
 class Geometry(NamedTuple):

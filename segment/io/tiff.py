@@ -48,7 +48,7 @@ _WEBP_COMPRESSIONS = 34927, 50001
 def read_tiff(path: Path, options: DecodeOptions) -> Raster:
     with tifffile.TiffFile(path) as file:
         series = main_series(file, options.max_pixels)
-        page, roles = series.keyframe, roles_of(series, options.channel_axis)
+        page, roles = series.keyframe, roles_of(series, options)
         axes = "".join(axis for axis in "tzyx" if axis in roles)
         order = [i for role in "tzyxc-" for i, own in enumerate(roles) if own == role]
         shape = tuple(series.shape[axis] for axis in order[: len(axes)])

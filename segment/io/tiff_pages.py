@@ -17,9 +17,8 @@ from segment.arrays import Array
 from segment.errors import InputError
 from segment.io.geotags import GEO_CODES
 from segment.io.photos import ORIENTATION, pillow_limit
-from segment.io.raster import RAW_PHOTO, TRUNCATED, check_size, note_other_frames
+from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, check_size, note_other_frames
 from segment.notices import notify
-from segment.options import ChannelAxis
 
 _JPEG = COMPRESSION.OJPEG, COMPRESSION.JPEG
 _DESCRIPTION, _COLOR_MAP, _PROFILE = 270, 320, 34675
@@ -165,12 +164,12 @@ def _check_segments(series: Any, max_pixels: int) -> None:
             raise InputError(TRUNCATED)
 
 
-def roles_of(series: Any, channel_axis: ChannelAxis) -> str:
+def roles_of(series: Any, options: DecodeOptions) -> str:
     """Return a letter for each axis of a series: t, z, y, x, c for channels, or - to drop it."""
-    names, shape = series.axes.upper(), series.shape
+    names, shape, channel_axis = series.axes.upper(), series.shape, options.channel_axis
     if channel_axis == "auto":
         is_narrow = shape[-1] <= _MOST_COLUMNS_AS_BANDS and shape[-1] < min(shape[-3:-1], default=0)
-        if names.endswith("QYX") and is_narrow:
+        if names.endswith("QYX") and is_narrow and not options.stack_axis:
             names = names[:-3] + "YXS"  # An H×W×C array, which tifffile writes row by row
         roles = ["c" if name in _CHANNELS else "" for name in names]
     elif channel_axis is None or -len(shape) <= int(channel_axis) < len(shape):
@@ -195,7 +194,9 @@ def roles_of(series: Any, channel_axis: ChannelAxis) -> str:
 
     unclear = [axis for axis in reversed(rest) if not roles[axis] and shape[axis] > 1]
     free = [role for role in "zt" if role not in roles]
-    are_slices = len(unclear) == 1 and names[unclear[0]] in _UNNAMED and "z" in free
+    are_slices = len(unclear) == 1 and (
+        options.stack_axis or (names[unclear[0]] in _UNNAMED and "z" in free)
+    )
     if len(unclear) > len(free) or (unclear and channel_axis == "auto" and not are_slices):
         raise InputError(
             f"the file does not say which axes of {shape} are time, depth and channels; "

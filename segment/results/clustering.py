@@ -187,6 +187,7 @@ class Model(FittedModel):
         min_size: int = 0,
         mask: ImageLike | None = None,
         channel_axis: ChannelAxis = "auto",
+        stack_axis: str | None = None,
         bands: str | Sequence[int] | None = None,
         value_range: str | Sequence[float] | None = None,
         nodata: float | None = None,
