@@ -149,6 +149,14 @@ INSTRUMENTS = {
     },
     "Micro-Manager": {"extratags": [(51123, 2, 0, json.dumps({"PixelSizeUm": 0.25}), True)]},
     "Aperio": {"description": "Aperio Image Library v12\r\n30x20|AppMag = 40|MPP = 0.2500"},
+    "Hamamatsu": {"extratags": [(271, 2, 0, "Hamamatsu", True), (65420, 4, 1, 1, True)], **PER_CM},
+    "Ventana": {"software": "ScanOutputManager", **text_tag(700, '<iScan ScanRes="0.25"/>')},
+    "Philips": {
+        "software": "Philips DP v1.0",
+        "description": '<DataObject><Array><DataObject ObjectType="PixelDataRepresentation">'
+        '<Attribute Name="DICOM_PIXEL_SPACING">"0.00025" "0.00025"</Attribute>'
+        "</DataObject></Array></DataObject>",
+    },
     "PerkinElmer": {"software": "PerkinElmer-QPI", **PER_CM},
 }
 
@@ -163,6 +171,16 @@ def test_an_instruments_pixel_size_is_read_and_kept(tmp_path, maker):
     for source in path, segment.segment_image(path, 2).save(tmp_path / "out") / "labels.tif":
         areas = segment.segment_image(source, 2, unit="µm").stats()["area"]
         assert areas == pytest.approx([25, 12.5])
+
+
+def test_tvips(tmp_path):
+    first = np.zeros(1, tifffile.TIFF.TVIPS_HEADER_V1)
+    second = np.zeros(1, tifffile.TIFF.TVIPS_HEADER_V2)
+    first["Version"], second["Magic"] = 2, 0xAAAAAAAA
+    second["PixelSizeX"], second["PixelSizeY"] = 0.25, 0.5
+    block = first.tobytes() + second.tobytes()
+    path = tiff(tmp_path / "a.tif", FLAT, metadata=None, extratags=[(37706, 1, len(block), block)])
+    assert raster(path).geometry[:3] == ("yx", (0.5, 0.25), "nm")
 
 
 def test_olympus_sis(tmp_path):
