@@ -16,6 +16,7 @@ from windows import click, drag, open_viewer, press, push
 
 from segment import segment_image
 from segment.api import live
+from segment.cli.console import shell_line
 from segment.options import STRATEGIES
 from segment.plot import viewer as viewer_module
 
@@ -91,6 +92,14 @@ def test_each_control_gives_what_its_option_gives(shown, photo):
         expected = segment_image(photo, **options)
         assert np.array_equal(viewer.snapshot.labels, expected.labels), options
         assert np.array_equal(viewer.content.curve.values, expected.history.curve.values)
+
+
+def test_given_centres_stay_until_they_no_longer_fit(shown, photo):
+    viewer = shown(segment_image(photo, init=[[0, 0, 0], [1, 1, 1]]))
+    push(viewer, "RGB", "New seed")
+    assert viewer.content.features.start == "given"
+    push(viewer, "x")
+    assert np.array_equal(final_labels(viewer), segment_image(photo, 2, features="rgbx").labels)
 
 
 def test_the_weight_turns_position_on(shown, photo):
@@ -288,6 +297,14 @@ def test_with_json_every_line_of_output_is_json(session, photo):
     finished = session(lambda viewer: push(viewer, "x", "Save"), save("a.png", photo), "--json")
     assert len([json.loads(line) for line in finished.out.splitlines()]) == 2
     assert "segment a.png" in finished.err
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it is about POSIX shells")
+def test_a_shell_reads_the_printed_words_back():
+    words = ["it's $HOME; `a` *", "two\nlines\x1b[2J", "bytes\udcff", "é", "", "-0.5,1 2,3"]
+    line = shell_line(["printf", "%s\\0", *words])
+    echoed = subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout
+    assert (line.isprintable(), os.fsdecode(echoed).split("\0")[:-1]) == (True, words)
 
 
 def test_the_command_takes_starting_centres(run, photo):

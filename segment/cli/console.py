@@ -27,6 +27,21 @@ def printable(text: object) -> str:
     return re.sub(UNPRINTABLE, lambda match: ascii(match[0])[1:-1], str(text))
 
 
+def shell_line(words: Sequence[str]) -> str:
+    """Return a command that the user's shell splits into these words, and that is safe to print."""
+    import shlex
+    from subprocess import list2cmdline
+
+    def quoted(word: str) -> str:
+        if not re.search(UNPRINTABLE, word):
+            return shlex.quote(word)
+        return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
+
+    return (
+        printable(list2cmdline(words)) if sys.platform == "win32" else " ".join(map(quoted, words))
+    )
+
+
 def configure_encoding() -> None:
     """Make redirected output UTF-8, and escape the characters that a terminal cannot show."""
     for stream in sys.stdout, sys.stderr:

@@ -1,12 +1,11 @@
 """A run over a command's inputs: each image's task and report."""
 
 import json
-import sys
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from segment.cli.console import Console, ReportFormat, announce_compiling, printable
+from segment.cli.console import Console, ReportFormat, announce_compiling, printable, shell_line
 from segment.cli.flags import DEFAULT_OUTPUT, words_for
 from segment.cli.inputs import Input, find_images, result_folders
 from segment.cli.task import ImageTask, Report
@@ -124,16 +123,13 @@ class ImageRun:
 
     def _command(self, task: ImageTask, source: Path) -> str:
         """Return the command that runs a k-means task on `source`, quoted for the shell."""
-        import shlex
-        from subprocess import list2cmdline
-
         # A bare word could be taken for a flag or a command.
         is_bare = str(source).startswith("-") or str(source).isalpha()
         words = ["segment", f"./{source}" if is_bare else str(source), *["--stack"] * self.stack]
         words += words_for(task.options, task.outputs)
         if self.output != Path(DEFAULT_OUTPUT):
             words += ["-o", f"{self.output}/"]
-        return list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+        return shell_line(words)
 
     def _full_report(self, source: Path, report: Report) -> str:
         return _json(source, report) if self.as_json else self.report_format.in_full(report)

@@ -159,6 +159,8 @@ class FitPanel:
 
     def _set_shape(self, **changes: Any) -> None:
         """Change k or the features. Centres that came with the options no longer fit those."""
+        if self.settings._replace(**changes) == self.settings:
+            return
         start = STRATEGIES[0] if self.settings.start == GIVEN else self.settings.start
         self._set(start=start, **changes)
 

@@ -16,6 +16,7 @@ from segment.plot.content import FigureContent, Legend, Plane, format_percent
 from segment.plot.render import mean_colors, with_background
 
 START, ASSIGN, MOVE = PHASES = "start", "assign the pixels", "move the centres"
+_EM_REMARK = "Each pixel joins its likeliest cluster."  # With smoothing, texture or marks
 
 
 class Snapshot(NamedTuple):
@@ -36,6 +37,7 @@ class Timeline:
     def __init__(self, content: FigureContent) -> None:
         self._content = content
         self.alternates = bool(content.curve and content.features)
+        self._is_lloyd = bool(content.curve and content.curve.halfway is not None)
         self.last_frame = len(content.curve.values) - 1 if content.curve else 0
         self.last = 2 * self.last_frame + 1 if self.alternates else self.last_frame
         frames_in = lru_cache(maxsize=1)(content.frames)
@@ -83,7 +85,7 @@ class Timeline:
         if phase == MOVE:
             return "Each centre moves to the mean of its pixels."
         if frame == 0:
-            return "Each pixel joins its nearest centre."
+            return "Each pixel joins its nearest centre." if self._is_lloyd else _EM_REMARK
         remark = self._changes(plane, frame)
         if frame < self.last_frame:
             return remark

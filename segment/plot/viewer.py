@@ -127,7 +127,7 @@ class Viewer(ResultFigure):
         figure.canvas.mpl_connect("motion_notify_event", self._on_move)
         figure.canvas.mpl_connect("figure_leave_event", self._on_move)
         figure.canvas.mpl_connect("close_event", lambda _: self.timer.stop())
-        self.go_to(0 if self.timeline.alternates else self.last)
+        self.go_to(0 if self.timeline.alternates and self.timeline.last_frame else self.last)
         self._refresh_bar()
 
     def go_to(self, number: int) -> None:
