@@ -33,6 +33,7 @@ SUITES = {
     "flatten-blobs": ("lighting:blobs", None),
     "marks": ("marks:quality", "data"),
     "cut": ("cutouts:quality", "data"),
+    "products": ("products:quality", "data"),
     "large-cut": ("cutouts:large", "data"),
     "objects": ("measuring:objects", None),
     "split": ("measuring:splitting", "data"),

@@ -1,14 +1,15 @@
 """Cutting an object out of one sRGB photo, again and again as the hints change."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask
+from segment.cutout.cells import CoarseCut
 from segment.cutout.grabcut import connected_to, foreground_probability
 from segment.cutout.hints import DROP, KEEP, Box, Hints
 from segment.cutout.outline import refine_outline
+from segment.cutout.plain import PlainScene
 from segment.cutout.priors import priors_of
 from segment.cutout.superpixels import SuperpixelGraph
 
@@ -20,13 +21,6 @@ _LEAST_SUPPORT = 0.05  # The mean probability that makes a keep stand for the wh
 _LEAST_OBJECT = 0.01  # Of the photo
 
 
-class CoarseCut(NamedTuple):
-    """An (h, w) mask of cells, before its edge is matted at full size."""
-
-    rag: SuperpixelGraph
-    is_kept: Mask
-
-
 class Cutter:
     """Cuts an (H, W, 3) 8-bit sRGB photo. Its superpixels are reused until the box changes."""
 
@@ -34,6 +28,11 @@ class Cutter:
         self.photo, self.included, self.threads = photo, included, threads
         self.whole = Box.filling(photo.shape[:2])
         self._rag: SuperpixelGraph | None = None
+        self._plain = PlainScene(photo, included)
+
+    def cut(self, hints: Hints) -> CoarseCut:
+        """Return the cut from a plain backdrop if there is one, and else `coarse_cut`."""
+        return self._plain.cut(hints) or self.coarse_cut(hints)
 
     def rag_for(self, box: Box | None) -> SuperpixelGraph:
         """Return the superpixels of the box and its surroundings, or of the whole photo.

@@ -58,7 +58,7 @@ class Editor:
     def preview(self, shape: tuple[int, int]) -> tuple[Array, Array]:
         """Return the opacity from 0 to 255 and the strokes (KEEP, DROP or 0), both of `shape`."""
         hints = self.hints
-        rag, is_kept = self._cutter.coarse_cut(hints)
+        rag, is_kept = self._cutter.cut(hints)
         zoom = np.divide(shape, self.photo.shape[:2])[::-1]
         place = Box(*np.rint(np.tile(zoom, 2) * rag.crop).astype(int).tolist())
         opacity, strokes = np.zeros((2, *shape), np.uint8)

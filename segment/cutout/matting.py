@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Mask, frozen
-from segment.cutout.superpixels import SuperpixelGraph
+from segment.cutout.cells import CellGrid
 from segment.filters.blur import binomial_blur
 from segment.filters.resize import sample_bilinear
 from segment.jit.compiler import inline, kernel
@@ -35,13 +35,13 @@ class _MatteInputs(NamedTuple):
     sharpness: float  # Of the first ramp, where it alone decides
 
 
-def matte_cutout(photo: Array, rag: SuperpixelGraph, is_kept: Mask, threads: int) -> Array:
+def matte_cutout(photo: Array, grid: CellGrid, is_kept: Mask, threads: int) -> Array:
     """Return the (H, W, 4) RGBA cut-out, which is 0 in every channel where nothing is kept."""
     narrow = binomial_blur(is_kept[None].astype(np.float32), 1, 1)
     wide = binomial_blur(narrow, 2, 4)
-    tiles = _local_colors(rag.cells, is_kept, wide[0], rag.included)
-    sharpness = 2.0 if rag.step == 1 else 3.0
-    edge = _MatteInputs(np.dstack([*narrow, *wide]), tiles, *rag.crop[:2], rag.step, sharpness)
+    tiles = _local_colors(grid.cells, is_kept, wide[0], grid.included)
+    sharpness = 2.0 if grid.step == 1 else 3.0
+    edge = _MatteInputs(np.dstack([*narrow, *wide]), tiles, *grid.crop[:2], grid.step, sharpness)
     rgba = np.zeros((*photo.shape[:2], 4), np.uint8)
     scratch = [np.empty(tiles.shape[-1], np.float32) for _ in range(threads)]
     run_parts(_matte, len(is_kept), threads, frozen(photo), edge, rgba, private=scratch)

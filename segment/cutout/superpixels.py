@@ -7,6 +7,7 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array, Floats, Mask
+from segment.cutout.cells import CellGrid, cell_grid
 from segment.cutout.colors import ColorCodebook, lab_of
 from segment.cutout.graph import ArcGraph, arc_graph
 from segment.cutout.hints import Box
@@ -41,13 +42,9 @@ class SuperpixelEdges(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class SuperpixelGraph:
+class SuperpixelGraph(CellGrid):
     """The superpixels of the part `crop` of a photo, in cells of `step`×`step` pixels."""
 
-    crop: Box
-    step: int
-    cells: Array  # (h, w, 3) uint8
-    included: Mask | None
     labels: Array  # (h, w): the superpixel of each cell, from 0
     codebook: ColorCodebook
     nodes: SuperpixelNodes
@@ -57,14 +54,8 @@ class SuperpixelGraph:
     @classmethod
     def of(cls, photo: Array, included: Mask | None, crop: Box, threads: int) -> "SuperpixelGraph":
         """Return the graph of the part `crop` of an (H, W, 3) 8-bit sRGB photo."""
-        photo = photo[crop.view]
-        if included is not None:
-            included = included[crop.view]
-            photo = photo * included[..., None]  # So that hidden colours have no say
-        step = max(1, round((photo[..., 0].size / _CELLS) ** 0.5))
-        cells = np.ascontiguousarray(photo if step == 1 else Image.fromarray(photo).reduce(step))
-        if included is not None:
-            included = _any_in_squares(included, step)
+        grid = cell_grid(photo, included, crop, _CELLS)
+        step, cells, included = grid.step, grid.cells, grid.included
         small = _resized(cells)
         n_pixels = small[..., 0].size
         wanted = min(_N_NODES, max(n_pixels // _LEAST_NODE_SIZE, min(n_pixels, 64)))
@@ -78,12 +69,6 @@ class SuperpixelGraph:
         labels = np.asarray(Image.fromarray(labels).resize(shape[::-1], Image.Resampling.NEAREST))
         arcs = arc_graph(edges.ends, count)
         return cls(crop, step, cells, included, labels, codebook, nodes, edges, arcs)
-
-
-def _any_in_squares(mask: Mask, step: int) -> Mask:
-    for axis in 0, 1:
-        mask = np.logical_or.reduceat(mask, np.arange(0, mask.shape[axis], step), axis)
-    return mask
 
 
 def _resized(cells: Array) -> Array:

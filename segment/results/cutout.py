@@ -36,7 +36,7 @@ class Cutout:
 
     def __init__(self, pixels: Pixels, cutter: Cutter, hints: Hints) -> None:
         self._pixels, self._cutter, self._hints = pixels, cutter, hints
-        self.rgba = matte_cutout(cutter.photo, *cutter.coarse_cut(hints), cutter.threads)
+        self.rgba = matte_cutout(cutter.photo, *cutter.cut(hints), cutter.threads)
         self._obey_hints()
         self.mask: Mask = self.rgba[..., 3] >= 128
         if (own := pixels.alpha) is not None:
