@@ -83,7 +83,7 @@ def _fitted(terms: Floats, colors: Array, stiffness: float) -> Floats:
     """Return the (terms, 3) weights of a ridge regression that spares the quadratic terms."""
     degrees = np.indices((_DEGREE + 1, _DEGREE + 1)).sum(axis=0).ravel()
     ridge = np.diag(1e-6 + stiffness * np.where(degrees > 2, degrees**4, 0))
-    return np.linalg.solve(terms.T @ terms + ridge, terms.T @ colors)
+    return np.asarray(np.linalg.solve(terms.T @ terms + ridge, terms.T @ colors))
 
 
 def _resized(

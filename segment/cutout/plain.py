@@ -8,7 +8,7 @@ from segment.arrays import Array, Mask
 from segment.cutout.cells import CoarseCut, cell_grid, holding
 from segment.cutout.hints import DROP, KEEP, Box, Hints
 from segment.cutout.mending import mended
-from segment.cutout.silhouette import silhouette, object_ids
+from segment.cutout.silhouette import object_ids, silhouette
 
 _CELLS = 500_000  # More than other cuts have, for the sake of thin parts
 _LEAST_BOXED = 0.8  # The share of an object that has to lie in a box around it

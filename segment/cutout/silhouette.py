@@ -50,8 +50,7 @@ def silhouette(cells: Array) -> Mask | None:
     noise = _noise(difference, backdrop, _LEAST_DIFFERENCE)
     gains = _gains(difference, _unexplained(photo, behind), sharp, noise)
     is_kept = cut_grid(gains, _costs(photo, sharp, 0), _costs(photo, sharp, 1))
-    is_print = difference > difference.max() / 4
-    is_kept = _without_dust(_with_false_holes_filled(is_kept, difference <= noise, is_print))
+    is_kept = _without_dust(_with_false_holes_filled(is_kept, difference, sharp, noise))
     return is_kept if is_kept.any() and _stands_free(is_kept) else None
 
 
@@ -61,7 +60,7 @@ def object_ids(is_kept: Mask) -> Array:
 
 
 def _gains(difference: Array, unexplained: Array, sharp: Array, noise: float) -> Array:
-    """Return what is gained by keeping each of the (h, w) cells. It is infinite where it is sure."""
+    """Return what is gained by keeping each of the (h, w) cells, infinite where it is sure."""
     is_bare = difference <= noise + _spread(difference, *_HALO)
     is_fringe = difference < _spread(difference, 0.5, 1)  # On an edge, and less than half covered
     is_colored = ~is_fringe & (unexplained > noise + _spread(unexplained, *_BLEEDING))
@@ -148,26 +147,33 @@ def _costs(photo: Array, sharp: Array, axis: int) -> Array:
 def _bounding_box(mask: Mask) -> Mask:
     """Return the bounding box of an (h, w) mask, as a mask."""
     rows, columns = (
-        np.maximum.accumulate(line) & np.maximum.accumulate(line[::-1])[::-1]
+        (np.cumsum(line) > 0) & (np.cumsum(line[::-1]) > 0)[::-1]
         for line in (mask.any(axis=1), mask.any(axis=0))
     )
-    return np.asarray(rows[:, None] & columns)
+    return np.outer(rows, columns)
 
 
-def _with_false_holes_filled(is_kept: Mask, is_bare: Mask, is_print: Mask) -> Mask:
-    """Return the mask without the holes that show too little backdrop, or that hold an island.
+def _with_false_holes_filled(is_kept: Mask, difference: Array, sharp: Array, noise: float) -> Mask:
+    """Return the mask with only its real holes.
 
-    Nothing floats in a real hole, so such an island is print on a label.
+    Those show some bare backdrop. They have a sharp rim, unlike a highlight, and nothing floats in
+    them, as print does on a label.
     """
     components = ConnectedComponents(np.pad(is_kept, 1))  # Component 0 is the outside.
     count = len(components.sizes)
     ids = components.paint(np.arange(count, dtype=np.int32))[1:-1, 1:-1]
-    is_filled = np.bincount(ids[is_bare], minlength=count) < _LEAST_BARE * components.sizes
+
+    def counts(mask: Mask) -> Array:
+        return np.bincount(ids[mask], minlength=count)
+
+    is_rim = _grown(is_kept, 1) & ~is_kept
+    is_filled = counts(difference <= noise) < _LEAST_BARE * components.sizes
+    is_filled |= counts(is_rim & _grown(sharp > 0, 2)) < counts(is_rim) / 2
     everything = np.ones(count, bool)
     pairs = np.sort(components.adjacent_pairs(everything, everything))
     around = np.arange(count)  # In raster order, a component comes after the one around it.
     np.minimum.at(around, pairs[:, 1], pairs[:, 0])
-    is_island = (components.labels > 0) & (np.bincount(ids[is_print], minlength=count) > _SPECK)
+    is_island = (components.labels > 0) & (counts(difference > difference.max() / 4) > _SPECK)
     is_filled[around[is_island]] = True
     is_filled[0] = False
     return np.asarray(is_kept | is_filled[ids])
@@ -181,6 +187,8 @@ def _without_dust(is_kept: Mask) -> Mask:
 
 
 def _stands_free(is_kept: Mask) -> bool:
-    """Return whether the mask covers little of the frame and no corner, as the ground would."""
+    """Return whether the mask mostly keeps off the frame, unlike the ground or a horizon."""
     frame = np.hstack([is_kept[0], is_kept[-1], is_kept[:, 0], is_kept[:, -1]])
-    return bool(frame.mean() < _MOST_FRAME and not is_kept[[0, 0, -1, -1], [0, -1, 0, -1]].any())
+    is_across = is_kept[:, 0].any() and is_kept[:, -1].any()
+    has_corner = is_kept[[0, 0, -1, -1], [0, -1, 0, -1]].any()
+    return bool(frame.mean() < _MOST_FRAME and not is_across and not has_corner)
