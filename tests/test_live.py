@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from matplotlib.backend_bases import NavigationToolbar2
 from pictures import contents, read, save
 from windows import click, drag, open_viewer, press, push
 
@@ -132,6 +133,24 @@ def test_clicks_place_the_starting_centres(shown, photo, options):
     assert np.array_equal(viewer.content.features.start_colors, features.start_colors)
     set_k(viewer, 4)
     assert viewer.content.features.start == "k-means++"
+
+
+def test_a_zoom_places_no_centre_and_outlasts_a_refit(shown, photo):
+    viewer = shown(segment_image(photo, 3))
+    toolbar, axes = NavigationToolbar2(viewer.figure.canvas), viewer.photo.axes
+    whole = axes.axis()
+    toolbar.zoom()
+    place(viewer, (20, 20))
+    toolbar.zoom()
+    assert not viewer.panel.settings.points
+    toolbar.push_current()
+    axes.axis((10, 50, 40, 10))
+    push(viewer, "x")
+    scatter = viewer.scatter.artists[0].axes
+    limits = scatter.axis()
+    assert axes.axis() == (10, 50, 40, 10)
+    toolbar.home()
+    assert (axes.axis(), scatter.axis()) == (whole, limits)
 
 
 def test_a_change_that_cannot_be_made_says_why_and_changes_nothing(shown, photo):

@@ -188,13 +188,16 @@ class FitPanel:
     def _add_slider(
         self, name: str, setting: str, values: list[Any], choose: Callable[[Any], None]
     ) -> None:
+        def is_unused() -> bool:
+            return setting == "position_weight" and not self.settings.coordinates
+
         def text() -> str:
-            is_unused = setting == "position_weight" and not self.settings.coordinates
-            return "off" if is_unused else f"{getattr(self.settings, setting):g}"
+            return "off" if is_unused() else f"{getattr(self.settings, setting):g}"
 
         def update() -> None:
             index = np.searchsorted(values, getattr(self.settings, setting))
             set_quietly(slider, min(int(index), len(values) - 1))
+            slider.poly.set_facecolor(FAINT if is_unused() else ACCENT)
 
         self._add_heading(name, text)
         box = Rect(self._box.left + _PADDING + 6, self._top, PANEL_WIDTH - 2 * _PADDING - 12, 18)

@@ -1,6 +1,7 @@
 """The figure of a result as a PNG, as the frames of an animation, and in a window with controls."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -186,17 +187,28 @@ class Viewer(ResultFigure):
         except SegmentError as error:
             self.panel.show(self.panel.settings, str(error), is_error=True)
         else:
-            if toolbar := self.figure.canvas.toolbar:  # Its views are of the last result's charts.
-                toolbar.home()
-                toolbar.update()
             self.panel.show(settings, status)
-            self.load(content, at_start)
+            with self._keeping_zoom():
+                self.load(content, at_start)
         # An image of many bands is shown in false colours that tell its clusters apart.
         some = np.s_[::_PROBE_STEP, ::_PROBE_STEP]
         is_same = np.array_equal(photo[some], self.timeline.photo(self.plane)[some])
         if not is_same:
             self.go_to_plane(self.plane)
         self._redraw(_RESULT_LAYER if is_same else _PLANE_LAYER)
+
+    @contextmanager
+    def _keeping_zoom(self) -> Iterator[None]:
+        """Keep the pictures' zoom, while the toolbar forgets its views of the old charts."""
+        toolbar, axes = self.figure.canvas.toolbar, self.photo.axes
+        limits = axes.axis()
+        if toolbar:
+            toolbar.home()
+            toolbar.update()
+        yield
+        if toolbar and axes.axis() != limits:
+            toolbar.push_current()  # The new home
+            axes.axis(limits)
 
     def _add_bar(self, width: int) -> list[Artist]:
         """Add the buttons, sliders and hint under the figure, and return the artists that move."""
@@ -308,6 +320,7 @@ class Viewer(ResultFigure):
 
     def _on_move(self, event: Any) -> None:
         is_over = event.name == "motion_notify_event" and event.inaxes in self.picture_axes
+        is_over = is_over and not event.button  # A drag of the toolbar moves the pictures.
         if is_over or self._pointer:
             self._pointer = (event.x, event.y) if is_over else None
             self._redraw(_TOOLTIP_LAYER)
