@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
-from segment import InputError
+from segment import InputError, SegmentWarning
 from segment.image.grid import Grid
 from segment.image.marks import read_marks
 
@@ -94,3 +94,37 @@ def test_a_paint_between_two_others_is_a_class_of_its_own():
 def test_unusable_marks_are_refused(source, cause):
     with pytest.raises(InputError, match=cause):
         read(source)
+
+
+def test_close_paints_are_one_class_with_a_notice():
+    image = layer(("#ff0000", (0, 20, 199, 20), 12), ("#ff2800", (0, 60, 199, 60), 9))
+    with pytest.warns(SegmentWarning, match=r"in #ff2.00 count as #ff0000"):
+        assert len(read(image, (200, 200)).colors) == 1
+
+
+@pytest.mark.parametrize("width", [1, 9])
+@pytest.mark.parametrize("paint", ["#ff000020", "#00ff0020"])
+def test_a_stroke_too_faint_to_count_gets_a_notice(paint, width):
+    image = layer((paint, (0, 20, 199, 35), width), ("lime", (0, 60, 199, 60), 9))
+    with pytest.warns(SegmentWarning, match="too faint"):
+        assert not read(image, (200, 200)).labels[:45].any()
+
+
+@pytest.mark.parametrize("radius", [1, 4, 12])
+def test_the_fringe_of_a_soft_brush_gets_no_notice(radius):
+    image = layer(("red", (30, 40, 170, 50), 25), ("lime", (30, 150, 170, 140), 25))
+    soft = image.convert("RGBa").filter(ImageFilter.GaussianBlur(radius)).convert("RGBA")
+    assert len(read(soft, (200, 200)).colors) == 2
+
+
+@pytest.mark.parametrize("method", ["BILINEAR", "BICUBIC", "LANCZOS", "NEAREST"])
+def test_a_label_image_whose_values_were_blended_is_refused(method):
+    image = Image.new("L", (100, 100))
+    for number in range(1, 6):
+        ImageDraw.Draw(image).line((5, 15 * number, 90, 15 * number + 6), 40 * number, 3)
+    image = image.resize((170, 170), Image.Resampling[method])
+    if method == "NEAREST":
+        assert np.array_equal(read(image, (170, 170)).labels, image)
+    else:
+        with pytest.raises(InputError, match="edges are soft"):
+            read(image, (170, 170))

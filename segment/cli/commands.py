@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from segment.cli import flags
-from segment.cli.console import LABELS_FORMAT, Console, announce_compiling, cluster_table
+from segment.cli.console import LABELS_FORMAT, NO_CACHE, Console, announce_compiling, cluster_table
 from segment.cli.inputs import find_images, pair_marks
 from segment.cli.run import ImageRun
 from segment.cli.task import KMEANS, REGIONS, ImageTask, Method
@@ -191,7 +191,10 @@ def compile_kernels(console: Console, /) -> int:
     cache folder.
     """
     from segment.cli.warm_up import warm_up
+    from segment.jit import cache
 
+    if not cache.is_writable():
+        raise SegmentError(NO_CACHE)
     warm_up()
     console.close()
     console.notice("the usual kernels are compiled")

@@ -17,7 +17,7 @@ from segment.cli.task import Report
 from segment.keywords import UNPRINTABLE
 from segment.notices import Listener, counted
 
-COMPILING = "compiling what this job needs, for a few seconds; later runs skip this"
+NO_CACHE = "no cache can be written, so set NUMBA_CACHE_DIR to a folder that can"
 _QUIET_SECONDS = 1.0
 _MAX_LISTED = 16  # Ids or swatches in one line
 
@@ -98,7 +98,10 @@ class Console:
         with self._lock:
             if not self._has_announced:
                 self._has_announced = True
-                self.notice(COMPILING)
+                from segment.jit import cache
+
+                later = "later runs skip this" if cache.is_writable() else NO_CACHE
+                self.notice(f"compiling what this job needs, for a few seconds; {later}")
 
     def progress(self, task: str, done: int, total: int) -> None:
         if time.monotonic() - self._started < _QUIET_SECONDS or not sys.stderr.isatty():

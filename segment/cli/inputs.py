@@ -10,7 +10,10 @@ from typing import NamedTuple
 
 from segment.errors import InputError, OptionError
 from segment.io.folder import MANIFEST, ResultFolder
-from segment.io.suffixes import is_image_name, stem_of
+from segment.io.suffixes import is_image_name, may_be_image_name, stem_of
+from segment.notices import counted, notify
+
+_MAX_EXAMPLES = 5
 
 
 class Input(NamedTuple):
@@ -70,7 +73,7 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
     def note(error: OSError) -> None:
         problems.append(InputError(f"{error.filename}: {error.strerror}"))
 
-    visited, saved = set(), set[Path]()
+    visited, saved, skipped = set(), set[Path](), list[Path]()
     for parent, folders, names in os.walk(folder, onerror=note, followlinks=True):
         real = os.path.realpath(parent)
         results = ResultFolder(Path(parent))
@@ -83,9 +86,17 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
             path = Path(parent, name)
-            is_image = not name.startswith(".") and is_image_name(name)
-            if is_image and path not in saved and not _is_special(path):
+            if name.startswith(".") or path in saved or _is_special(path):
+                continue
+            if is_image_name(name):
                 yield path
+            elif may_be_image_name(name):
+                skipped.append(path)
+    if skipped:
+        kinds = {path.suffix.lower(): str(path) for path in reversed(skipped)}
+        examples = ", ".join(sorted(kinds.values())[:_MAX_EXAMPLES])
+        files = counted(len(skipped), "file")
+        notify(f"skipped {files} with no known image suffix, such as {examples}")
 
 
 def result_folders(

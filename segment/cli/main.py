@@ -1,21 +1,15 @@
-"""The entry point. It picks the command, and turns a failure into one line and an exit status."""
+"""The entry point. It picks the command, and turns a failure into one line and an exit status.
+
+All that is slow to import is imported within functions, where Ctrl-C is already handled.
+"""
 
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from pkgutil import resolve_name
-
-import click
-
-from segment.cli.commands import images
-from segment.cli.console import Console, configure_encoding
-from segment.cli.flags import flag_of
-from segment.errors import OptionError
-from segment.notices import listening
-from segment.tasks import as_failure
 
 _COMMANDS = {  # Each is imported when it is run.
     "compile": "segment.cli.commands:compile_kernels",
@@ -25,10 +19,23 @@ _COMMANDS = {  # Each is imported when it is run.
     "table": "segment.cli.table:table",
 }
 _FAILED, _WRONG_USAGE, _INTERRUPTED = 1, 2, 130
+_INTERRUPTION = "interrupted; no file is half-written"
+_interrupts: list[int] = []  # The signals that `run` has received
 
 
 def main(arguments: Sequence[str]) -> int:
     """Run the command that `arguments` name, and return its exit status."""
+    from pkgutil import resolve_name
+
+    import click
+
+    from segment.cli.commands import images
+    from segment.cli.console import Console
+    from segment.cli.flags import flag_of
+    from segment.errors import OptionError
+    from segment.notices import listening
+    from segment.tasks import as_failure
+
     if sys.platform == "win32":  # Windows shells leave wildcards to the program.
         arguments = [name for argument in arguments for name in _expanded(argument)]
     command, name = images, "segment"
@@ -58,10 +65,12 @@ def main(arguments: Sequence[str]) -> int:
     except BrokenPipeError:  # The reader has seen enough, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _FAILED
-    except Exception as error:
-        problem, status = str(as_failure(error)), _FAILED
-    except KeyboardInterrupt:
-        problem, status = "interrupted; no file is half-written", _INTERRUPTED
+    except (Exception, KeyboardInterrupt) as error:
+        # A compiled module that is interrupted as it loads raises an ImportError instead.
+        if isinstance(error, KeyboardInterrupt) or _interrupts:
+            problem, status = _INTERRUPTION, _INTERRUPTED
+        else:
+            problem, status = str(as_failure(error)), _FAILED
     finally:
         console.close()
     console.error(problem)
@@ -86,6 +95,8 @@ def _refuse_misspelt_command(words: Sequence[object]) -> None:
         if word.isalpha() and not os.path.lexists(word):
             from difflib import get_close_matches
 
+            import click
+
             for meant in get_close_matches(word.lower(), _COMMANDS, 1):
                 raise click.UsageError(
                     f"There is no file {word!r}. Did you mean to start with 'segment {meant}'?"
@@ -94,7 +105,6 @@ def _refuse_misspelt_command(words: Sequence[object]) -> None:
 
 def run() -> None:
     """Run the `segment` program on `sys.argv`, and exit."""
-    configure_encoding()
     # Nothing here multiplies large matrices, and starting BLAS threads only delays the imports.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports make many objects and no garbage, so collecting them is wasted.
@@ -102,8 +112,27 @@ def run() -> None:
     sys.setswitchinterval(2e-4)  # Imports then do not hold up the thread that decodes the photo.
     finished: list[int] = []
     atexit.register(_exit_at_once, finished)  # The first to be registered runs last.
-    finished.append(main(sys.argv[1:]))
-    sys.exit(finished[0])
+    try:
+        if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:  # As it is for a background job
+            signal.signal(signal.SIGINT, _interrupt)
+        from segment.cli.console import configure_encoding
+
+        configure_encoding()
+        status = main(sys.argv[1:])
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    except (Exception, KeyboardInterrupt):
+        if not _interrupts:
+            raise
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print(f"segment: error: {_INTERRUPTION}", file=sys.stderr)
+        status = _INTERRUPTED
+    finished.append(status)
+    sys.exit(status)
+
+
+def _interrupt(number: int, _: object) -> None:
+    _interrupts.append(number)
+    raise KeyboardInterrupt
 
 
 def _exit_at_once(finished: list[int]) -> None:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -74,7 +75,24 @@ class _StoppablePool(ProcessPoolExecutor):
     """A process pool whose workers skip their queued tasks once they are told to stop."""
 
     def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return super().submit(_unless_stopped, function, *args, **kwargs)
+        with _holding_back_ctrl_c():
+            return super().submit(_unless_stopped, function, *args, **kwargs)
+
+
+@contextmanager
+def _holding_back_ctrl_c() -> Iterator[None]:
+    """Keep Ctrl-C from the workers that start meanwhile, which would meet it in their imports."""
+    if os.name == "posix":
+        blocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        restore = partial(signal.pthread_sigmask, signal.SIG_SETMASK, blocked)
+    else:
+        set_ignoring = partial(ctypes.CDLL("kernel32").SetConsoleCtrlHandler, None)
+        set_ignoring(True)
+        restore = partial(set_ignoring, False)
+    try:
+        yield
+    finally:
+        restore()
 
 
 def _unless_stopped(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, cast
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,8 @@ from segment.io.raster import (
     Geometry,
     Raster,
     channels_last,
+    check_size,
+    is_too_large,
     looks_like_alpha,
     split_alpha,
 )
@@ -43,6 +45,7 @@ _FAINTEST_ALPHA = 1 / 32  # Up to this fraction of the largest alpha, a pixel is
 ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str] | Sequence[os.PathLike[str]]
 
 _BYTES_PER_THREAD = 1 << 22
+_SMALL_PIXELS = 1 << 24  # A mask up to this size costs little to decode, whatever the image's.
 NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
 
 
@@ -52,6 +55,10 @@ def is_path(image: object) -> TypeGuard[str | os.PathLike[str]]:
 
 def is_path_list(image: object) -> TypeGuard[Sequence[str | os.PathLike[str]]]:
     return isinstance(image, list | tuple) and bool(image) and all(map(is_path, image))
+
+
+def _is_file(image: object) -> bool:
+    return is_path(image) or is_path_list(image) or isinstance(image, Image.Image)
 
 
 def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels:
@@ -244,8 +251,9 @@ def array_geometry(values: Any) -> Geometry:
 def _is_callers(values: Array, image: ImageLike) -> bool:
     """Return whether `values` would stay in memory that the caller may change later."""
     is_kept = values.flags.c_contiguous and values.dtype == kernel_dtype(values.dtype)
-    is_writable = isinstance(image, np.ndarray) and image.flags.writeable
-    return is_kept and is_writable and np.may_share_memory(values, cast(Array, image))
+    if not isinstance(image, np.ndarray):  # A buffer, a tensor or an xarray lends its memory too.
+        return is_kept and not _is_file(image)
+    return is_kept and image.flags.writeable and np.may_share_memory(values, image)
 
 
 def _copied(values: Array, threads: int) -> Array:
@@ -263,13 +271,11 @@ def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
     """Return the user's mask, in the grid's shape. A 2D mask applies to every plane of a stack."""
     source = options.mask
     try:
-        is_file = is_path(source) or isinstance(source, Image.Image)
-        shape = () if is_file else np.shape(source)
+        shape = () if _is_file(source) else np.shape(source)
         fitting = [grid.shape[-n_axes:] for n_axes in range(2, len(grid.shape) + 1)]
         has_channels = shape not in fitting and shape[:-1] in fitting
-        axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
-        decoding = DecodeOptions(options.max_pixels, None, axis, threads, as_stored=True)
-        mask = mask_of(read_raster(source, decoding, PixelOptions()))
+        decoding = DecodeOptions(options.max_pixels, threads=threads)
+        mask = mask_of(read_stored(source, grid, decoding, has_channels))
     except ValueError as error:
         raise InputError(f"the mask cannot be used: {error}") from error
     if mask.shape != grid.shape[-mask.ndim :]:
@@ -277,6 +283,28 @@ def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
             f"the mask is {Grid.of(mask.shape)} pixels but the image is {grid}; resize the mask"
         )
     return np.broadcast_to(mask, grid.shape)
+
+
+def read_stored(
+    source: ImageLike, grid: Grid, decoding: DecodeOptions, has_channels: bool
+) -> Raster:
+    """Return a mask or marks as stored. A file far larger than the grid is refused undecoded.
+
+    `has_channels` tells whether an array's last axis is one of channels.
+    """
+    limit = min(decoding.max_pixels, max(grid.size, _SMALL_PIXELS))
+    axis: ChannelAxis = "auto" if _is_file(source) else -1 if has_channels else None
+    stored = DecodeOptions(limit, None, axis, decoding.threads, as_stored=True)
+    try:
+        if isinstance(source, Image.Image):
+            check_size(source.size[::-1], limit)
+        return read_raster(source, stored, PixelOptions(alpha=decoding.alpha))
+    except InputError as error:
+        if limit < decoding.max_pixels and is_too_large(error):
+            raise InputError(
+                f"it is far larger than the image's {grid} pixels; resize it"
+            ) from None
+        raise
 
 
 def mask_of(raster: Raster) -> Mask:

@@ -6,17 +6,23 @@ import numpy as np
 from PIL import Image
 
 from segment.arrays import Array, Mask
+from segment.colors.notation import to_hex
 from segment.errors import InputError
 from segment.image.grid import Grid
-from segment.image.loading import ImageLike, is_grey, is_path, missing_as_zero, read_raster
+from segment.image.loading import ImageLike, is_grey, is_path, missing_as_zero, read_stored
 from segment.io.raster import DecodeOptions, Raster, full_scale
-from segment.options import MAX_CLUSTERS, ChannelAxis, PixelOptions
+from segment.notices import counted, notify
+from segment.options import MAX_CLUSTERS, MAX_SMOOTHED_CLUSTERS
 
 SAME_PAINT = 48  # Colours within this distance, in 8-bit levels, are one paint.
 _MOST_PAINTS = 64
 _FAINTEST = 1 / 6  # Up to this fraction of the largest alpha, a pixel is unmarked.
+_INVISIBLE = 1 / 64  # Of the largest alpha
+_FRINGE = 4  # A stroke's soft edge is within this many pixels of stronger paint.
+_LEAST_STROKE = 4  # In pixels
 _LEAST_FLAT_SHARE = 0.2
 _SHADE = 8  # A shade is a histogram bin this many levels wide in each channel.
+_LEAST_VISIBLE_GAP = 2 * _SHADE
 
 
 class Marks(NamedTuple):
@@ -31,7 +37,9 @@ def read_marks(source: ImageLike, grid: Grid, max_pixels: int) -> Marks:
     an id.
     """
     try:
-        raster = _read_stored(source, grid, max_pixels)
+        is_file = is_path(source) or isinstance(source, Image.Image)
+        has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
+        raster = read_stored(source, grid, DecodeOptions(max_pixels, alpha=True), has_channels)
         if (shape := raster.values.shape[:-1]) != grid.shape:
             raise InputError(f"they are {Grid.of(shape)} pixels but the image is {grid}")
         marks = _marks_of(raster)
@@ -52,13 +60,12 @@ def paint_gaps(colors: Array, paints: Array) -> Array:
     return np.asarray(np.linalg.norm(colors[:, None] - paints.astype(np.float32), axis=2))
 
 
-def _read_stored(source: ImageLike, grid: Grid, max_pixels: int) -> Raster:
-    """Return the source's values as they are stored, with no colour conversion."""
-    is_file = is_path(source) or isinstance(source, Image.Image)
-    has_channels = not is_file and np.ndim(source) > len(grid.shape)  # type: ignore[arg-type]
-    axis: ChannelAxis = "auto" if is_file else -1 if has_channels else None
-    decoding = DecodeOptions(max_pixels, None, axis, as_stored=True)
-    return read_raster(source, decoding, PixelOptions(alpha=True))
+def note_close_paints(colors: Array, paints: Array) -> None:
+    """Say which (n, 3) colours count as one of the (m, 3) paints, though they look different."""
+    for color, gaps in zip(colors, paint_gaps(colors, paints), strict=True):
+        if _LEAST_VISIBLE_GAP < gaps.min() < SAME_PAINT:
+            own, other = to_hex(np.array([color, paints[gaps.argmin()]], np.uint8))
+            notify(f"the marks in {own} count as {other}; for a class of their own, repaint them")
 
 
 def _marks_of(raster: Raster) -> Marks:
@@ -68,6 +75,7 @@ def _marks_of(raster: Raster) -> Marks:
         values = values * ~raster.missing[..., None]
     if raster.alpha is not None and 2 * float(raster.alpha.min()) <= raster.alpha.max():
         is_painted = raster.alpha > _FAINTEST * raster.alpha.max()
+        _note_faint_strokes(raster.alpha, is_painted)
         # Strokes cover little of a layer, so all further work is on their pixels alone.
         painted = np.unravel_index(np.flatnonzero(is_painted), is_painted.shape)
         if not (_are_ids(values[painted]) and is_grey(values)):
@@ -83,7 +91,39 @@ def _marks_of(raster: Raster) -> Marks:
     is_whole = ids.dtype.kind != "f" or np.array_equal(ids, ids.round())
     if not (is_whole and ids.min() >= 0 and ids.max() <= MAX_CLUSTERS):
         raise InputError(f"their values must be whole numbers from 0 to {MAX_CLUSTERS:,}")
-    return Marks(ids.astype(np.min_scalar_type(int(ids.max()))), None)
+    ids = ids.astype(np.min_scalar_type(int(ids.max())))
+    if _has_soft_edges(ids):
+        raise InputError(
+            "their edges are soft, so each grey there would be a class; draw them with a hard "
+            "pencil, and resize them only by nearest neighbour"
+        )
+    return Marks(ids, None)
+
+
+def _note_faint_strokes(alpha: Array, is_painted: Mask) -> None:
+    """Say so if paint that is too faint to count is more than the soft edges of other strokes."""
+    *planes, y, x = np.nonzero((alpha > _INVISIBLE * alpha.max()) & ~is_painted)
+    for step in range(1, _FRINGE + 1):
+        for down, across in (step, 0), (-step, 0), (0, step), (0, -step):
+            rows, columns = y + down, x + across
+            near = alpha[
+                *planes, rows.clip(0, alpha.shape[-2] - 1), columns.clip(0, alpha.shape[-1] - 1)
+            ]
+            is_ridge = near <= alpha[*planes, y, x]
+            *planes, y, x = (along[is_ridge] for along in (*planes, y, x))
+    if len(x) >= _LEAST_STROKE:
+        faint = f"{counted(len(x), 'pixel')} of the marks, as at {x[0]},{y[0]},"
+        notify(f"{faint} are too faint to count; paint them opaque")
+
+
+def _has_soft_edges(ids: Array) -> bool:
+    """Return whether most of a label image's values are blends, which only fringe other values."""
+    marked = np.unravel_index(np.flatnonzero(ids), ids.shape)
+    counts = np.bincount(own := ids[marked])
+    if not 3 < (n_values := np.count_nonzero(counts)) <= MAX_SMOOTHED_CLUSTERS:
+        return False
+    flat_counts = np.bincount(own, _are_flat(own - 1, marked, ids.shape))
+    return bool(2 * np.count_nonzero(flat_counts < _LEAST_FLAT_SHARE * counts) > n_values)
 
 
 def _are_ids(levels: Array) -> bool:
@@ -110,6 +150,8 @@ def _marks_of_layer(values: Array, painted: tuple[Array, ...]) -> Marks:
     paints = in_id_order(_paints(shades, counts, flat_counts / counts))
     if len(paints):
         labels[painted] = paint_gaps(shades, paints).argmin(axis=1)[shade_of] + 1
+        is_stroke = (2 * flat_counts > counts) & (flat_counts >= _LEAST_STROKE)
+        note_close_paints(shades[is_stroke], paints)
     return Marks(labels, paints.astype(np.uint8))
 
 

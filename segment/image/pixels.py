@@ -87,6 +87,22 @@ class Pixels:
         """Return a grey image as RGB, with three equal channels."""
         return replace(self, values=self.values.repeat(3, axis=-1), bands=None)
 
+    def without_lone_slice(self) -> Self:
+        """Return a whole image without its z axis if that has one slice, as a file is read."""
+        grid = self.grid
+        if "z" not in grid.axes or grid.depth > 1:
+            return self
+        shape, spacing = (*grid.shape[:-3], *grid.shape[-2:]), grid.spacing[-2:]
+        axes = grid.axes.replace("z", "")
+        flat = Grid.of(shape, axes, None if grid.unit is None else spacing, grid.unit)
+        return replace(
+            self,
+            values=self.values.reshape(*shape, -1),
+            grid=replace(flat, cosines=grid.cosines, ground=grid.ground),
+            included=None if self.included is None else self.included.reshape(shape),
+            alpha=None if self.alpha is None else self.alpha.reshape(shape),
+        )
+
     def sliced(self, view: View) -> Self:
         """Return a part of the image, whose pixels keep their positions in the whole."""
         if (grid := self.grid.sliced(view)) == self.grid:

@@ -15,6 +15,7 @@ from segment.errors import InputError
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import WIDTH, as_lanes, bits, first_lane, first_lanes, load
 from segment.jit.parts import claim, run_parts
+from segment.notices import notify
 
 Bounds = tuple[float, float]
 
@@ -30,6 +31,7 @@ WHITES = {"float": (1.0, 255.0), "integer": (255.0, 65535.0)}
 _LEAST_TOP = {1.0: 0.25, 255.0: 0.5, 65535.0: 0.25}
 _LEAST_SPAN = 0.125
 _OVERSHOOT = 0.25  # What resizing and sharpening add to floats
+_BRIGHTEST = 16  # Floats up to this may be 0..1 with highlights, or normalised.
 _LARGEST, _SMALLEST = 1e140, 1e-140  # Sums of squares have to fit in float64.
 
 
@@ -176,12 +178,31 @@ class RangeStatistics:
             return fitted
         for white in WHITES[self.storage]:
             is_clear = white != 65535 or high > _LEAST_TOP[white] * white
+            if self.storage == "float":  # A normalised tensor would pass for a black picture.
+                is_clear = not self._is_centered and (
+                    high > _BRIGHTEST or white in self.byte_whites
+                )
             if is_clear and self._is_within(white):
                 return ValueRange(self.storage, 0.0, white)
         raise InputError(
             f"the model is for pictures, and values from {low:g} to {high:g} do not say which is "
             "white; state it with --range (value_range), such as 0,4095"
         )
+
+    def note_misfit(self, fitted: ValueRange) -> None:
+        """Say so if the values are too negative for a picture in a model's nominal range."""
+        low, high = self._extremes
+        if self._is_centered and low < -_OVERSHOOT * fitted.span:
+            notify(
+                f"the model is for values from 0 to {fitted.span:g}, and these run from {low:g} to "
+                f"{high:g}; state which are black and white with --range (value_range)"
+            )
+
+    @property
+    def _is_centered(self) -> bool:
+        """Whether the values go further below 0 than overshoot explains."""
+        low, high = self._extremes
+        return low < -_OVERSHOOT * high
 
     @property
     def _extremes(self) -> Bounds:

@@ -12,6 +12,7 @@ from segment.arrays import Array
 from segment.errors import InputError
 from segment.io.ground import LEAST_SINE
 from segment.io.raster import TRUNCATED, DecodeOptions, Geometry, Raster, check_size
+from segment.io.spool import Spool, plane_of
 from segment.io.units import with_steps
 
 _HEADERS: dict[int, Any] = {348: Nifti1Header, 540: Nifti2Header}  # By their length
@@ -54,7 +55,7 @@ def read_nifti(path: Path, is_compressed: bool, options: DecodeOptions) -> Raste
     return Raster(values.reshape(*shape, -1), geometry=geometry)
 
 
-def write_nifti(file: BinaryIO, values: Array, geometry: Geometry, is_labels: bool) -> None:
+def write_nifti(file: BinaryIO, values: Array | Spool, geometry: Geometry, is_labels: bool) -> None:
     """Write (..., C) `values` as .nii.gz with this geometry. Channels go in the fifth axis."""
     header = _header(geometry.nifti or b"")
     if values.shape[-1] > 1:
@@ -66,9 +67,8 @@ def write_nifti(file: BinaryIO, values: Array, geometry: Geometry, is_labels: bo
     header.set_slope_inter(1, 0)
     with gzip.GzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
         header.write_to(stream)
-        for channel in np.moveaxis(values, -1, 0):
-            for index in np.ndindex(channel.shape[:-2]):
-                stream.write(channel[index].tobytes())
+        for channel, *place in np.ndindex(values.shape[-1], *values.shape[:-3]):
+            stream.write(plane_of(values, tuple(place), channel).tobytes())
 
 
 def with_times(nifti: bytes, count: int) -> bytes:

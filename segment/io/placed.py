@@ -1,8 +1,9 @@
 """Writing labels and stacks as TIFF or NIfTI with the input's geometry, so that they overlay it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -10,11 +11,13 @@ import numpy as np
 from segment.arrays import Array
 from segment.io.geotags import NODATA_CODE
 from segment.io.raster import Geometry
+from segment.io.spool import Spool, plane_of
 from segment.io.units import ome_unit, symbol_of
 from segment.io.writing import Writer, text_writer
 
 _MOST_CLASSIC_BYTES = 2**32 - 2**26  # Beyond this it takes BigTIFF, which ImageJ's format lacks.
 _COLOR_MAP_CODE = 320
+_TILE, _BUFFER_BYTES = 256, 1 << 24  # A map's bands share a page, which is streamed in tiles.
 _IMAGEJ_SPACINGS = 1e-6, 1e6  # What TIFF's fractions hold with enough digits
 
 
@@ -49,6 +52,29 @@ def write_stack(
     if palette is not None:
         values = values.astype(np.min_scalar_type(len(palette) - 1), copy=False)
     values = values[..., None] if values.ndim == len(geometry.axes) else values
+    _write(file, values, geometry, palette)
+
+
+def write_blocks(
+    file: BinaryIO,
+    blocks: Iterable[tuple[tuple[slice, ...], Array]],
+    shape: tuple[int, ...],
+    geometry: Geometry,
+) -> None:
+    """Write (..., H, W, C) float32 values that come as views and their blocks, in little memory."""
+    from tempfile import TemporaryFile
+
+    # Beside the file, because the system's temporary folder may be in memory.
+    with TemporaryFile(dir=Path(file.name).parent) as scratch:
+        spool = Spool(scratch, shape)
+        for view, block in blocks:
+            spool.add(view, block)
+        _write(file, spool, geometry, None)
+
+
+def _write(
+    file: BinaryIO, values: Array | Spool, geometry: Geometry, palette: Array | None
+) -> None:
     if geometry.nifti:
         from segment.io.nifti import write_nifti
 
@@ -57,7 +83,9 @@ def write_stack(
         _write_tiff(file, values, geometry, palette)
 
 
-def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Array | None) -> None:
+def _write_tiff(
+    file: BinaryIO, values: Array | Spool, geometry: Geometry, palette: Array | None
+) -> None:
     """Write (..., H, W, C) values as a GeoTIFF, an ImageJ TIFF or, failing that, an OME-TIFF."""
     import tifffile
 
@@ -72,6 +100,7 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
         options["metadata"] = None
         if channels > 1:
             options |= {"shape": (channels, height, width), "planarconfig": "separate"}
+            options |= {"tile": (_TILE, _TILE), "buffersize": _BUFFER_BYTES}
     elif values.dtype.char in "BHf" and has_usual_spacing and not is_big:
         # Without an axis of samples, tifffile would take a width of 1 for it.
         options |= {"shape": (*options["shape"], 1), **_imagej_options(f"{axes}S", geometry)}
@@ -88,7 +117,7 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
                 options["metadata"] |= {"min": 0, "max": len(palette) - 1}
     tifffile.imwrite(
         file,
-        _planes(values) if "planarconfig" not in options else np.moveaxis(values, -1, 0),
+        _tiles(values) if "tile" in options else _planes(values),
         dtype=values.dtype,
         bigtiff=is_big,
         compression="zlib",
@@ -98,9 +127,16 @@ def _write_tiff(file: BinaryIO, values: Array, geometry: Geometry, palette: Arra
     )
 
 
-def _planes(values: Array) -> Iterator[Array]:
-    for index in np.ndindex(values.shape[:-3]):
-        yield from np.moveaxis(values[index], -1, 0)
+def _planes(values: Array | Spool) -> Iterator[Array]:
+    for *place, channel in np.ndindex(*values.shape[:-3], values.shape[-1]):
+        yield plane_of(values, tuple(place), channel)
+
+
+def _tiles(values: Array | Spool) -> Iterator[Array]:
+    for plane in _planes(values):
+        for top in range(0, plane.shape[0], _TILE):
+            for left in range(0, plane.shape[1], _TILE):
+                yield plane[top : top + _TILE, left : left + _TILE]
 
 
 def _imagej_options(axes: str, geometry: Geometry) -> dict[str, Any]:

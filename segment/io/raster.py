@@ -98,6 +98,17 @@ def looks_like_alpha(band: Any) -> bool:
     return 4 * n_opaque >= n_visible and 2 * (n_visible - n_opaque) < band.size
 
 
+class _TooLargeError(InputError):
+    """An image over the limit on pixels."""
+
+
+def is_too_large(error: BaseException | None) -> bool:
+    """Return whether an error comes from the limit of `check_size`."""
+    return error is not None and (
+        isinstance(error, _TooLargeError) or is_too_large(error.__cause__)
+    )
+
+
 def check_size(shape: tuple[int, ...], max_pixels: int, bands: int = 1) -> None:
     """Raise `InputError` if an image of this shape is empty or over the limit."""
     if min(*shape, bands) < 1:
@@ -105,7 +116,7 @@ def check_size(shape: tuple[int, ...], max_pixels: int, bands: int = 1) -> None:
     if math.prod(shape) * -(-bands // _BANDS_PER_PIXEL) > max_pixels:
         sides = "×".join(f"{side:,}" for side in reversed(shape))
         depth = f" in {bands:,} bands" if bands > _BANDS_PER_PIXEL else ""
-        raise InputError(
+        raise _TooLargeError(
             f"{sides} pixels{depth} is over the limit of {max_pixels:,} pixels; "
             "raise it with --max-pixels (max_pixels)"
         )

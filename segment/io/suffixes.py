@@ -7,10 +7,19 @@ _SUFFIXES = tuple(
     ".avif .bmp .btf .gif .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo "
     ".lsm .nii .nii.gz .pbm .pgm .png .pnm .ppm .stk .svs .tif .tiff .webp".split()
 )
+_COMPANION_SUFFIXES = tuple(
+    ".aae .csv .db .geojson .html .ini .j2w .jgw .json .log .md .msk .ovr .pgw .prj .py .tab .tfw "
+    ".tsv .txt .wld .xlsx .xml .xmp .yaml .yml".split()
+)
 
 
 def is_image_name(name: str) -> bool:
     return name.lower().endswith(_SUFFIXES)
+
+
+def may_be_image_name(name: str) -> bool:
+    """Return whether a name is not that of a text, a table or a sidecar, as lie among images."""
+    return PurePath(name).suffix.lower() not in _COMPANION_SUFFIXES
 
 
 def stem_of(name: str) -> str:

@@ -49,13 +49,24 @@ def write(key: str, content: bytes, suffix: str = ".bin") -> None:
 
 def lock(key: str) -> AbstractContextManager[object]:
     """Return a lock between processes, so that only one of them compiles the code for `key`."""
+    root = _writable_root()
+    return file_lock(root / f"{key}.lock") if root else nullcontext()
+
+
+def is_writable() -> bool:
+    """Return whether compiled code can be kept for later runs."""
+    return _writable_root() is not None
+
+
+def _writable_root() -> Path | None:
     for root in _roots():
-        path = root / f"{key}.lock"
+        probe = root / f"{os.urandom(8).hex()}.probe"
         with suppress(OSError):
             root.mkdir(parents=True, exist_ok=True)
-            path.touch()  # os.access is unreliable on Windows and on NFS.
-            return file_lock(path)
-    return nullcontext()
+            probe.touch()  # os.access is unreliable on Windows and on NFS.
+            probe.unlink()
+            return root
+    return None
 
 
 def _checksum(key: str, code: bytes) -> bytes:

@@ -22,7 +22,7 @@ from segment.model.fitting import dark_to_light, fit_layout
 from segment.model.layouts import WeightedPixels
 from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.mrf.em import TextureStart, TextureStarts, TrainingSet, expectation_maximization
-from segment.mrf.mixtures import GaussianMixture, TotalMoments, squared_distances
+from segment.mrf.mixtures import GaussianMixture, TotalMoments, reduced_distances
 from segment.mrf.multiscale import TextureSmoothing
 from segment.mrf.seeds import Seeds, seeded_mixture
 from segment.mrf.smoothing import N_SUFFICIENT_DIRECTIONS, Smoothing, SpatialPrior
@@ -143,7 +143,7 @@ def _start_from_pixels(
 
     # The variance is that of the noisy pixels, each in the cluster of its nearest centre.
     features = training.features(model.space)
-    nearest = squared_distances(features, model.centers).argmin(axis=0)
+    nearest = reduced_distances(features, model.centers, np.argmin)
     sizes = np.bincount(nearest, mask, len(model.centers))
     mixture = GaussianMixture.from_means(model.centers, sizes, TotalMoments.of(features, mask))
     model = replace(model, smoothing=Smoothing(options.smooth, mixture))

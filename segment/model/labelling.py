@@ -1,6 +1,6 @@
 """From a model's centres to the ids of an image's pixels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from operator import add
@@ -82,6 +82,21 @@ def probabilities_of(model: FittedModel, image: Image, threads: int) -> Array:
     return probabilities
 
 
+def probability_blocks(
+    model: FittedModel, pixels: Pixels, threads: int
+) -> Iterator[tuple[View, Array]]:
+    """Yield views that cover the image, each with its part of `probabilities_of`."""
+    model = _adapted(model, pixels)
+    assert model.smoothing
+    used, of_labels = model.classes.used, _ids_of_labels(model)
+    prepared = model.space.prepared(pixels, threads)
+    for view in model.smoothing.blocks(pixels.grid):
+        block = model.smoothing.probabilities(prepared, view, model.space, threads)
+        if not np.array_equal(used, of_labels):
+            block = np.stack([block[..., of_labels == each].sum(axis=-1) for each in used], axis=-1)
+        yield view, block
+
+
 def inertia_of(model: FittedModel, image: Image, threads: int) -> float:
     """Return the summed squared distance from the image's pixels to their nearest centres."""
     space = model.space.adapted_to(image)
@@ -98,15 +113,10 @@ def halo_of(model: FittedModel, grid: Grid) -> tuple[int, ...]:
 
 
 def _probabilities(model: FittedModel, pixels: Pixels, threads: int) -> Array:
-    assert model.smoothing
-    used, of_labels = model.classes.used, _ids_of_labels(model)
-    if not pixels.count:
-        return np.zeros((*pixels.grid.shape, len(used)), np.float32)
-    prepared = model.space.prepared(pixels, threads)
-    beliefs = model.smoothing.probabilities(prepared, model.space, threads)
-    if np.array_equal(used, of_labels):
-        return beliefs
-    return np.stack([beliefs[..., of_labels == number].sum(axis=-1) for number in used], axis=-1)
+    probabilities = np.zeros((*pixels.grid.shape, len(model.classes.used)), np.float32)
+    for view, block in probability_blocks(model, pixels, threads) if pixels.count else ():
+        probabilities[view] = block
+    return probabilities
 
 
 def _is_by_color_alone(model: FittedModel, pixels: Pixels) -> bool:

@@ -8,7 +8,9 @@ choice goes by a penalised classification likelihood, in the manner of the integ
 likelihood (Biernacki, Celeux and Govaert, 2000).
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +22,19 @@ from segment.cluster.lloyd import nearest_labels
 from segment.cluster.samples import Samples
 from segment.cluster.starts import Order
 from segment.features.space import SHARES, FeatureSpace
+from segment.image.grid import Grid, View
 from segment.image.sampling import Sample
 from segment.measure.properties import mean_by_label
 from segment.mrf.lattice import Lattice
 from segment.mrf.meanfield import PottsWeights, mean_field, to_labels
-from segment.mrf.mixtures import Mixture, StudentMixture, sample_costs, squared_distances
+from segment.mrf.mixtures import (
+    ClusterMoments,
+    Mixture,
+    StudentMixture,
+    reduced_distances,
+    sample_costs,
+)
+from segment.mrf.smoothing import blocks_for, halo_by_axis
 from segment.mrf.whitening import interior_cells
 from segment.notices import quietly
 from segment.options import DEFAULT_CLUSTERS, ImageOptions
@@ -88,7 +98,7 @@ class TrainingSet:
 
     def inertia(self, features: Array, centers: Floats) -> float:
         """Return an estimate of the whole images' k-means inertia for (k, d) centres."""
-        nearest = squared_distances(features, centers).min(axis=0)
+        nearest = reduced_distances(features, centers, np.min)
         return self.weight * float(np.sum(nearest * self.lattice.mask, dtype=np.float64))
 
 
@@ -110,16 +120,56 @@ def expectation_maximization(
     some_sites = np.flatnonzero(lattice.mask)[::_VARIANCE_STRIDE]
     tolerance = _TOL_FACTOR * tol * features.take(some_sites, axis=1).var(axis=1).mean()
 
-    def e_step(mixture: Mixture) -> Array:
-        return mean_field(lattice, mixture.costs(features), weights)
-
-    mixtures, posteriors, converged = [start], e_step(start), False
+    parts, mixtures, converged = (
+        [*_parts(lattice, features, weights, len(start.means))],
+        [start],
+        False,
+    )
     while not converged and len(mixtures) <= min(max_iter, _MAX_ITER):
-        mixture = mixtures[-1].m_step(features, posteriors)
-        shift = ((mixture.means - mixtures[-1].means) ** 2).mean(axis=1).sum()
-        mixtures.append(mixture)
-        posteriors, converged = e_step(mixture), bool(shift <= tolerance)
-    return EMResult(mixtures, to_labels(lattice, posteriors), converged)
+        last = mixtures[-1]
+        moments = (last.moments_of(part.features, part.e_step(last, weights)) for part in parts)
+        mixtures.append(last.m_step(reduce(ClusterMoments.joined, moments)))
+        shift = ((mixtures[-1].means - last.means) ** 2).mean(axis=1).sum()
+        converged = bool(shift <= tolerance)
+    labels = np.empty(lattice.shape, np.uint16)
+    for part in parts:
+        labels[part.core] = to_labels(part.lattice, part.e_step(mixtures[-1], weights))[part.inner]
+    return EMResult(mixtures, labels, converged)
+
+
+class _Part(NamedTuple):
+    """A block of the training set with its halo, so that few posteriors are held at a time."""
+
+    lattice: Lattice
+    features: Array  # (d, length)
+    core: View  # The block, within the whole lattice's shape
+    inner: View  # The block, within this lattice's shape
+    is_core: Array | None  # (length,): 1 in the block and 0 in the halo, if there is one
+
+    def e_step(self, mixture: Mixture, weights: PottsWeights) -> Array:
+        """Return the (k, length) posteriors, which are 0 outside the block."""
+        posteriors = mean_field(self.lattice, mixture.costs(self.features), weights)
+        if self.is_core is not None:
+            posteriors *= self.is_core
+        return posteriors
+
+
+def _parts(
+    lattice: Lattice, features: Array, weights: PottsWeights, n_clusters: int
+) -> Iterator[_Part]:
+    """Yield the parts of a lattice with (d, length) features. With few clusters there is one."""
+    grid = Grid.of(lattice.shape, "tzyx")  # Windows are as unrelated as time points.
+    blocks = blocks_for(grid, weights, n_clusters)
+    if len(blocks) == 1:
+        yield _Part(lattice, features, blocks[0], blocks[0], None)
+        return
+    for core in blocks:
+        outer, inner = grid.around(core, halo_by_axis(grid, *weights.halo))
+        own = Lattice(lattice.unpack(lattice.mask)[outer] > 0, lattice.is_deep)
+        is_core = own.zeros(1)[0]
+        own.unpack(is_core)[inner] = 1
+        packed = own.pack(lattice.unpack(features)[:, *outer])
+        yield _Part(own, packed, core, inner, None if outer == core else is_core)
 
 
 class TextureStart(NamedTuple):

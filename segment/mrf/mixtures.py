@@ -4,6 +4,7 @@ Features are (d, n) layers of a `Lattice`, and costs and posteriors are (k, n). 
 log-likelihood, up to a constant. There are no mixing weights: the Potts prior takes their place.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -18,6 +19,7 @@ RIDGE = 0.01  # Added to a Student cluster's variance along every projected dire
 _DEGREES_OF_FREEDOM = 5
 _MIN_POSTERIOR = 0.01  # Samples with less are left out of a Student cluster's moments, for speed.
 _MIN_VARIANCE = 1e-8  # Of the total variance, so that noise-free Gaussians have finite costs
+_STRIP_VALUES = 1 << 18
 
 
 class TotalMoments(NamedTuple):
@@ -32,6 +34,24 @@ class TotalMoments(NamedTuple):
         mean = rows.mean(axis=1)
         rows -= mean[:, None]
         return cls(mean, rows @ rows.T / rows.shape[1])
+
+
+class ClusterMoments(NamedTuple):
+    """What an M step needs of some pixels and their posteriors. Those of parts can be joined."""
+
+    sizes: Floats  # (k,)
+    means: Floats  # (k, d), 0 for an empty cluster
+    scatters: Floats | None = None  # (k, d, d), about the means
+
+    def joined(self, other: "ClusterMoments") -> "ClusterMoments":
+        """Return the moments of both parts together (Chan, Golub and LeVeque, 1979)."""
+        sizes, gaps = self.sizes + other.sizes, other.means - self.means
+        shares = other.sizes / np.maximum(sizes, 1e-30)
+        means = self.means + gaps * shares[:, None]
+        if self.scatters is None or other.scatters is None:
+            return ClusterMoments(sizes, means)
+        between = np.einsum("k,ki,kj->kij", self.sizes * shares, gaps, gaps)
+        return ClusterMoments(sizes, means, self.scatters + other.scatters + between)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,15 +79,18 @@ class GaussianMixture:
         """Return the (k, n) unary costs of (d, n) features."""
         return squared_distances(features, self.means, 0.5 / self.variance)
 
-    def m_step(self, features: Array, posteriors: Array) -> Self:
-        """Return the mixture refitted to (k, n) posteriors. An empty cluster keeps its mean."""
-        assert self.moments
+    def moments_of(self, features: Array, posteriors: Array) -> ClusterMoments:
+        """Return the sizes and means of (d, n) features under (k, n) posteriors."""
         sizes = posteriors.sum(axis=1, dtype=np.float64)
         sums = np.empty(self.means.shape)
         _weighted_sums(features, posteriors, sums)
-        is_empty = sizes[:, None] < 0.5
-        means = np.where(is_empty, self.means, sums / np.maximum(sizes, 0.5)[:, None])
-        return self.from_means(means, sizes, self.moments)
+        return ClusterMoments(sizes, sums / np.maximum(sizes, 1e-30)[:, None])
+
+    def m_step(self, found: ClusterMoments) -> Self:
+        """Return the mixture with these moments. An empty cluster keeps its mean."""
+        assert self.moments
+        means = np.where(found.sizes[:, None] < 0.5, self.means, found.means)
+        return self.from_means(means, found.sizes, self.moments)
 
     def reordered(self, order: Array) -> "GaussianMixture":
         return replace(self, means=self.means[order])
@@ -95,7 +118,7 @@ class StudentMixture:
         k, (size, n_features) = len(posteriors), projection.shape
         means, covariances = np.zeros((k, n_features)), np.zeros((k, size, size))
         blank = StudentMixture(means, projection, covariances, np.zeros(k), n_colors)
-        return blank.m_step(features, posteriors)
+        return blank.m_step(blank.moments_of(features, posteriors))
 
     def costs(self, features: Array) -> Array:
         """Return the (k, n) unary costs of (d, n) features."""
@@ -108,10 +131,11 @@ class StudentMixture:
         costs += log_determinants[:, None]
         return costs
 
-    def m_step(self, features: Array, posteriors: Array) -> Self:
-        """Return the mixture refitted to (k, n) posteriors. An empty cluster keeps its mean."""
-        means, variances = self.means.copy(), self.color_variances.copy()
-        scatters, sizes = np.zeros_like(self.covariances), np.zeros((len(means), 1, 1))
+    def moments_of(self, features: Array, posteriors: Array) -> ClusterMoments:
+        """Return the sizes, means and scatters of (d, n) features under (k, n) posteriors."""
+        k, n_features = self.means.shape
+        sizes, means = np.zeros(k), np.zeros((k, n_features))
+        scatters = np.zeros((k, n_features, n_features))
         for cluster, own in enumerate(posteriors):
             members = np.flatnonzero(own > _MIN_POSTERIOR)
             if not len(members):
@@ -121,10 +145,18 @@ class StudentMixture:
             means[cluster] = mean = np.einsum("fn,n->f", rows, weights) / size
             rows -= mean[:, None]
             rows *= np.sqrt(weights)
-            scatter = (rows @ rows.T).astype(np.float64)
-            summed_variance = scatter.diagonal()[: self.n_colors].sum() / size
-            variances[cluster] = summed_variance / max(self.n_colors, 1)
-            scatters[cluster] = self.projection @ scatter @ self.projection.T
+            scatters[cluster] = rows @ rows.T
+        return ClusterMoments(sizes, means, scatters)
+
+    def m_step(self, found: ClusterMoments) -> Self:
+        """Return the mixture with these moments. An empty cluster keeps its mean."""
+        assert found.scatters is not None
+        is_filled, sizes = found.sizes > 0, found.sizes[:, None, None]
+        means = np.where(is_filled[:, None], found.means, self.means)
+        summed = found.scatters.diagonal(axis1=1, axis2=2)[:, : self.n_colors].sum(axis=1)
+        variances = summed / np.where(is_filled, found.sizes, 1) / max(self.n_colors, 1)
+        variances = np.where(is_filled, variances, self.color_variances)
+        scatters = self.projection @ found.scatters @ self.projection.T
 
         # Shrink towards the pooled covariance, which keeps a small cluster's well conditioned.
         n_pseudo_samples = len(self.projection)
@@ -168,6 +200,15 @@ def squared_distances(features: Array, means: Floats, factors: Floats | float = 
     scales = np.full(len(means), factors, np.float32)
     _squared_distances(features, as_float32(means), scales, distances)
     return distances
+
+
+def reduced_distances(features: Array, means: Floats, reduce: Callable[..., Array]) -> Array:
+    """Return the (n,) `np.min` or `np.argmin` of `squared_distances`, a strip at a time."""
+    step = WIDTH * max(_STRIP_VALUES // (WIDTH * len(means)), 1)
+    strips = (features[:, first : first + step] for first in range(0, features.shape[1], step))
+    return np.concatenate(
+        [reduce(squared_distances(strip.copy(), means), axis=0) for strip in strips]
+    )
 
 
 def as_float32(numbers: Floats) -> Array:

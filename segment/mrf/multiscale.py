@@ -14,9 +14,9 @@ from segment.features.space import FeatureSpace
 from segment.image.grid import Grid, View
 from segment.image.pixels import Pixels
 from segment.mrf.lattice import Lattice
-from segment.mrf.meanfield import PottsWeights, mean_field
+from segment.mrf.meanfield import PottsWeights, mean_field, to_labels
 from segment.mrf.mixtures import StudentMixture, squared_distances
-from segment.mrf.smoothing import Readout, Smoothing, halo_by_axis, tiles_for
+from segment.mrf.smoothing import Readout, Smoothing, blocks_for, halo_by_axis, shifted, tiles_for
 from segment.threads import for_each
 
 # No script derives these values. `benchmarks.tune_smoothing` measures what a search gains on those
@@ -63,37 +63,58 @@ class TextureSmoothing(Smoothing):
         of_details = (_DETAIL_HALO + 1) * strided.detail_stride
         return halo_by_axis(grid, across, (within + 2) * strided.stride + of_details)
 
+    def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
+        assert isinstance(prepared, CellImage)
+        grid = prepared.source.grid
+        labels = np.empty(grid.shape, np.min_scalar_type(self.n_labels))
+        a_label, values_per_pixel = np.array(0, labels.dtype), self.n_labels / space.stride**2
+        for block in blocks_for(grid, self.potts_weights(grid.is_deep), values_per_pixel):
+            labels[block] = self._infer(to_labels, a_label, prepared, block, space, threads)
+        return labels
+
     def _infer(
-        self, readout: Readout, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
+        self,
+        readout: Readout,
+        like: Array,
+        prepared: Pixels,
+        view: View,
+        space: FeatureSpace,
+        threads: int,
     ) -> Array:
         assert isinstance(prepared, CellImage)
-        source, details = prepared.source, prepared.details
+        source, details, block = (
+            prepared.source,
+            prepared.details,
+            prepared.source.grid.sliced(view),
+        )
         a_posterior = np.empty(self.n_labels, np.float32)
-        of_cells = super()._infer(_to_blurred, a_posterior, prepared, space, threads)
-        of_cells = np.moveaxis(of_cells, -1, 0)
+        # No cell is smaller than a detail. Interpolating the cells takes one more.
+        near = _cells_around(block, prepared.grid, space.stride, _DETAIL_HALO + 1)
+        of_cells = super()._infer(_to_blurred, a_posterior, prepared, near, space, threads)
+        of_cells, cells = np.moveaxis(of_cells, -1, 0), prepared.grid.sliced(near)
         variances, colors = self._detail_variances(space), space.of_color
-        result = np.empty((*source.grid.shape, *like.shape), like.dtype)
+        result = np.empty((*block.shape, *like.shape), like.dtype)
         factor = round(details.grid.spacing[-1] / source.grid.spacing[-1])
 
         def infer_tile(core: View) -> None:
-            part = source.grid.sliced(core)
-            tile = details.sliced(_details_for(part, details.grid, factor))
+            part, place = block.sliced(core), shifted(core, view)
+            tile = details.sliced(_cells_around(part, details.grid, factor, _DETAIL_HALO))
             lattice = Lattice.on(tile.grid, tile.included)
             costs = self._color_costs(lattice.pack(colors.planes(tile)), variances)
-            costs -= _CELL_POSTERIOR_WEIGHT * lattice.upsample(of_cells, prepared.grid, tile.grid)
+            costs -= _CELL_POSTERIOR_WEIGHT * lattice.upsample(of_cells, cells, tile.grid)
             posteriors = mean_field(lattice, costs, DETAIL_WEIGHTS)
             if factor == 1:  # The details are the pixels themselves.
-                inner = source.grid.around(core, halo_by_axis(part, 0, _DETAIL_HALO))[1]
+                inner = source.grid.around(place, halo_by_axis(part, 0, _DETAIL_HALO))[1]
                 found = readout(lattice, posteriors)
                 result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
                 return
             posteriors = lattice.unpack(posteriors).reshape(-1, *tile.grid.shape)
-            lattice = Lattice.on(part, None if source.included is None else source.included[core])
+            lattice = Lattice.on(part, None if source.included is None else source.included[place])
             posteriors = lattice.upsample(posteriors, tile.grid, part)
             result[core] = readout(lattice, posteriors).reshape(*part.shape, *like.shape)
 
         values_per_pixel = (self.n_labels + len(space.color) / factor**2) / min(factor, 4)
-        for_each(infer_tile, tiles_for(source.grid, DETAIL_WEIGHTS, values_per_pixel), threads)
+        for_each(infer_tile, tiles_for(block, DETAIL_WEIGHTS, values_per_pixel), threads)
         return result
 
     def _detail_variances(self, space: FeatureSpace) -> Floats:
@@ -125,13 +146,13 @@ def _to_blurred(lattice: Lattice, posteriors: Array) -> Array:
     return np.moveaxis(lattice.unpack(lattice.blur(posteriors, (1,), across_planes=False)), 0, -1)
 
 
-def _details_for(part: Grid, details: Grid, factor: int) -> View:
-    """Return the view of the details, each `factor` pixels wide, that `part` depends on."""
+def _cells_around(part: Grid, cells: Grid, factor: int, margin: int) -> View:
+    """Return the view of the cells, each `factor` pixels wide, within `margin` cells of `part`."""
     view = []
     for axis, first, length, origin in zip(
-        part.axes, part.origin, part.shape, details.origin, strict=True
+        part.axes, part.origin, part.shape, cells.origin, strict=True
     ):
-        step, halo = (factor, _DETAIL_HALO) if axis in "yx" else (1, 0)
+        step, halo = (factor, margin) if axis in "yx" else (1, 0)
         start, last = (int(end // step - origin) for end in (first, first + length - 1))
         view.append(slice(max(start - halo, 0), last + halo + 1))
     return tuple(view)

@@ -19,16 +19,16 @@ from segment.features.space import SHARES, FeatureSpace
 from segment.filters.pca import principal_axes
 from segment.image.grid import Grid
 from segment.image.loading import ImageLike
-from segment.image.marks import SAME_PAINT, in_id_order, paint_gaps, read_marks
+from segment.image.marks import SAME_PAINT, in_id_order, note_close_paints, paint_gaps, read_marks
 from segment.image.pixels import Pixels
 from segment.image.sampling import relative_positions, widened
 from segment.measure.components import ConnectedComponents
 from segment.mrf.lattice import Lattice
-from segment.mrf.mixtures import RIDGE, StudentMixture, sample_costs
+from segment.mrf.mixtures import RIDGE, ClusterMoments, StudentMixture, as_float32, sample_costs
 from segment.mrf.whitening import noise_covariance, projection_for_seeds
 from segment.options import MAX_SMOOTHED_CLUSTERS
 
-_MAX_PER_CLASS = 2000  # From one image
+_MAX_PER_CLASS, _MAX_SEEDS = 2000, 64_000  # From one image
 _MAX_MODES = 8  # Of one class
 _SEED_WEIGHT = 0.05  # The least weight of a cluster's seeds, relative to that of its other members
 _MIN_RECALL = 0.4  # EM stops before a class wins a smaller share of its own seeds.
@@ -86,7 +86,7 @@ class Seeds(NamedTuple):
         if prepared.included is not None and prepared.values is not pixels.values:
             is_left = prepared.included.ravel()[places]
             ids, places = ids[is_left], places[is_left]
-        kept = _subsample(ids, _MAX_PER_CLASS, rng)
+        kept = _subsample(ids, min(_MAX_PER_CLASS, _MAX_SEEDS // len(classes)), rng)
         strokes = _strokes(places, grid) if cell > 1 else np.zeros_like(ids)
         ids, places, strokes = ids[kept], places[kept], strokes[kept]
         positions = relative_positions(
@@ -101,6 +101,7 @@ class Seeds(NamedTuple):
         parts, paints = [self, other], None
         if self.paints is not None and other.paints is not None:
             is_new = paint_gaps(other.paints, self.paints).min(axis=1) >= SAME_PAINT
+            note_close_paints(other.paints, self.paints)
             paints = in_id_order(np.vstack([self.paints, other.paints[is_new]]))
             parts = [part._in_paints(paints) for part in parts]
         n_channels = max(part.values.shape[-1] for part in parts)
@@ -159,14 +160,13 @@ class SeededMixture(StudentMixture):
     seed_features: Array  # (d, n)
     memberships: Array  # (k, n): 1 in a seed's own cluster, and otherwise 0
 
-    def m_step(self, features: Array, posteriors: Array) -> Self:
+    def m_step(self, found: ClusterMoments) -> Self:
         """Return the mixture refitted to pixels and seeds, or itself if a class would drift off."""
-        n_members, n_seeds = posteriors.sum(axis=1), self.memberships.sum(axis=1)
-        weights = np.maximum(_SEED_WEIGHT * n_members / n_seeds, 1)
-        refitted = super().m_step(
-            np.hstack([features, self.seed_features]),
-            np.hstack([posteriors, self.memberships * weights[:, None]]),
+        weights = np.maximum(_SEED_WEIGHT * found.sizes / self.memberships.sum(axis=1), 1)
+        of_seeds = self.moments_of(
+            self.seed_features, self.memberships * as_float32(weights)[:, None]
         )
+        refitted = super().m_step(found.joined(of_seeds))
         keeps_seeds = (refitted.recall >= np.minimum(self.recall, _MIN_RECALL)).all()
         return refitted if keeps_seeds else self
 

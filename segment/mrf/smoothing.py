@@ -40,6 +40,7 @@ _PRIOR_PER_DIRECTION = 0.5  # For each further one
 _PRIOR_RADIUS, _DEEP_PRIOR_RADIUS = 24, 8  # In pixels
 
 _FLAT_TILE_VALUES, _DEEP_TILE_VALUES = 1 << 20, 1 << 22  # Pixels × (labels + features)
+_BLOCK_VALUES = 1 << 23  # Pixels × labels
 
 Readout: TypeAlias = Callable[[Lattice, Array], Array]
 """Turns (labels, length) posteriors into a result for each pixel, as `to_labels` does."""
@@ -105,24 +106,37 @@ class Smoothing:
 
     def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
         """Return the image's labels, from 1. Excluded pixels get 0."""
-        a_label = np.array(0, np.min_scalar_type(self.n_labels))
-        return self._infer(to_labels, a_label, prepared, space, threads)
+        a_label, everything = np.array(0, np.min_scalar_type(self.n_labels)), prepared.grid.view()
+        return self._infer(to_labels, a_label, prepared, everything, space, threads)
 
-    def probabilities(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
-        """Return the (*shape, labels) float32 posteriors. Excluded pixels get 0."""
+    def blocks(self, grid: Grid) -> list[View]:
+        """Return views that cover an image, in each of which `probabilities` take little memory."""
+        return blocks_for(grid, self.potts_weights(grid.is_deep), self.n_labels)
+
+    def probabilities(
+        self, prepared: Pixels, view: View, space: FeatureSpace, threads: int
+    ) -> Array:
+        """Return the (*shape, labels) float32 posteriors in a view. Excluded pixels get 0."""
         a_posterior = np.empty(self.n_labels, np.float32)
-        return self._infer(to_probabilities, a_posterior, prepared, space, threads)
+        return self._infer(to_probabilities, a_posterior, prepared, view, space, threads)
 
     def _infer(
-        self, readout: Readout, like: Array, prepared: Pixels, space: FeatureSpace, threads: int
+        self,
+        readout: Readout,
+        like: Array,
+        prepared: Pixels,
+        view: View,
+        space: FeatureSpace,
+        threads: int,
     ) -> Array:
-        """Return the readout of the posteriors, with the shape and type of `like` at each pixel."""
+        """Return the readout of the posteriors in a view, with an item like `like` per pixel."""
         grid, weights = prepared.grid, self.potts_weights(prepared.grid.is_deep)
-        result = np.empty((*grid.shape, *like.shape), like.dtype)
+        block = grid.sliced(view)
+        result = np.empty((*block.shape, *like.shape), like.dtype)
         halo = halo_by_axis(grid, *weights.halo)
 
         def infer_tile(core: View) -> None:
-            outer, inner = grid.around(core, halo)
+            outer, inner = grid.around(shifted(core, view), halo)
             tile = prepared.sliced(outer)
             lattice = Lattice.on(tile.grid, tile.included, weights.is_deep)
             costs = self._label_costs(self.mixture.costs(lattice.pack(space.planes(tile))))
@@ -131,7 +145,7 @@ class Smoothing:
             found = readout(lattice, mean_field(lattice, costs, weights))
             result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
 
-        for_each(infer_tile, tiles_for(grid, weights, sum(self.mixture.means.shape)), threads)
+        for_each(infer_tile, tiles_for(block, weights, sum(self.mixture.means.shape)), threads)
         return result
 
     def _label_costs(self, costs: Array) -> Array:
@@ -163,11 +177,30 @@ def halo_by_axis(grid: Grid, across: int, within: int) -> tuple[int, ...]:
     return tuple({"t": 0, "z": across}.get(axis, within) for axis in grid.axes)
 
 
+def shifted(view: View, outer: View) -> View:
+    """Return a view within the part `outer` of a grid as a view of that grid."""
+    return tuple(
+        slice(own.start + (part.start or 0), own.stop + (part.start or 0))
+        for own, part in zip(view, outer, strict=True)
+    )
+
+
 def tiles_for(grid: Grid, weights: PottsWeights, values_per_pixel: float) -> list[View]:
     """Return tiles that fit the processor's cache, unless most of each would then be its halo."""
+    n_values = _DEEP_TILE_VALUES if weights.is_deep else _FLAT_TILE_VALUES
+    return _tiles_of(n_values / values_per_pixel, grid, weights)
+
+
+def blocks_for(grid: Grid, weights: PottsWeights, values_per_pixel: float) -> list[View]:
+    """Return large tiles whose posteriors take little memory, however many labels there are."""
+    return _tiles_of(_BLOCK_VALUES / values_per_pixel, grid, weights)
+
+
+def _tiles_of(size: float, grid: Grid, weights: PottsWeights) -> list[View]:
+    """Return tiles of about `size` pixels, or larger ones if their halo calls for that."""
     across, within = weights.halo
-    size = (_DEEP_TILE_VALUES if weights.is_deep else _FLAT_TILE_VALUES) / values_per_pixel
     side = max(round(size ** (1 / (3 if weights.is_deep else 2))), 6 * within, 8)
     area = math.prod(min(side, length) for length in grid.shape[-2:])
     n_planes = max(int(size / area), 2 * across, 1)
-    return grid.tiles([{"t": 1, "z": n_planes}.get(axis, side) for axis in grid.axes])
+    n_times = max(int(size / (area * grid.depth)), 1)
+    return grid.tiles([{"t": n_times, "z": n_planes}.get(axis, side) for axis in grid.axes])

@@ -56,7 +56,7 @@ class Job:
         self.progress = task, done, total
 
     def _compiling(self) -> None:
-        self._report("compiling; later runs skip this", 0, 0)
+        self._report("compiling", 0, 0)
 
 
 class LayerChoice(QComboBox):

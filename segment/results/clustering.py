@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,13 +14,14 @@ import numpy as np
 from segment.arrays import Array, Floats
 from segment.cluster.fit import Run
 from segment.image.chunks import Image, open_image
+from segment.image.grid import View
 from segment.image.loading import ImageLike
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.keywords import gather, public_api
 from segment.model.classes import Classes, Groups, Merge
 from segment.model.file import read_model, write_model
-from segment.model.labelling import inertia_of, label_image, probabilities_of
+from segment.model.labelling import inertia_of, label_image, probabilities_of, probability_blocks
 from segment.model.model import FittedModel, Trace, space_display
 from segment.notices import counted
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
@@ -115,6 +116,14 @@ class Clustering(Segmentation):
         marginals. The last axis follows `ids` and sums to 1, or to 0 at excluded pixels. It is a
         Dask array if the image is one.
         """
+        return probabilities_of(self._soft_model(), self.image, self._labelled.threads)
+
+    def _probability_blocks(self) -> Iterable[tuple[View, Array]]:
+        pixels = self.image.whole("saving")
+        return probability_blocks(self._soft_model(), pixels, self._labelled.threads)
+
+    def _soft_model(self) -> FittedModel:
+        """Return the model, with Gaussians about its centres if it has no mixture."""
         from segment.mrf.mixtures import GaussianMixture
         from segment.mrf.smoothing import Smoothing
 
@@ -123,7 +132,7 @@ class Clustering(Segmentation):
             variance = self.inertia / max(self.legend.counts.sum(), 1) / self.centers.shape[1]
             mixture = GaussianMixture(self.centers, max(variance, 1e-20))
             model = replace(model, smoothing=Smoothing(0.0, mixture))
-        return probabilities_of(model, self.image, self._labelled.threads)
+        return model
 
     def summary(self) -> dict[str, Any]:
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
@@ -248,6 +257,10 @@ def apply_model(model: Model, image: Image, min_size: int, threads: int) -> Clus
     """Return the clustering of an opened image. A colour model takes a grey image as RGB."""
     if (image.n_channels, model.space.color.n_channels) == (1, 3):
         image = image.in_color()
+    fitted = model.space.color.range
+    is_float_picture = image.storage == fitted.storage == "float" and fitted.is_nominal
+    if is_float_picture and isinstance(image, Pixels) and not image.stated_range:
+        image.range_statistics.note_misfit(fitted)  # For a Dask array, this would take a pass.
     return Clustering.of(image, label_image(model, image, threads), model, threads, min_size)
 
 

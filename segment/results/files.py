@@ -6,17 +6,18 @@ several at a time.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Mask
+from segment.image.grid import View
 from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
 from segment.io.pictures import LabelPng, label_png, png_writer, with_dpi
-from segment.io.placed import placed_labels, stack_suffix, write_stack
+from segment.io.placed import placed_labels, stack_suffix, write_blocks, write_stack
 from segment.io.writing import Files, Writer, bytes_writer, csv_writer, text_writer
 from segment.measure.contours import refuse_specks
 from segment.options import OutputOptions
@@ -38,7 +39,7 @@ class MethodDetails(NamedTuple):
     """What only the method that made the labels can supply."""
 
     summary: Callable[[], dict[str, Any]]  # For the report
-    probabilities: Callable[[], Array]
+    probabilities: Callable[[], Iterable[tuple[View, Array]]]  # In blocks that cover the image
     figure_content: Callable[[str], FigureContent]  # It takes the title.
 
 
@@ -155,22 +156,25 @@ def _label_files(
         alpha = [] if pixels.included is None else [pixels.included * np.uint8(255)]
         yield "labels.png", bytes_writer(lambda: label_png(labels, palette))
         yield "mean.png", png_writer(lambda: np.dstack([in_means(), *alpha]))
+    if outputs.ids:
+        yield _grey_file("ids", lambda: labels, pixels)
     if outputs.probabilities:
         name = "probabilities" + stack_suffix(pixels.geometry)
-        yield name, lambda file: write_stack(file, details.probabilities(), pixels.geometry)
+        shape = *pixels.grid.shape, len(labelled.classes.used)
+        yield name, lambda file: write_blocks(file, details.probabilities(), shape, pixels.geometry)
     for number in labelled.classes.used.tolist() if outputs.masks else ():
-        yield _mask_file(f"masks/{number}", partial(np.equal, labels, number), pixels)
+        yield _grey_file(f"masks/{number}", partial(np.equal, labels, number), pixels)
 
 
 def _selection_files(labelled: LabelledImage, pixels: Pixels, selection: Mask) -> Files:
     """Yield the selection's mask, and for a 2-D image its cut-out."""
-    yield _mask_file("selection", lambda: selection, pixels)
+    yield _grey_file("selection", lambda: selection, pixels)
     if not pixels.grid.is_stack:
         yield "cutout.png", png_writer(lambda: _cutout(labelled, pixels, selection))
 
 
-def _mask_file(stem: str, make: Callable[[], Mask], pixels: Pixels) -> tuple[str, Writer]:
-    """Return the name and writer of a mask: a PNG, or for a stack a file in the stack's format."""
+def _grey_file(stem: str, make: Callable[[], Array], pixels: Pixels) -> tuple[str, Writer]:
+    """Return the name and writer of a mask or of ids: a PNG, or else a file in a stack's format."""
     if not pixels.grid.is_stack:
         return f"{stem}.png", png_writer(make)
     return (
@@ -195,7 +199,7 @@ def _picture_files(
     objects: Objects | None,
     outputs: OutputOptions,
 ) -> Files:
-    """Yield the overlays and ids.png. For a stack they show the middle plane."""
+    """Yield the overlays. For a stack they show the middle plane."""
     plane = labelled.image.grid.middle
     if outputs.overlay:
         shown = labelled if objects is None else objects
@@ -204,5 +208,3 @@ def _picture_files(
     if outputs.overlay and selection and objects is None:
         outlined = partial(selection_overlay, labelled, selection.mask, plane)
         yield "selection-overlay.png", png_writer(outlined)
-    if outputs.ids:
-        yield "ids.png", png_writer(lambda: labelled.labels[plane])

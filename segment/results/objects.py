@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -48,10 +49,16 @@ class Objects:
     def __init__(
         self, labelled: LabelledImage, selection: Selection, options: ObjectOptions
     ) -> None:
-        self._labelled, self._pixels = labelled, labelled.image.whole("objects")
+        self._labelled, self._pixels = (
+            labelled,
+            labelled.image.whole("objects").without_lone_slice(),
+        )
         self._ids, self._class_ids = selection.ids, [part.ids for part in selection.classes]
         masks = [part.mask for part in selection.classes] or [selection.mask]
-        self.labels, self._count = _label_objects(masks, labelled, options)
+        masks = [mask.reshape(self._pixels.grid.shape) for mask in masks]
+        flat = replace(labelled, image=self._pixels)
+        self._labels, self._count = _label_objects(masks, flat, options)
+        self.labels = self._labels.reshape(labelled.labels.shape)
 
     def __len__(self) -> int:
         return self._count
@@ -73,8 +80,8 @@ class Objects:
         bounding box in pixels, t, diameter, the shape descriptors, each channel's mean, sum and
         maximum, edge, and class.
         """
-        grid, sums, runs = self._pixels.grid, self._sums, object_runs(self.labels)
-        sizes, bases = grid.sizes(self.labels, sums.counts), grid.bases(sums.centroids)
+        grid, sums, runs = self._pixels.grid, self._sums, object_runs(self._labels)
+        sizes, bases = grid.sizes(self._labels, sums.counts), grid.bases(sums.centroids)
         shapes = measure_shapes(runs, grid.shape, len(self), bases)
         lengths, widths = caliper_sizes(runs, grid.shape, shapes, bases).T
         columns = {
@@ -91,11 +98,11 @@ class Objects:
             **_axis_columns(shapes.covariances),
         }
         if "z" not in grid.axes:
-            perimeters = crofton_perimeters(self.labels, runs, sums.counts, grid.basis, bases)
+            perimeters = crofton_perimeters(self._labels, runs, sums.counts, grid.basis, bases)
             columns |= _outline_columns(perimeters, sizes)
         return columns | {
             **_channel_columns(self._pixels, sums, runs),
-            "edge": _touches_edge(self.labels, len(self), self._pixels)[1:],
+            "edge": _touches_edge(self._labels, len(self), self._pixels)[1:],
             "class": self._labelled.legend.names[self._main_ids - 1],
         }
 
@@ -112,7 +119,7 @@ class Objects:
         names = [selection_name(self._ids, legend)] * len(self)
         if self._class_ids:
             names = legend.names[self._main_ids - 1].tolist()
-        return Drawing(self._pixels, self.labels, names, colors, "detection", self.labels)
+        return Drawing(self._pixels, self._labels, names, colors, "detection", self._labels)
 
     @cached_property
     def _main_ids(self) -> Array:
@@ -125,7 +132,7 @@ class Objects:
     def _sums(self) -> Sums:
         pixels = self._pixels
         return sum_by_label(
-            pixels.values, self.labels, pixels.grid, len(self), self._labelled.threads
+            pixels.values, self._labels, pixels.grid, len(self), self._labelled.threads
         )
 
     def _repr_png_(self) -> bytes:

@@ -1,7 +1,7 @@
 """`Segmentation`, the public face of a labelled image, whichever method made it."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -10,6 +10,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.errors import OptionError
+from segment.image.grid import View
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.io.folder import ResultFolder
@@ -333,6 +334,10 @@ class Segmentation:
         """How the image's values are shown as colours."""
         return self._labelled.display
 
+    def _probability_blocks(self) -> Iterable[tuple[View, Array]]:
+        """Return views that cover the image, each with its part of `probabilities`."""
+        return [(self.image.grid.view(), self.probabilities())]
+
     def _feature_plot(self) -> FeaturePlot | None:
         """Return the figure's scatter plot, for the methods that have centres."""
         return None
@@ -356,7 +361,7 @@ def save_result(
     result: Segmentation, folder: ResultFolder, outputs: OutputOptions, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Fill `folder` with a result's files, and return its report."""
-    details = MethodDetails(result.summary, result.probabilities, result.figure_content)
+    details = MethodDetails(result.summary, result._probability_blocks, result.figure_content)
     return write_result(result._labelled, details, folder, outputs, settings)
 
 

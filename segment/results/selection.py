@@ -71,7 +71,7 @@ def select_pixels(
         for name, own in _ids_by_class(ids, labelled.classes.names).items()
     ]
     if fill_holes or fill_slices:
-        n_axes = 2 if fill_slices else len(grid.coordinates)
+        n_axes = 2 if fill_slices or grid.depth == 1 else 3
         filled = _in_each_part(holes_filled, mask, n_axes)
         if labelled.image.whole("select").included is not None:
             filled &= labels > 0
