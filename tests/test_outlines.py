@@ -70,14 +70,15 @@ def burnt(features, shape, **options):
 
 
 def rendered(svg, zoom=1):
-    """Without the backing, which would hide a gap."""
-    bare = re.sub("<rect.*", "", svg)
+    """Without the backing, which would hide a gap, and so without anti-aliasing."""
+    bare = re.sub('(?s)<svg id="backing".*?</svg>', "", svg)
+    bare = bare.replace("<svg ", '<svg shape-rendering="crispEdges" ')
     return np.array(Image.open(io.BytesIO(resvg_py.svg_to_bytes(svg_string=bare, zoom=zoom))))
 
 
 def curves_of(labels):
     labels = labels.astype(np.uint8)
-    return smooth_outlines(labels, trace(labels, 10**6, every_step=True))
+    return smooth_outlines(labels, trace(labels, 10**6, every_step=True))[0]
 
 
 @given(st.lists(st.tuples(*[st.integers(-(10**15), 10**15)] * 2), max_size=9), st.integers(0, 15))

@@ -1,22 +1,20 @@
-"""Writing outlines as GeoJSON and as SVG.
+"""Writing outlines as GeoJSON.
 
-GeoJSON is in the image's map coordinates, or else in pixels. SVG has a group for each id. A kernel
+GeoJSON is in the image's map coordinates, or else in pixels. A kernel
 formats the numbers, because Python is too slow for millions of points.
 """
 
 import json
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from html import escape
 from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats, Mask, frozen
+from segment.arrays import Array, frozen
 from segment.io.ground import Transform
 from segment.io.raster import Geometry
 from segment.jit.compiler import inline, kernel
@@ -26,11 +24,6 @@ _SEPARATORS = "],[", "]],[[", ""  # Before the next point, the next ring, and a 
 _PIXEL_DIGITS = 8  # A corner is placed to so many decimals of a pixel,
 _MOST_DIGITS = 15  # unless a float does not hold them.
 _COMPACT = json.JSONEncoder(separators=(",", ":")).encode
-
-_SVG_DECIMALS = 2
-_COMMANDS = "zM", "c", " ", " ", "l"  # For a ring's start, a cubic's three points, and a line's end
-_LINE = 4
-_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 _ZERO, _MINUS, _POINT, _COMMA = b"0-.,"
 
@@ -136,64 +129,6 @@ def _on_map(points: Array, transform: Transform) -> tuple[Array, int]:
     room = _MOST_DIGITS - math.ceil(math.log10(np.abs(placed).max(initial=1)))
     decimals = max(0, min(wanted, room))
     return np.rint(placed * 10.0**decimals).astype(np.int64), decimals
-
-
-class Group(NamedTuple):
-    id: int
-    name: str
-    color: str
-    path: str
-
-
-def path_data(segments: Floats, is_line: Mask, ring_starts: Array, cuts: Array) -> list[str]:
-    """Return the SVG path data of the rings from each of `cuts` to the next.
-
-    `segments` is (n, 4, 2), the control points of cubic Bézier curves, of which those in `is_line`
-    are straight. `ring_starts` indexes the segments, and ends with n.
-    """
-    # Rounded before the differences are taken, so that neighbours land on the very same points.
-    points = np.rint(segments * 10**_SVG_DECIMALS).astype(np.int64)
-    points[:, 1:] -= points[:, :1]
-    commands = np.tile(np.arange(4, dtype=np.uint8), (len(points), 1))
-    commands[is_line, 3] = _LINE
-    is_drawn = np.zeros(commands.shape, bool)
-    is_drawn[ring_starts[:-1], 0], is_drawn[~is_line, 1:3], is_drawn[:, 3] = True, True, True
-    firsts = np.append(0, np.cumsum(is_drawn.sum(axis=1)))[ring_starts[cuts]]
-    paths = format_points(points[is_drawn], _SVG_DECIMALS, _COMMANDS, commands[is_drawn], firsts)
-    return [path and f"{path[1:]}z" for path in paths]
-
-
-def svg_text(
-    groups: Iterable[Group], shape: Sequence[int], size: Sequence[str], backing: str | None
-) -> str:
-    """Return the text of an SVG file.
-
-    `shape` is the height and width in pixels, and `size` is the same on the page. `backing` is the
-    colour of a rectangle under the groups: however exactly two shapes meet, some renderers round
-    their edges apart, and the page would show between them.
-    """
-    head = (
-        '<svg xmlns="http://www.w3.org/2000/svg" '
-        'xmlns:inkscape="http://www.inkscape.org/namespaces/inkscape" '
-        f'width="{size[1]}" height="{size[0]}" viewBox="0 0 {shape[1]} {shape[0]}" '
-        # Where two shapes each blend half of a pixel, what is under them shows as a seam.
-        'preserveAspectRatio="none" shape-rendering="crispEdges">'
-    )
-    if backing:
-        head += f'\n<rect id="backing" width="{shape[1]}" height="{shape[0]}" fill="{backing}"/>'
-    return "\n".join([head, *map(_group_text, groups), "</svg>\n"])
-
-
-def _group_text(group: Group) -> str:
-    """Return one SVG group, with its name as id, Inkscape label and title, for any editor."""
-    name = escape(_NOT_XML.sub("\N{REPLACEMENT CHARACTER}", group.name))
-    stem = re.sub("[^A-Za-z0-9]+", "-", group.name).strip("-")
-    key = f"{stem if stem[:1].isalpha() else 'id'}-{group.id}"
-    path = f'<path d="{group.path}"/>' if group.path else ""
-    return (
-        f'<g id="{key}" inkscape:label="{name}" fill="{group.color}">'
-        f"<title>{name}</title>{path}</g>"
-    )
 
 
 def format_points(

@@ -40,8 +40,11 @@ class _FitPoints(NamedTuple):
     tangents: Floats  # Unit vectors, set only where two segments join
 
 
-def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
-    """Return the curves of (y, x) `labels`, whose `outlines` were traced with `every_step`."""
+def smooth_outlines(labels: Array, outlines: Outlines) -> tuple[Curves, Mask]:
+    """Return the curves of (y, x) `labels`, and which segments are shared with a later ring.
+
+    The `outlines` must have been traced with `every_step`.
+    """
     borders = shared_borders(labels, outlines)
     segments, is_line, starts = _fitted(borders)
     counts, uses = np.diff(starts)[borders.uses], borders.uses
@@ -51,7 +54,8 @@ def smooth_outlines(labels: Array, outlines: Outlines) -> Curves:
     order = np.abs(ranges(firsts, counts))
     drawn = segments[order].clip(0, labels.shape[::-1])
     drawn[is_back] = drawn[is_back, ::-1]
-    return Curves(drawn, is_line[order], starts_of(counts)[borders.ring_starts])
+    is_seam = np.repeat((np.bincount(uses) > 1)[uses], counts) & ~is_back
+    return Curves(drawn, is_line[order], starts_of(counts)[borders.ring_starts]), is_seam
 
 
 def _fitted(borders: SharedBorders) -> tuple[Floats, Mask, Array]:

@@ -7,30 +7,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from segment.arrays import Array, Floats
+from segment.arrays import Array, Floats, Mask
 from segment.colors.notation import to_hex
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
+from segment.io.svg import Group, path_data, polygon_data, svg_text
 from segment.io.units import symbol_of
 from segment.io.vector import (
     Feature,
-    Group,
     geojson_text,
-    path_data,
     polygon_texts,
     properties_text,
     qupath_classes,
-    svg_text,
 )
 from segment.measure.components import label_components
 from segment.measure.contours import Outlines, trace
-from segment.measure.curves import smooth_outlines
+from segment.measure.coverage import half_covered
+from segment.measure.curves import Curves, smooth_outlines
 from segment.measure.properties import mean_by_label
 from segment.results.labelled import LabelledImage
 from segment.results.selection import Selection, selection_name
 
 # Limits on the total outline length, in pixel sides. Either makes a file of 100 MB or more.
 _MAX_GEOJSON_SIDES, _MAX_SVG_SIDES = 10_000_000, 5_000_000
+_TRAP_CELLS = 96  # Along the longer side. Traps hide hairlines down to about as many pixels.
 _PAGE_UNITS = "mm", "cm", "in"
 
 
@@ -82,19 +82,24 @@ class Drawing(NamedTuple):
 
     def to_svg(self) -> str:
         """Return SVG text with a group of smoothed shapes for each id, in the middle plane."""
-        grid, ids = self.pixels.grid, range(1, len(self.names) + 1)
-        labels = self.labels[grid.middle]
+        pixels, n_ids = self.pixels, len(self.names)
+        plane = pixels.grid.middle
+        labels = self.labels[plane]
+        if pixels.alpha is not None:
+            included = None if pixels.included is None else pixels.included[plane]
+            labels = labels * half_covered(pixels.alpha[plane], included)
         outlines = trace(labels, _MAX_SVG_SIDES, every_step=True)
-        first_rings = outlines.component_starts[np.searchsorted(outlines.labels, [*ids, ids.stop])]
-        paths = path_data(*smooth_outlines(labels, outlines), first_rings)
+        first_rings = _first_rings(outlines, n_ids)
+        curves, is_seam = smooth_outlines(labels, outlines)
+        paths, seams = path_data(*curves, first_rings), _seams(curves, is_seam, first_rings)
+        traps = _traps(labels, n_ids) if is_seam.any() else seams
         colors = to_hex(self.colors)
-        # Anti-aliasing leaves hairline gaps between shapes. They are backed with the colour of the
-        # id with the longest outline, which is the likeliest to lie beside any gap.
+        # The id with the longest outline is the likeliest to lie beside any gap.
         lengths = np.diff(outlines.ring_starts[first_rings])
-        backing = colors[lengths.argmax()] if labels.all() else None
-        groups = map(Group, ids, self.names, colors, paths)
-        used = (group for group in groups if group.name)  # A gap among the ids has no name.
-        return svg_text(used, labels.shape, _page_size(grid), backing)
+        ground = colors[lengths.argmax()] if labels.all() else None
+        groups = map(Group, range(1, n_ids + 1), self.names, colors, paths, seams, traps)
+        used = [group for group in groups if group.name]  # A gap among the ids has no name.
+        return svg_text(used, labels.shape, _page_size(pixels.grid), ground)
 
 
 def draw_clusters(labelled: LabelledImage) -> Drawing:
@@ -117,6 +122,40 @@ def _areas(outlines: Outlines, grid: Grid) -> Floats:
     counts = np.zeros(outlines.numbers.max(initial=0), np.int64)
     counts[outlines.numbers - 1] = outlines.sizes
     return grid.areas(outlines.components, counts).take(outlines.numbers - 1)
+
+
+def _first_rings(outlines: Outlines, n_ids: int) -> Array:
+    """Return the (n_ids + 1,) index of each id's first ring, and then the number of rings."""
+    firsts: Array = outlines.component_starts[np.searchsorted(outlines.labels, range(1, n_ids + 2))]
+    return firsts
+
+
+def _seams(curves: Curves, is_seam: Mask, first_rings: Array) -> list[str]:
+    """Return the path data of each id's borders with higher ids."""
+    is_first = np.diff(is_seam, prepend=False)
+    is_first[curves.ring_starts[:-1]] = True
+    firsts = np.flatnonzero(is_first & is_seam)
+    starts = np.append(np.flatnonzero(is_first[is_seam]), is_seam.sum())
+    cuts = np.searchsorted(firsts, curves.ring_starts[first_rings])
+    return path_data(curves.segments[is_seam], curves.is_line[is_seam], starts, cuts, False)
+
+
+def _traps(labels: Array, n_ids: int) -> list[str]:
+    """Return the path data of each id in a coarse grey erosion of the (y, x) labels.
+
+    So a border lies well inside the lower of its two ids, and nothing reaches an excluded pixel.
+    """
+    cell = -(-max(labels.shape) // _TRAP_CELLS)
+    lowest = labels
+    for _ in range(2):
+        rows = np.array(
+            [lowest[top : top + cell].min(axis=0) for top in range(0, len(lowest), cell)]
+        )
+        padded = np.pad(rows, [(1, 1), (0, 0)], "edge")
+        lowest = np.minimum.reduce([padded[:-2], rows, padded[2:]]).T
+    outlines = trace(lowest, _MAX_SVG_SIDES)
+    points = np.minimum(outlines.points * cell, labels.shape[::-1])
+    return polygon_data(points, outlines.ring_starts, _first_rings(outlines, n_ids))
 
 
 def _page_size(grid: Grid) -> list[str]:
