@@ -34,16 +34,16 @@ def test_the_default_run(run, photo):
     assert np.array_equal(read("outputs/a/mean.png", "RGB"), expected.render("mean"))
     rows = read_csv("outputs/a/clusters.csv")
     assert [float(row["red"]) for row in rows] == pytest.approx(expected.stats()["red"])
-    printed = [line.split() for line in finished.out.splitlines()[1:]]
+    printed = [line.split(maxsplit=4) for line in finished.out.splitlines()[1:]]
     assert printed == [
         [
             row["id"],
             row["color"],
             f"{int(row['pixels']):,}",
             f"{float(row['percent']):.2f}",
-            row["name"],
+            shade,
         ]
-        for row in rows
+        for row, shade in zip(rows, expected.legend.shades, strict=True)
     ]
 
 

@@ -7,8 +7,12 @@ import numpy as np
 import pytest
 from pictures import BLUE, RED, disc, noisy, read, read_csv, save, stripes
 from PIL import ImageColor
+from skimage.color import rgb2lab
 
+from benchmarks import tune_names
 from segment import SegmentWarning, segment_image
+from segment.colors.names import WEIGHTS_FILE, color_names
+from segment.colors.notation import parse_colors
 
 SLIDE = Path(__file__).parent.parent / "sample_images/ihc.png"
 CSS_NAMES = {
@@ -82,3 +86,44 @@ def test_green_finds_the_plants_in_field_photos(data):
         overlaps.append((chosen & truth).sum() / (chosen | truth).sum())
     assert len(overlaps) == 5
     assert np.mean(overlaps) >= 0.84
+
+
+MUTED = {  # Model-labelled
+    "#f6e9d9": "white",
+    "#474f2c": "green",
+    "#505635": "green",
+    "#473a2f": "brown",
+    "#d4af37": "yellow",
+    "#3b2234": "purple",
+    "#c79f9d": "pink",
+}
+
+
+def test_cream_olive_gold_and_plum_have_their_words():
+    assert color_names(parse_colors(list(MUTED))).tolist() == list(MUTED.values())
+
+
+def test_survey_colours_that_were_left_out_get_their_words():
+    oklab, terms, _ = tune_names.survey()
+    assert np.mean(tune_names.left_out_names(oklab, terms) == terms) > 0.9
+    shipped = np.loadtxt(WEIGHTS_FILE, usecols=range(1, 16))
+    assert shipped == pytest.approx(tune_names.fit(oklab, terms).T, abs=0.05)
+
+
+def test_no_word_strays_to_colours_that_the_survey_lacks():
+    colors = np.indices((52, 52, 52)).reshape(3, -1).T * 5
+    names, (lightness, a, b) = color_names(colors), rgb2lab(colors / 255).T
+    assert lightness[np.isin(names, ["yellow", "white"])].min() > 55
+    assert lightness[np.isin(names, ["orange", "pink"])].min() > 35
+    assert lightness[names == "black"].max() < 25
+    assert np.hypot(a, b)[np.isin(names, ["black", "grey", "white"])].max() < 35  # Cream has 31.
+    assert a[names == "green"].max() < 5 < a[names == "red"].min()
+
+
+def test_shades_are_printed_and_select_but_are_not_in_the_name(run):
+    save("a.png", stripes((70, 40, 15), (140, 90, 40), (200, 160, 110), (246, 233, 217)))
+    printed = run("a.png", "-k", 4, "--select", "Dark brown").out.splitlines()
+    shades = [line.split("  ")[-1] for line in printed[1:5]]
+    assert shades == ["dark brown", "brown", "light brown", "off-white"]
+    assert printed[-1].startswith("selected id 1:")
+    assert [row["name"] for row in read_csv("outputs/a/clusters.csv")] == ["brown"] * 3 + ["white"]

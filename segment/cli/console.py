@@ -137,7 +137,10 @@ class ReportFormat(NamedTuple):
 
 
 def cluster_table(clusters: list[dict[str, Any]]) -> str:
-    """Return the printed table of ids, colours, sizes and names."""
+    """Return the printed table of ids, colours, sizes and names with their shades."""
+    from segment.colors.names import shade_names
+    from segment.colors.notation import parse_colors
+
     rows = [
         (
             row["id"],
@@ -149,7 +152,10 @@ def cluster_table(clusters: list[dict[str, Any]]) -> str:
         for row in clusters
     ]
     lines = aligned([("id", "", "color  ", "pixels", "percent"), *rows]).splitlines()
-    names = ["name", *(printable(row["name"]) for row in clusters)]
+    shades = shade_names(
+        [row["name"] for row in clusters], parse_colors([row["color"] for row in clusters])
+    )
+    names = ["name", *map(printable, shades)]
     return "\n".join(f"{line}  {name}" for line, name in zip(lines, names, strict=True))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array, Floats, strips
-from segment.colors.names import color_names
+from segment.colors.names import color_names, shade_names
 from segment.image.grid import Grid
 from segment.model.classes import Classes
 
@@ -81,6 +81,11 @@ class Legend(NamedTuple):
         return cls(names, colors, counts, ids)
 
     @property
+    def shades(self) -> Array:
+        """The names as they are shown, in which a colour word has its shade: "dark brown"."""
+        return shade_names(self.names, self.colors)
+
+    @property
     def percents(self) -> Floats:
         """Each id's share of the labelled pixels, from 0 to 100."""
         return np.asarray(100 * self.counts / max(self.counts.sum(), 1))
@@ -132,7 +137,7 @@ def legend_entries(
     row_height = min(height / n_rows, 1.4 * LEGEND_ROW_HEIGHT)
 
     room = min(column_width - _BADGE_WIDTH - _PERCENT_WIDTH - _MIN_BAR_WIDTH, column_width / 2)
-    names_width = min(max(name_width(str(name)) for name in legend.names[ids - 1]), room)
+    names_width = min(max(name_width(str(name)) for name in legend.shades[ids - 1]), room)
     bar_start = _BADGE_WIDTH + 8
     bar_scale = (column_width - bar_start - names_width - _PERCENT_WIDTH - 8) / (
         percents.max() or 1

@@ -236,7 +236,7 @@ class _LegendChart:
             left, right = entry.bar_left, entry.bar_right + BAR_HEIGHT * (not has_shares)
             top, bottom = entry.y - BAR_HEIGHT / 2, entry.y + BAR_HEIGHT / 2
             bars.append([(left, top), (right, top), (right, bottom), (left, bottom)])
-            name = shortened(str(legend.names[entry.id - 1]), entry.name_width)
+            name = shortened(str(legend.shades[entry.id - 1]), entry.name_width)
             text.set_text(f"{name}  {entry.percent}" if has_shares else name)
             text.set_position((right + 5, entry.y))
         self._bars.set(verts=bars, facecolor=legend.colors[ids - 1] / 255)

@@ -276,7 +276,7 @@ class Viewer(ResultFigure):
             return "excluded"
         if label > len(legend.names):  # A small region that was merged after the last frame
             return f"id {label}"
-        name = shortened(str(legend.names[label - 1]), 240)
+        name = shortened(str(legend.shades[label - 1]), 240)
         return f"id {label}  ·  {name}  ·  {format_percent(legend.percents[label - 1])}"
 
     def _advance(self) -> None:

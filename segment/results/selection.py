@@ -132,6 +132,8 @@ def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
         return [_id_at([int(number) for number in item], labels, grid)]
     if isinstance(item, str) and _is_name(item, legend):
         return _ids_named(item, legend)
+    if isinstance(item, str) and (is_shade := legend.shades == _normalized(item)).any():
+        return [int(index) + 1 for index in np.flatnonzero(is_shade)]
     lab = to_lab(np.vstack([_color_of(item, legend), legend.colors]).astype(np.uint8), BYTES)
     distances = ((lab[1:] - lab[0]) ** 2).sum(axis=1)
     return [int(np.where(legend.counts > 0, distances, np.inf).argmin()) + 1]
