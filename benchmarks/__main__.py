@@ -37,6 +37,8 @@ SUITES = {
     "large-cut": ("cutouts:large", "data"),
     "objects": ("measuring:objects", None),
     "split": ("measuring:splitting", "data"),
+    "swatches": ("swatches:quality", "bsds"),
+    "large-swatches": ("swatches:speed", "photos"),
     "outlines": ("measuring:outlines", "data"),
 }
 

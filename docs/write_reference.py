@@ -7,7 +7,7 @@ from pathlib import Path
 import segment
 from segment import estimators, matlab
 
-FUNCTIONS = "segment_image cut_out segment_regions superpixels fit_images load_model kmeans"
+FUNCTIONS = "segment_image cut_out palette segment_regions superpixels fit_images load_model kmeans"
 INTRODUCTION = """# Reference
 
 This page is made from the docstrings, which `help()` shows too. A keyword is described where it

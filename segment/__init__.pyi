@@ -1,6 +1,7 @@
 from .api.cutout import cut_out as cut_out
 from .api.image import segment_image as segment_image
 from .api.many import fit_images as fit_images
+from .api.palettes import palette as palette
 from .api.regions import segment_regions as segment_regions
 from .api.regions import superpixels as superpixels
 from .api.rows import kmeans as kmeans
@@ -14,6 +15,7 @@ from .results.clustering import Model as Model
 from .results.clustering import load_model as load_model
 from .results.cutout import Cutout as Cutout
 from .results.objects import Objects as Objects
+from .results.palettes import Palette as Palette
 from .results.regions import Regions as Regions
 from .results.segmentation import Segmentation as Segmentation
 from .table.matching import Match as Match

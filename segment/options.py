@@ -33,6 +33,7 @@ MAX_SMOOTH, MAX_SMOOTHED_CLUSTERS = 10, 255
 MAX_BANDS = 65_535
 MAX_THREADS = 256
 DEFAULT_CLUSTERS = 8
+DEFAULT_SWATCHES, MAX_SWATCHES = 6, 255
 AUTO_CLUSTERS = range(2, 13)
 DEFAULT_POSITION_WEIGHT = 0.25
 DEFAULT_MAX_PIXELS = 500_000_000
@@ -283,6 +284,21 @@ class RegionOptions(PixelOptions, RunOptions):
                 require_whole(name, getattr(self, name), 1, MAX_CLUSTERS)
         if self.n_regions and self.superpixels:
             raise OptionError("superpixels", "are not merged into regions, so leave out -n")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PaletteOptions(PixelOptions, RunOptions):
+    """Options for taking a palette from a picture."""
+
+    n_colors: int | None = option(
+        None, "-k", int, "Number of colours.  [default: the inks of flat artwork, or 6 for a photo]"
+    )
+
+    def __post_init__(self) -> None:
+        RunOptions.__post_init__(self)
+        PixelOptions.__post_init__(self)
+        if self.n_colors is not None:
+            require_whole("n_colors", self.n_colors, 1, MAX_SWATCHES)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -13,6 +13,7 @@ from segment.options import (
     ClusterOptions,
     ImageOptions,
     OutputOptions,
+    PaletteOptions,
     PixelOptions,
     RegionOptions,
 )
@@ -51,6 +52,7 @@ def test_help_stands_alone(name):
         (segment.segment_image, ImageOptions, set()),
         (segment.fit_images, ImageOptions, {"min_size"}),
         (segment.cut_out, CutOptions, {"min_size", "rng"}),
+        (segment.palette, PaletteOptions, set()),
         (segment.kmeans, ClusterOptions, set()),
         (segment.Model.apply, PixelOptions, set()),
         (segment.segment_regions, RegionOptions, {"superpixels"}),

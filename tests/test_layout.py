@@ -17,7 +17,7 @@ LAYERS = [
     "filters",
     "cluster measure",
     "features",
-    "mrf",
+    "mrf swatches",
     "model regions table",
     "cutout",
     "plot",

@@ -9,6 +9,7 @@ import draw_lighting
 import draw_marks
 import draw_measuring
 import draw_noise_and_texture
+import draw_palettes
 import numpy as np
 from panels import HERE, SAMPLES, on_checks, side_by_side
 from sklearn.datasets import load_breast_cancer
@@ -79,6 +80,7 @@ if __name__ == "__main__":
     draw_overview()
     draw_images()
     draw_lesson.draw()
+    draw_palettes.draw()
     draw_study()
     for page in draw_cutouts, draw_lighting, draw_marks, draw_measuring, draw_noise_and_texture:
         page.draw()

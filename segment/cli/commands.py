@@ -1,4 +1,4 @@
-"""The commands `segment`, `segment regions`, `segment fit` and `segment compile`."""
+"""The commands `segment` itself, and its `regions`, `palette`, `fit` and `compile`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +10,12 @@ from segment.cli import flags
 from segment.cli.console import LABELS_FORMAT, NO_CACHE, Console, announce_compiling, cluster_table
 from segment.cli.inputs import find_images, pair_marks
 from segment.cli.run import ImageRun
-from segment.cli.task import KMEANS, REGIONS, ImageTask, Method
+from segment.cli.task import KMEANS, PALETTE, REGIONS, ImageTask, Method
 from segment.errors import OptionError, SegmentError
 from segment.io.suffixes import is_image_name
 from segment.keywords import gather, merge_groups
 from segment.notices import counted
-from segment.options import ImageOptions, OutputOptions, PixelOptions, RegionOptions
+from segment.options import ImageOptions, OutputOptions, PaletteOptions, PixelOptions, RegionOptions
 from segment.version import __version__
 
 
@@ -51,6 +51,7 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
     Other commands, each with its own --help:
       segment fit INPUT... -o model.json         learn one set of clusters from many images
       segment cut INPUT... --box L,T,R,B         cut an object out of a photo
+      segment palette INPUT...                   take a photo's colours, or a logo's inks
       segment regions INPUT...                   split photos into connected regions
       segment table FILE -k K                    cluster the rows of a table
       segment compile                            compile ahead of the first run
@@ -84,6 +85,26 @@ def regions(console: Console, /, **values: Any) -> int:
     return _image_run(values).start(console, task)
 
 
+@flags.command
+@flags.flags_for(PaletteOptions, OutputOptions, without=["probabilities", "frames", "gif", "fps"])
+@_run_flags
+@click.pass_obj
+def palette(console: Console, /, **values: Any) -> int:
+    """Find the colours of pictures: the exact inks of flat artwork, or the swatches of a photo.
+
+    Writes palette.png, palette.css and palette.gpl beside the files of `segment`, into
+    outputs/<name>-palette/.
+
+    \b
+    Examples:
+      segment palette photo.jpg         six swatches, with any vivid accent
+      segment palette photos/ -k 4
+      segment palette logo.png --svg    trace a logo in its own inks
+    """
+    task = _task(PALETTE, gather(PaletteOptions, values), values)
+    return _image_run(values).start(console, task)
+
+
 def _refuse_fitting_flags(context: click.Context) -> None:
     """Raise an error if a flag that only affects fitting is given along with --model."""
     still_free = {*vars(PixelOptions()), "threads"}
@@ -94,7 +115,7 @@ def _refuse_fitting_flags(context: click.Context) -> None:
 
 
 def _task(
-    method: Method, options: ImageOptions | RegionOptions, values: dict[str, Any]
+    method: Method, options: ImageOptions | RegionOptions | PaletteOptions, values: dict[str, Any]
 ) -> ImageTask:
     return ImageTask(method, options, gather(OutputOptions, values), resume=values["resume"])
 

@@ -9,7 +9,7 @@ import click
 
 from segment.io.suffixes import is_image_name
 from segment.keywords import as_numbers
-from segment.options import ImageOptions, OutputOptions, RegionOptions
+from segment.options import ImageOptions, OutputOptions, PaletteOptions, RegionOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -20,7 +20,9 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 # The headings of --help, most used first, and the options under each
 SECTIONS = {
     "What to keep": "box keep drop",
-    "Common": "n_clusters n_regions superpixels features select marks overlay show output model",
+    "Common": (
+        "n_clusters n_colors n_regions superpixels features select marks overlay show output model"
+    ),
     "Better labels": "smooth texture flatten min_size merge color_space position_weight colors",
     "Selections": "invert largest fill_holes fill_slices objects split diameter edge",
     "More files": "gif figure frames fps view masks ids probabilities svg geojson as_json",
@@ -114,7 +116,7 @@ def _choice_of(words: tuple[str, ...]) -> dict[str, Any]:
 
 def flag_of(keyword: str) -> str:
     """Return the flag that stands for a library keyword, for use in error messages."""
-    groups = ImageOptions, RegionOptions, OutputOptions
+    groups = ImageOptions, RegionOptions, PaletteOptions, OutputOptions
     flags = {field.name: field.metadata["flag"] for group in groups for field in fields(group)}
     return str(flags.get(keyword, f"--{keyword}"))
 

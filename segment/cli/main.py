@@ -15,6 +15,7 @@ _COMMANDS = {  # Each is imported when it is run.
     "compile": "segment.cli.commands:compile_kernels",
     "cut": "segment.cli.cut:cut",
     "fit": "segment.cli.commands:fit",
+    "palette": "segment.cli.commands:palette",
     "regions": "segment.cli.commands:regions",
     "table": "segment.cli.table:table",
 }

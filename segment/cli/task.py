@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from segment.io.folder import ResultFolder, stamp
 from segment.keywords import merge_groups
-from segment.options import ImageOptions, OutputOptions, RegionOptions, thread_count
+from segment.options import ImageOptions, OutputOptions, PaletteOptions, RegionOptions, thread_count
 
 # The engine is imported only to process an image, so the process that hands out work stays small.
 if TYPE_CHECKING:
@@ -87,6 +87,7 @@ def _save_cutout(first: Cutout, destination: Destination) -> SavedResult:
 
 KMEANS = Method("segment.api.image:cluster_image", "", _save_labels)
 REGIONS = Method("segment.api.regions:split_image", "-regions", _save_labels)
+PALETTE = Method("segment.api.palettes:palette_of", "-palette", _save_labels)
 CUT = Method("segment.api.cutout:cut_image", "-cut", _save_cutout)
 
 
@@ -100,7 +101,7 @@ class ImageTask:
     """What to do with each image of a run. It is pickled and sent to the workers."""
 
     method: Method
-    options: ImageOptions | RegionOptions | CutOptions
+    options: ImageOptions | RegionOptions | PaletteOptions | CutOptions
     outputs: OutputOptions
     model: Model | None = None
     resume: bool = False

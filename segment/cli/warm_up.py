@@ -12,6 +12,7 @@ import numpy as np
 from segment.api.cutout import cut_out
 from segment.api.image import segment_image
 from segment.api.many import fit_images
+from segment.api.palettes import palette
 from segment.api.regions import segment_regions
 from segment.api.rows import kmeans
 from segment.arrays import Array
@@ -65,6 +66,10 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
         dots[::step, ::step] = 255
         yield partial(measure, dots.copy())
         yield partial(measure, np.dstack([dots] * 3))
+    stripes = np.zeros((*_SHAPE, 3), np.uint8)
+    stripes[200:, :, 0], stripes[400:, :, 1], stripes[199, :, 0] = 255, 255, 100  # With a blend
+    for image in photo, stripes:
+        yield partial(lambda image: palette(image).save(folder), image)
     yield partial(cut_out, photo, keep=[(300, 300)])
     for n_columns in 3, 4:
         yield partial(kmeans, rng.random((5000, n_columns)), 3)

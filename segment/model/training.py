@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,6 +16,7 @@ from segment.model.fitting import fit_layout
 from segment.model.labelling import label_prepared
 from segment.model.layouts import lay_out
 from segment.model.model import Fitted
+from segment.notices import notify
 from segment.options import ImageOptions, thread_count
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ def fit_pixels(pixels: Pixels, options: ImageOptions) -> tuple[Fitted, Array | N
     space = FeatureSpace.choose(
         options, pixels.n_channels, pixels.range, pixels.bands, grid.coordinates, groups
     )
+    if options.n_clusters == "auto":
+        options = _starting_from_inks(pixels, space, options)
     without_hot = pixels.without_hot()
     prepared = space.prepared(without_hot, threads)
     if _uses_mrf(options, space):
@@ -56,6 +60,25 @@ def fit_pool(pool: Pool) -> Fitted:
     if pool.seeds is None:
         raise InputError("no image that could be read has marks")
     return fit_mrf(pool.sample(), pool.n_pixels, space, options, pool.seeds)
+
+
+def _starting_from_inks(pixels: Pixels, space: FeatureSpace, options: ImageOptions) -> ImageOptions:
+    """Return the options with a centre for each ink, if the image is artwork with soft edges.
+
+    A criterion of fit would count the blends along those edges as colours of their own.
+    """
+    is_picture = pixels.storage == "uint8" and pixels.n_channels in (1, 3)
+    is_by_color = options.features is None and not (space.position or space.groups.n_channels)
+    if not (is_picture and is_by_color) or options.flatten or options.colors is not None:
+        return options
+    from segment.swatches.extraction import blended_inks
+
+    if (inks := blended_inks(pixels)) is None:
+        return options
+    notify(f"chose k={len(inks)}, the number of inks in this flat artwork")
+    if options.init != ImageOptions.init:
+        return replace(options, n_clusters=len(inks))
+    return replace(options, n_clusters=len(inks), colors=inks.tolist())
 
 
 def _uses_mrf(options: ImageOptions, space: FeatureSpace) -> bool:

@@ -41,6 +41,7 @@ class MethodDetails(NamedTuple):
     summary: Callable[[], dict[str, Any]]  # For the report
     probabilities: Callable[[], Iterable[tuple[View, Array]]]  # In blocks that cover the image
     figure_content: Callable[[str], FigureContent]  # It takes the title.
+    files: Callable[[], Files]  # Any that no other method has
 
 
 def write_result(
@@ -62,6 +63,7 @@ def write_result(
     }
     files = {"clusters.csv": csv_writer(list(rows[0]), (row.values() for row in rows))}
     files.update(_label_files(labelled, details, pixels, outputs))
+    files.update(details.files())
     selection = objects = None
     if outputs.select:
         refinements = outputs.invert, outputs.largest, outputs.fill_holes, outputs.fill_slices

@@ -15,6 +15,7 @@ from segment.image.pixels import Pixels
 from segment.image.rgb import Display
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png
+from segment.io.writing import Files
 from segment.keywords import gather, require_choice
 from segment.model.classes import Groups, Merge
 from segment.options import DEFAULT_FPS, ImageOptions, ObjectOptions, OutputOptions
@@ -118,7 +119,7 @@ class Segmentation:
 
     def probabilities(self) -> Array:
         """Return the probability of each id at each pixel, for a `Clustering` only."""
-        raise OptionError("probabilities", "come from clusters, and regions have none")
+        raise OptionError("probabilities", "come from clusters, and regions and palettes have none")
 
     def merge(self, groups: Groups) -> Self:
         """Return a new result with some ids joined and named, in its frames and any model too.
@@ -338,6 +339,10 @@ class Segmentation:
         """Return views that cover the image, each with its part of `probabilities`."""
         return [(self.image.grid.view(), self.probabilities())]
 
+    def _own_files(self) -> Files:
+        """Return the names and writers of the files that only this kind of result has."""
+        return iter(())
+
     def _feature_plot(self) -> FeaturePlot | None:
         """Return the figure's scatter plot, for the methods that have centres."""
         return None
@@ -361,7 +366,9 @@ def save_result(
     result: Segmentation, folder: ResultFolder, outputs: OutputOptions, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Fill `folder` with a result's files, and return its report."""
-    details = MethodDetails(result.summary, result._probability_blocks, result.figure_content)
+    details = MethodDetails(
+        result.summary, result._probability_blocks, result.figure_content, result._own_files
+    )
     return write_result(result._labelled, details, folder, outputs, settings)
 
 
