@@ -12,7 +12,7 @@ import segment
 from benchmarks.cutout_objects import Case, bsds_cases, corrected, measured_cases
 from benchmarks.harness import duration, load, row, seconds, table, times, warm_seconds
 from segment.cutout.cutter import Cutter
-from segment.cutout.editing import Editor
+from segment.cutout.editing import Draft, Editor
 from segment.cutout.hints import Hints
 
 _HINTS = {
@@ -94,11 +94,12 @@ def quality(data: Path) -> None:
 def large(data: Path) -> None:
     photo = load(data / "photos/dog-portrait.jpg")
     ours = warm_seconds(partial(segment.cut_out, photo, _DOG))
-    editor = Editor(Cutter(photo, None, 1), Hints())
+    cutter = Cutter(photo, None, 1)
+    editor = Editor(cutter, [Draft(Hints(), cutter.cut(Hints()))])
 
     def stroke() -> None:
-        editor.paint(np.array([[1500, 1800], [1600, 3600]]), True)
-        editor.preview((600, 450))
+        editor.paint(np.array([[1500, 1800], [1600, 3600]]), True, 40)
+        editor.pictures()
         editor.undo()
 
     table("A cut-out at 12 MP", "From a box", "Lead over `grabCut`", "One more stroke")

@@ -218,7 +218,8 @@ def test_the_command_refuses_in_one_line(run):
     assert "this is a stack" in run("cut", "stack.tif").error
     assert "--box must be left, top" in run("cut", "disc.png", "--box", "1,2").error
     assert "disc.png: cannot keep the point" in run("cut", "disc.png", "--keep", "900,2").error
-    assert "--show takes one image" in run("cut", "disc.png", "stack.tif", "--show").error
+    assert "--crop must be a whole number" in run("cut", "disc.png", "--crop", -1).error
+    assert "--background has 'whte'" in run("cut", "disc.png", "--background", "whte").error
     assert not list(Path().glob("outputs/*"))
 
 

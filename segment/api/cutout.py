@@ -6,6 +6,7 @@ import numpy as np
 
 from segment.arrays import Array
 from segment.cutout.cutter import Cutter
+from segment.cutout.editing import Draft
 from segment.cutout.hints import CutOptions, hints_of
 from segment.errors import InputError
 from segment.image.chunks import Image, open_image
@@ -81,7 +82,8 @@ def cut_image(image: Image, options: CutOptions) -> Cutout:
             "pass one slice, or cluster the stack and select from that"
         )
     cutter = Cutter(_as_srgb(pixels), pixels.included, thread_count(options.threads))
-    cutout = Cutout(pixels, cutter, hints_of(options, pixels))
+    hints = hints_of(options, pixels)
+    cutout = Cutout(pixels, cutter, Draft(hints, cutter.cut(hints)))
     if not cutout.mask.any():
         notify("no object stands out, so nothing is kept; give a point on it to keep")
     return cutout

@@ -133,7 +133,6 @@ class ReportFormat(NamedTuple):
     in_full: Callable[[Report], str]  # For a run on one image
     in_one_line: Callable[[Report, Path], str]  # For each of several, with its result folder
     excluded_note: str  # What became of the excluded pixels
-    show_error: str  # The error for --show with several images
 
 
 def cluster_table(clusters: list[dict[str, Any]]) -> str:
@@ -227,12 +226,5 @@ def _coverage(selected: dict[str, Any]) -> str:
     return line
 
 
-LABELS_FORMAT = ReportFormat(
-    _labels_in_full,
-    _labels_in_one_line,
-    "with label 0",
-    "takes one image file; use --figure for several",
-)
-CUTOUT_FORMAT = ReportFormat(
-    _cutout_in_full, _cutout_in_one_line, "and dropped", "takes one image file"
-)
+LABELS_FORMAT = ReportFormat(_labels_in_full, _labels_in_one_line, "with label 0")
+CUTOUT_FORMAT = ReportFormat(_cutout_in_full, _cutout_in_one_line, "and dropped")

@@ -20,6 +20,7 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 # The headings of --help, most used first, and the options under each
 SECTIONS = {
     "What to keep": "box keep drop",
+    "The picture": "crop background",
     "Common": (
         "n_clusters n_colors n_regions superpixels features select marks overlay show output model"
     ),
@@ -81,6 +82,7 @@ _KINDS: dict[object, dict[str, Any]] = {
     "axis": {"type": _axis, "metavar": "N|none"},
     "length": {"metavar": "S"},
     "list": {"metavar": "N,N-N"},
+    "color": {"metavar": "COLOR"},
     "box": {"metavar": "L,T,R,B"},
     "points": {"multiple": True, "metavar": "X,Y"},
     "limits": {"metavar": "MIN,MAX"},

@@ -1,6 +1,7 @@
 """A run over a command's inputs: each image's task and report."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,9 @@ from segment.cli.task import ImageTask, Report
 from segment.errors import CompilerError, InputError, OptionError, SegmentError
 from segment.notices import counted, listening
 from segment.tasks import as_failure, run_in_order
+
+Jobs = list[tuple[Path, Path]]
+"""Each input, with its result folder."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class ImageRun:
     jobs: int | None
     dask: str | None
     stack: bool = False
+    # The command's window on several inputs, if it has one. It returns the task that is left.
+    show_many: Callable[[ImageTask, Jobs], ImageTask] | None = None
 
     @cached_property
     def found(self) -> tuple[list[Input], list[InputError]]:
@@ -43,8 +49,8 @@ class ImageRun:
         task = replace(task, joined=tuple(path.absolute() for path in joined))
         is_named = len(inputs) == 1 and set(self.inputs) == {inputs[0].path, *joined}
         is_single = is_named and not self.dask
-        if self.show and not is_single:
-            raise OptionError("show", self.report_format.show_error)
+        if self.show and not (is_single or self.show_many):
+            raise OptionError("show", "takes one image file; use --figure for several")
         for problem in problems:
             console.error(problem)
         also_read = [path for path in (*task.option_files.values(), *joined, model) if path]
@@ -52,6 +58,8 @@ class ImageRun:
         jobs = [(item.path, folder) for item, folder in zip(inputs, folders, strict=True)]
         if is_single:
             return self._run_one(console, task, *jobs[0])
+        if self.show and self.show_many:
+            task = self.show_many(task, jobs)
         n_done = self._run_many(console, task, jobs) if jobs else 0
         return 0 if jobs and n_done == len(jobs) and not problems else 1
 
@@ -85,12 +93,12 @@ class ImageRun:
             open_window()
         return 0
 
-    def _run_many(self, console: Console, task: ImageTask, jobs: list[tuple[Path, Path]]) -> int:
+    def _run_many(self, console: Console, task: ImageTask, jobs: Jobs) -> int:
         """Process (source, folder) pairs on workers, and return how many succeeded."""
         from segment.cli.summary import SummaryTables
         from segment.cli.workers import workers_for
 
-        n_done = 0
+        done: Jobs = []
         with (
             SummaryTables(self.output) as summaries,
             workers_for(
@@ -111,14 +119,19 @@ class ImageRun:
                 if isinstance(report, SegmentError):
                     console.error(f"{source}: {report}")
                 else:
-                    n_done += 1
+                    done.append((source, folder))
                     summaries.add(str(source), report, folder)
                     console.result(self._report_line(source, folder, report))
                 console.progress("images", seen, len(jobs))
             console.close()
-            if n_done:
+            if n_done := len(done):
                 path = ", ".join(map(str, summaries.write()))
                 console.notice(f"{n_done:,} of {counted(len(jobs), 'image')} done; see {path}")
+        if task.picture:
+            from segment.cli.gallery import gather_pictures
+
+            if gallery := gather_pictures(task.picture, done, self.found[0], self.output):
+                console.notice(f"each {task.picture} is also in {gallery}, with a contact sheet")
         return n_done
 
     def _command(self, task: ImageTask, source: Path) -> str:

@@ -26,12 +26,15 @@ if TYPE_CHECKING:
 Report: TypeAlias = dict[str, Any]
 """The report on one image: what --json prints, apart from the input's name."""
 
+EDITED = {"edited": True}
+"""What a result's settings gain when it is changed by hand in a window."""
+
 
 class Destination(NamedTuple):
     """Where one result goes: its folder, the files wanted, and perhaps a window."""
 
     folder: ResultFolder
-    outputs: OutputOptions
+    outputs: Any  # `OutputOptions`, or `CutOutputs` for a cut-out
     settings: dict[str, Any]  # To record in the manifest
     window_title: str | None  # None for no window
     saver: Saver | None = None  # Saves another fit that is made in the window
@@ -78,8 +81,10 @@ def _save_cutout(first: Cutout, destination: Destination) -> SavedResult:
     from segment.results.cutout import save_cutout
 
     def save(cutout: Cutout) -> Report:
-        edits = {} if cutout is first else {"edited": True}
-        return save_cutout(cutout, destination.folder, destination.settings | edits)
+        edits = {} if cutout is first else EDITED
+        return save_cutout(
+            cutout, destination.folder, destination.outputs, destination.settings | edits
+        )
 
     last = first if destination.window_title is None else first.show(destination.window_title, save)
     return SavedResult(save(last))
@@ -92,7 +97,7 @@ CUT = Method("segment.api.cutout:cut_image", "-cut", _save_cutout)
 
 
 if TYPE_CHECKING:
-    from segment.cutout.hints import CutOptions
+    from segment.cutout.hints import CutOptions, CutOutputs
     from segment.results.clustering import Model
 
 
@@ -102,10 +107,18 @@ class ImageTask:
 
     method: Method
     options: ImageOptions | RegionOptions | PaletteOptions | CutOptions
-    outputs: OutputOptions
+    outputs: OutputOptions | CutOutputs
     model: Model | None = None
     resume: bool = False
     joined: tuple[Path, ...] = ()  # Files that are one image, for which the first one stands
+    edited: frozenset[Path] = frozenset()  # The inputs that were finished in this run's window
+
+    @property
+    def picture(self) -> str | None:
+        """The file of each result that a run on many inputs gathers, if there is one."""
+        if isinstance(self.outputs, OutputOptions):
+            return "overlay.png" if self.outputs.overlay else None
+        return "cutout.png"
 
     @property
     def option_files(self) -> dict[str, Path]:
@@ -155,7 +168,10 @@ class ImageTask:
 
     def process(self, source: Path, folder: Path) -> Report:
         """Fill `folder` from `source` and return the report. With `resume`, skip finished work."""
-        report = self.resume and ResultFolder(folder, source).finished_report(self.settings())
+        results, settings = ResultFolder(folder, source), self.settings()
+        report = (self.resume or source in self.edited) and (
+            results.finished_report(settings) or results.finished_report(settings | EDITED)
+        )
         return report or self.save(source, folder).report
 
     def save(
@@ -173,6 +189,7 @@ class ImageTask:
         results, settings = ResultFolder(folder, source), self.settings()
 
         def save_refit(result: Segmentation, options: ImageOptions, view: str) -> None:
+            assert isinstance(self.outputs, OutputOptions)
             task = replace(self, options=options, outputs=replace(self.outputs, view=view))
             stamps = {name: settings[name] for name in self.option_files}
             destination = Destination(results, task.outputs, task.settings() | stamps, None)

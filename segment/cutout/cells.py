@@ -8,8 +8,10 @@ from PIL import Image
 
 from segment.arrays import Array, Mask
 from segment.cutout.graph import arc_graph, min_cut
-from segment.cutout.hints import Box
+from segment.cutout.hints import DROP, Box, Hints
 from segment.measure.components import ConnectedComponents
+
+N_CELLS = 500_000  # Enough for thin parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +23,13 @@ class CellGrid:
     cells: Array  # (h, w, 3) uint8
     included: Mask | None
 
+    def sides(self, hints: Hints) -> Array:
+        """Return KEEP, DROP or 0 for each of the (h, w) cells. Excluded cells are DROP."""
+        sides = hints.drawn(self.crop, self.step)
+        if self.included is not None:
+            sides[~self.included] = DROP
+        return sides
+
 
 class CoarseCut(NamedTuple):
     """An (h, w) mask of cells, before its edge is matted at full size."""
@@ -29,7 +38,7 @@ class CoarseCut(NamedTuple):
     is_kept: Mask
 
 
-def cell_grid(photo: Array, included: Mask | None, crop: Box, n_cells: int) -> CellGrid:
+def cell_grid(photo: Array, included: Mask | None, crop: Box, n_cells: int = N_CELLS) -> CellGrid:
     """Return the part `crop` of an (H, W, 3) 8-bit photo, reduced to about `n_cells`."""
     photo = photo[crop.view]
     if included is not None:
@@ -42,6 +51,17 @@ def cell_grid(photo: Array, included: Mask | None, crop: Box, n_cells: int) -> C
             starts = np.arange(0, included.shape[axis], step)
             included = np.logical_or.reduceat(included, starts, axis)
     return CellGrid(crop, step, cells, included)
+
+
+def on_grid(cut: CoarseCut, grid: CellGrid) -> CoarseCut:
+    """Return a cut on other cells, which are kept where the cut keeps their middles."""
+    old, indices = cut.grid, []
+    for start, length, count in zip(
+        grid.crop.relative_to(old.crop)[1::-1], old.crop.shape, grid.cells.shape[:2], strict=True
+    ):
+        middles = start + np.arange(count) * grid.step + grid.step // 2
+        indices.append(np.where((middles >= 0) & (middles < length), middles // old.step, -1))
+    return CoarseCut(grid, np.pad(cut.is_kept, (0, 1))[np.ix_(*indices)])
 
 
 def cut_grid(gains: Array, down: Array, across: Array) -> Mask:

@@ -9,10 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array
+from segment.colors.notation import parse_color
 from segment.errors import InputError, OptionError
 from segment.image.marks import read_marks
 from segment.image.pixels import Pixels
-from segment.keywords import as_numbers, option
+from segment.keywords import as_numbers, option, require_whole
 from segment.options import PixelOptions, RunOptions
 
 
@@ -113,6 +114,24 @@ class CutOptions(PixelOptions, RunOptions):
                 raise OptionError(name, f"takes a point as x and y, such as 200,150, not {item!r}")
             points.append((math.floor(numbers[0]), math.floor(numbers[1])))
         return points
+
+
+@dataclass(frozen=True)
+class CutOutputs:
+    """Options for the picture that a cut-out is saved as."""
+
+    crop: int | None = option(
+        None, "--crop", int, "Trim cutout.png to the object, plus this many pixels around it."
+    )
+    background: Any = option(
+        None, "--background", "color", "Put the object on this colour, such as white or '#f4f4f4'."
+    )
+
+    def __post_init__(self) -> None:
+        if self.crop is not None:
+            require_whole("crop", self.crop, 0)
+        if self.background is not None:
+            parse_color(self.background, "background")
 
 
 def _coordinates(value: Any) -> list[float]:

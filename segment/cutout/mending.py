@@ -9,8 +9,8 @@ from segment.cutout.hints import DROP, KEEP, Box
 from segment.filters.distance import distance_transform
 
 _REACH = 0.2  # How far a stroke spreads, as a share of the grid's longer side
-_COLOR = 0.1  # The weight of a cell's log-odds, against one cell's length of outline
-_DOUBT = 0.5  # Log-odds up to this say nothing, so a stroke cannot flood an even background.
+_COLOR = 0.03  # The weight of a cell's log-odds, against one cell's length of outline
+_DOUBT = 0.3  # Log-odds up to this say nothing, so a stroke cannot flood an even background.
 _LEAST_COST = 0.02
 
 

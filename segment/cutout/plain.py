@@ -10,7 +10,6 @@ from segment.cutout.hints import DROP, KEEP, Box, Hints
 from segment.cutout.mending import mended
 from segment.cutout.silhouette import object_ids, silhouette
 
-_CELLS = 500_000  # More than other cuts have, for the sake of thin parts
 _LEAST_BOXED = 0.8  # The share of an object that has to lie in a box around it
 
 
@@ -28,11 +27,10 @@ class PlainScene:
         if self._everything is None:
             return None
         grid, is_object = self._everything
-        sides, ids = hints.drawn(grid.crop, grid.step), object_ids(is_object)
-        marks = hints._replace(box=None).drawn(grid.crop, grid.step)
-        keeps, drops = sides == KEEP, marks == DROP
+        sides, ids = grid.sides(hints), object_ids(is_object)
+        keeps, drops = sides == KEEP, grid.sides(hints._replace(box=None)) == DROP
         if hints.box:
-            is_boxed = Hints(hints.box).drawn(grid.crop, grid.step) != DROP
+            is_boxed = grid.sides(Hints(hints.box)) != DROP
             shares = np.bincount(
                 ids[is_object], is_boxed[is_object] - _LEAST_BOXED, int(ids.max()) + 1
             )
@@ -52,6 +50,6 @@ class PlainScene:
     def _everything(self) -> CoarseCut | None:
         if self._included is not None:  # Its backdrop is gone, or the user has said what counts.
             return None
-        grid = cell_grid(self._photo, None, Box.filling(self._photo.shape[:2]), _CELLS)
+        grid = cell_grid(self._photo, None, Box.filling(self._photo.shape[:2]))
         is_object = silhouette(grid.cells)
         return None if is_object is None else CoarseCut(grid, is_object)

@@ -148,7 +148,7 @@ def _bounding_box(mask: Mask) -> Mask:
     """Return the bounding box of an (h, w) mask, as a mask."""
     rows, columns = (
         (np.cumsum(line) > 0) & (np.cumsum(line[::-1]) > 0)[::-1]
-        for line in (mask.any(axis=1), mask.any(axis=0))
+        for line in (mask.sum(axis=1), mask.sum(axis=0))
     )
     return np.outer(rows, columns)
 

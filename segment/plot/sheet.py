@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL.PngImagePlugin import PngImageFile
 
 from segment.arrays import Array, Floats
 from segment.colors.notation import ACCENT, FAINT, INK, MUTED
@@ -20,6 +22,8 @@ _FONT_SIZE, _SMALL_FONT_SIZE = 16, 12
 
 _OVERSAMPLING = 3  # Pillow does not anti-alias lines, so they are drawn larger and reduced.
 _MAX_SWATCHES = 64
+_CHECK = 12  # The side of the squares that stand for transparency
+_LONGEST_CAPTION = 36  # In characters
 
 
 class Thumbnail(NamedTuple):
@@ -65,6 +69,27 @@ def contact_sheet(thumbnails: Sequence[Thumbnail], n_columns: int = 4) -> Array:
         if index in charts:
             sheet.paste(charts[index], (left, top + height + swatches_height + 6))
     return np.asarray(sheet)
+
+
+def sheet_of_files(files: Sequence[tuple[str, Path]]) -> Array:
+    """Return an (H, W, 3) uint8 sheet of (caption, picture file) pairs, each fitted to a square."""
+    thumbnails = []
+    for caption, path in files:
+        with PngImageFile(path) as image:  # Unlike `Image.open`, it takes a picture of any size.
+            scale = _LONGEST_SIDE / max(image.size)
+            width, height = (max(1, round(scale * side)) for side in image.size)
+            small = image.convert("RGBA").convert("RGBa").resize((width, height), reducing_gap=2)
+        picture = ImageOps.expand(on_checks(small.convert("RGBA")), 1, FAINT)
+        shown = caption if len(caption) <= _LONGEST_CAPTION else "..." + caption[-_LONGEST_CAPTION:]
+        thumbnails.append(Thumbnail(shown, np.asarray(picture)))
+    return contact_sheet(thumbnails, math.ceil(len(files) ** 0.5))
+
+
+def on_checks(image: Image.Image) -> Image.Image:
+    """Return an RGBA image as RGB, over grey checks on which both white and black show."""
+    rows, columns = (np.arange(side) // _CHECK for side in image.size[::-1])
+    checks = Image.fromarray((165 + 35 * ((rows[:, None] + columns) % 2)).astype(np.uint8))
+    return Image.composite(image.convert("RGB"), checks.convert("RGB"), image)
 
 
 def with_scores(sheet: Array, scores: dict[int, float], chosen: int) -> Array:

@@ -1,20 +1,23 @@
 """An object cut out of a photo, and the files that it is saved as."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from segment.arrays import Array, Mask
+from segment.colors.notation import parse_color
 from segment.cutout.cutter import Cutter
-from segment.cutout.hints import KEEP, Hints
-from segment.cutout.matting import matte_cutout
+from segment.cutout.editing import Draft, draft_of, rgba_of
+from segment.cutout.hints import Box, CutOutputs
 from segment.image.pixels import Pixels
 from segment.io.folder import ResultFolder
 from segment.io.pictures import png, png_writer, with_dpi
+from segment.results.album import Album, Page
 from segment.results.statistics import coverage
 
 _PREVIEW_SIDE = 500
@@ -34,10 +37,9 @@ class Cutout:
         pixel. What is wholly cut away is black as well as transparent.
     """
 
-    def __init__(self, pixels: Pixels, cutter: Cutter, hints: Hints) -> None:
-        self._pixels, self._cutter, self._hints = pixels, cutter, hints
-        self.rgba = matte_cutout(cutter.photo, *cutter.cut(hints), cutter.threads)
-        self._obey_hints()
+    def __init__(self, pixels: Pixels, cutter: Cutter, draft: Draft) -> None:
+        self._pixels, self._cutter, self._draft = pixels, cutter, draft
+        self.rgba = rgba_of(cutter, draft)
         self.mask: Mask = self.rgba[..., 3] >= 128
         if (own := pixels.alpha) is not None:
             self.rgba[..., 3] = (self.rgba[..., 3] * own.astype(np.uint16) + 254) // 255
@@ -47,7 +49,13 @@ class Cutout:
         """How opaque each pixel is, from 0 to 255."""
         return self.rgba[..., 3].copy()
 
-    def save(self, folder: str | os.PathLike[str]) -> Path:
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        crop: int | None = None,
+        background: str | Sequence[float] | None = None,
+    ) -> Path:
         """Write what the command writes: cutout.png, and the mask as selection.png.
 
         Parameters
@@ -55,13 +63,18 @@ class Cutout:
         folder : path
             Made if it is missing. An earlier result in it is replaced, but never an input, a file
             that was changed since, or any other file.
+        crop : int, optional
+            Trim cutout.png to the object, plus this many pixels around it, as far as the photo
+            goes. selection.png keeps the photo's size.
+        background : colour, optional
+            Put the object on this colour, such as "white" or (244, 244, 244), in an opaque picture.
 
         Returns
         -------
         pathlib.Path
             The folder.
         """
-        save_cutout(self, ResultFolder(Path(folder)), {})
+        save_cutout(self, ResultFolder(Path(folder)), CutOutputs(crop, background), {})
         return Path(folder)
 
     def show(
@@ -81,29 +94,12 @@ class Cutout:
         Cutout
             What the window showed when it was closed. This one does not change.
         """
-        from segment.cutout.editing import Editor
-        from segment.plot.cut_window import show
+        album = Album([title], lambda _: page_of(self, on_save))
+        album.show(title)
+        return self._with(album.editor.draft)
 
-        def cutout() -> Cutout:
-            if editor.hints is self._hints:
-                return self
-            return Cutout(self._pixels, self._cutter, editor.hints)
-
-        editor = Editor(self._cutter, self._hints)
-        show(editor, title, (lambda: on_save(cutout())) if on_save else None)
-        return cutout()
-
-    def _obey_hints(self) -> None:
-        """Make every hinted or excluded pixel exactly kept or dropped, whatever its cell became."""
-        box, x, y, sides = self._hints
-        packed = self.rgba.view(np.uint32)[..., 0]  # Each pixel's four channels as one number
-        is_kept = (sides == KEEP)[:, None]
-        self.rgba[y, x] = is_kept * np.insert(self._cutter.photo[y, x], 3, 255, axis=1)
-        if box:
-            packed[: box.top] = packed[box.bottom :] = 0
-            packed[:, : box.left] = packed[:, box.right :] = 0
-        if (included := self._pixels.included) is not None:
-            packed *= included
+    def _with(self, draft: Draft) -> "Cutout":
+        return self if draft is self._draft else Cutout(self._pixels, self._cutter, draft)
 
     def _repr_png_(self) -> bytes:
         step = self._pixels.grid.step_for(_PREVIEW_SIDE)
@@ -116,23 +112,46 @@ class Cutout:
         return f"<Cutout of {self._pixels.grid} pixels, {self.mask.mean():.1%} kept>"
 
 
+def page_of(
+    cutout: Cutout, on_save: Callable[[Cutout], object] | None, mask: Mask | None = None
+) -> Page:
+    """Return a page for the window, which starts from the cut-out or else from an (H, W) `mask`."""
+    draft = cutout._draft if mask is None else draft_of(cutout._cutter, mask)
+    save = (lambda edited: on_save(cutout._with(edited))) if on_save else None
+    return Page(cutout._cutter, draft, save)
+
+
 def save_cutout(
-    cutout: Cutout, folder: ResultFolder, settings: Mapping[str, Any]
+    cutout: Cutout, folder: ResultFolder, outputs: CutOutputs, settings: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Write the files into `folder`, and return what --json prints, without the input's name."""
     pixels = cutout._pixels
     x, y = (np.flatnonzero(cutout.mask.any(axis=axis)).tolist() for axis in (0, 1))
+    bounds = Box(x[0], y[0], x[-1] + 1, y[-1] + 1) if x else None
+    shown = whole = Box.filling(cutout.mask.shape)
+    if bounds and outputs.crop is not None:
+        shown = bounds.widened(int(outputs.crop)).clipped_to(whole)
     report = {
         "width": pixels.grid.shape[1],
         "height": pixels.grid.shape[0],
         "excluded": pixels.grid.size - pixels.count,
         "selected": coverage(cutout.mask, pixels),
-        "bounds": [x[0], y[0], x[-1] + 1, y[-1] + 1] if x else None,
+        "bounds": list(bounds) if bounds else None,
+        **({} if outputs.crop is None else {"crop": list(shown)}),
     }
-    files = {
-        "cutout.png": png_writer(lambda: cutout.rgba),
-        "selection.png": png_writer(lambda: cutout.mask),
-    }
-    files = with_dpi(files, pixels.geometry, pixels.grid.shape)
+    picture = png_writer(lambda: _on_background(cutout.rgba[shown.view], outputs.background))
+    selection = png_writer(lambda: cutout.mask)
+    files = with_dpi({"cutout.png": picture}, pixels.geometry, shown.shape)
+    files |= with_dpi({"selection.png": selection}, pixels.geometry, whole.shape)
     folder.write(files, settings, report, cutout._cutter.threads, pixels.inputs)
     return report
+
+
+def _on_background(rgba: Array, color: Any) -> Array:
+    """Return (h, w, 4) RGBA as (h, w, 3) RGB over a colour, or as it is if there is none."""
+    if color is None:
+        return rgba
+    cutout = Image.fromarray(rgba)
+    picture = Image.new("RGB", cutout.size, parse_color(color, "background"))
+    picture.paste(cutout, mask=cutout)
+    return np.asarray(picture)
