@@ -106,7 +106,7 @@ image : array, Pillow image, path or Dask array
     The input is never modified.
 n_clusters : int or "auto", optional
     The number of clusters: by default 8, or as many as there are starting centres. "auto"
-    chooses from 2 to 12.
+    chooses up to 12, and says so if there is no natural count.
 features : str or sequence of bool, optional
     What to cluster on: letters from "rgbxyz", or a 0/1 mask over the channels and then x, y and
     any z. By default all channels, without position.

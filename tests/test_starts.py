@@ -7,7 +7,7 @@ import pytest
 
 from segment import SegmentWarning, kmeans
 from segment.cluster.coreset import Coreset
-from segment.cluster.fit import ICL
+from segment.cluster.icl import ICL
 from segment.cluster.starts import Initializer, kmeans_plus_plus
 from segment.notices import Listener, listening
 from segment.options import STRATEGIES

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
-from segment.cluster.coreset import Coreset, draw_coreset
+from segment.cluster.coreset import draw_coreset
+from segment.cluster.icl import ICL, N_SAMPLES
 from segment.cluster.lloyd import Assignment, Step, lloyd, summed_residuals
 from segment.cluster.samples import Samples
 from segment.cluster.starts import NEED_ORDER, REPEATABLE, Initializer, Order
 from segment.errors import OptionError
-from segment.filters.pca import principal_components
 from segment.notices import counted, listener, notify
 from segment.options import (
     ALL_STRATEGIES,
@@ -24,10 +25,6 @@ from segment.options import (
     ClusterOptions,
 )
 
-CRITERION = "ICL"
-_NOISE_FLOOR = 1e-6  # Relative to the largest variance; keeps noise-free clusters' score finite
-
-_ICL_SAMPLES = 4096
 _SAME_INERTIA = 1e-12
 _CANCELLATION_LIMIT = 1e-5  # An inertia under this fraction of the scatter is summed directly.
 
@@ -71,15 +68,36 @@ Observer = Callable[[Run, Array], None]
 """A callback that receives every competing run, with its (blocks, 64) labels."""
 
 
+class Choice(NamedTuple):
+    """A number of clusters, and why."""
+
+    k: int
+    scores: dict[int, float]  # Of each k that could have been chosen
+    reason: str  # It follows "chose k=3, ".
+
+    @classmethod
+    def best_of(cls, scores: dict[int, float], criterion: str = "ICL") -> "Choice":
+        k, tried = max(scores, key=scores.__getitem__), f"{min(scores)} to {max(scores)}"
+        doubt = "; the score is still rising, so there may be more, or no natural count"
+        return cls(
+            k, scores, f"the best of {tried} by {criterion}" + doubt * (k == AUTO_CLUSTERS[-1])
+        )
+
+
+Chooser = Callable[[dict[int, Floats], np.random.Generator], Choice]
+"""Chooses k, given the (k, features) centres that k-means found for each k from 1."""
+
+
 def fit(
     samples: Samples,
     options: ClusterOptions,
     order: Order | None = None,
     observe: Observer | None = None,
+    choose: Chooser | None = None,
 ) -> tuple[Run, Array | None]:
     """Return the run of lowest inertia, and its (blocks, 64) labels unless they were not kept."""
     if options.n_clusters == "auto":
-        run, labels = _best_count(samples, options, order, observe), None
+        run, labels = _best_count(samples, options, order, observe, choose), None
     else:
         run, labels = _best_strategy(samples, options, order, observe)
         wanted = options.n_clusters or DEFAULT_CLUSTERS
@@ -92,25 +110,40 @@ def fit(
 
 
 def _best_count(
-    samples: Samples, options: ClusterOptions, order: Order | None, observe: Observer | None
+    samples: Samples,
+    options: ClusterOptions,
+    order: Order | None,
+    observe: Observer | None,
+    choose: Chooser | None,
 ) -> Run:
-    """Return the run whose k has the highest ICL.
+    """Return the run of the k that `choose` picks, or else of that with the highest ICL.
 
     Every k is fitted from the same seed, so its run is the one that asking for that k would give.
     """
     options = replace(options, rng=seed_of(options.rng))
-    criterion = ICL(draw_coreset(samples, _ICL_SAMPLES, np.random.default_rng(options.rng)))
-    candidates: dict[int, tuple[float, Run]] = {}
+
+    def run_for(k: int, observe: Observer | None = None) -> Run:
+        return _best_strategy(samples, replace(options, n_clusters=k), order, observe)[0]
+
+    runs: dict[int, Run] = {}
     for k in AUTO_CLUSTERS:
-        run = _best_strategy(samples, replace(options, n_clusters=k), order, None)[0]
-        candidates.setdefault(len(run.kept), (criterion.score(run.centers[run.kept]), run))
+        run = run_for(k)
+        runs.setdefault(len(run.kept), run)
         if len(run.kept) < k:
             break
-    chosen = max(candidates, key=lambda k: candidates[k][0])
-    notify(f"chose k={chosen}, the best of {min(candidates)} to {max(candidates)} by {CRITERION}")
-    if observe:
-        _best_strategy(samples, replace(options, n_clusters=chosen), order, observe)
-    return replace(candidates[chosen][1], candidates=candidates)
+    centers = {k: run.centers[run.kept] for k, run in runs.items()}
+    rng = np.random.default_rng(options.rng)
+    if choose:
+        choice = choose({1: samples.moments.mean[None]} | centers, rng)
+    else:
+        criterion = ICL(draw_coreset(samples, N_SAMPLES, rng))
+        choice = Choice.best_of({k: criterion.score(each) for k, each in centers.items()})
+    notify(f"chose k={choice.k}, {choice.reason}")
+    if observe or choice.k not in runs:
+        runs[choice.k] = run_for(choice.k, observe)
+    return replace(
+        runs[choice.k], candidates={k: (score, runs[k]) for k, score in choice.scores.items()}
+    )
 
 
 def _best_strategy(
@@ -208,50 +241,3 @@ def _given_centers(samples: Samples, options: ClusterOptions) -> Floats:
         given = counted(len(centers), "starting centre")
         raise OptionError("n_clusters", f"is {options.n_clusters}, but there are {given}")
     return centers
-
-
-class ICL:
-    """The integrated completed likelihood (Biernacki, Celeux and Govaert, 2000), on a coreset.
-
-    Clusters are modelled as Gaussians that share one covariance. Higher is better: splitting one
-    true cluster costs more in entropy than it gains in likelihood, whatever its size or shape.
-    """
-
-    def __init__(self, coreset: Coreset) -> None:
-        self._n_samples = min(coreset.weights.sum(), 4096)
-        self._proportions = coreset.weights / coreset.weights.sum()
-        self._mean = self._proportions @ coreset.points
-        self._points = coreset.points - self._mean
-        self._floor, self._directions = _principal_subspace(self._points, self._proportions)
-        self._projected = self._points @ self._directions
-
-    def score(self, centers: Floats) -> float:
-        """Return the ICL per sample of the partition that the (k, features) `centers` induce."""
-        proportions, centers = self._proportions, centers - self._mean
-        labels = ((centers**2).sum(axis=1) - 2 * (self._points @ centers.T)).argmin(axis=1)
-        sizes = np.bincount(labels, proportions)
-        sizes = sizes[sizes > 0]
-
-        residuals = self._projected - (centers @ self._directions)[labels]
-        within = np.linalg.eigvalsh(residuals.T @ (residuals * proportions[:, None]))
-        fit = -0.5 * np.log(within + self._floor).sum()
-
-        n_parameters = len(centers) * (self._directions.shape[1] + 1)
-        penalty = n_parameters * np.log(max(self._n_samples, 2)) / (2 * self._n_samples)
-        return float(fit + sizes @ np.log(sizes) - penalty)
-
-
-def _principal_subspace(points: Floats, proportions: Floats) -> tuple[float, Floats]:
-    """Return a noise floor for variances, and the (d, m) principal axes whose variance is above it.
-
-    The (n, d) `points` are centred. At most n / 10 axes are kept, so that a covariance can be
-    estimated along them.
-    """
-    scaled = points * np.sqrt(proportions)[:, None]
-    # The Gram matrix has the same nonzero eigenvalues as the covariance, so use the smaller.
-    is_wide = points.shape[1] > len(points)
-    variances, vectors = principal_components(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-    floor = _NOISE_FLOOR * variances[0]
-    kept = np.flatnonzero(variances > floor)[: max(1, len(points) // 10)]
-    vectors = vectors[:, kept]
-    return floor, scaled.T @ (vectors / np.sqrt(variances[kept])) if is_wide else vectors

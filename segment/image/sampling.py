@@ -20,11 +20,11 @@ Window = tuple[int, ...]
 
 _SAMPLE_PIXELS = 1_000_000
 _SAMPLE_VALUES = 8_000_000
-_FLAT_WINDOW, _DEEP_WINDOW = (1, 32, 32), (12, 12, 12)
+FLAT_WINDOW, _DEEP_WINDOW = (1, 32, 32), (12, 12, 12)
 _FLAT_CELL_WINDOW, _DEEP_CELL_WINDOW = (1, 48, 48), (3, 32, 32)
 # How many of each a sample holds: few pixels in all, since mean field passes over them many times
 _WINDOWS: dict[Window, int] = {
-    _FLAT_WINDOW: 390,
+    FLAT_WINDOW: 390,
     _DEEP_WINDOW: 230,
     _FLAT_CELL_WINDOW: 48,
     _DEEP_CELL_WINDOW: 48,
@@ -57,7 +57,7 @@ def window_for(grid: Grid, options: ImageOptions, stride: int) -> Window:
     if stride > 1:
         return _DEEP_CELL_WINDOW if grid.is_deep else _FLAT_CELL_WINDOW
     if options.smooth or options.marks is not None:
-        return _DEEP_WINDOW if grid.is_deep else _FLAT_WINDOW
+        return _DEEP_WINDOW if grid.is_deep else FLAT_WINDOW
     return ()
 
 

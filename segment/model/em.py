@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segment.arrays import Array, Floats, seed_of
-from segment.cluster.fit import Run
+from segment.cluster.fit import Choice, Run
 from segment.colors.palettes import label_colors
 from segment.errors import OptionError
 from segment.features.space import FeatureSpace
@@ -138,7 +138,7 @@ def _start_from_pixels(
     values, positions = training.denoised_values(space), windows.positions[windows.included]
     weights, threads = np.full(len(values), training.weight), thread_count(options.threads)
     layout = WeightedPixels(values, weights, space, threads, positions)
-    (model, trace, means, _), _ = fit_layout(layout, space, options, pixels)
+    (model, trace, means, _), _ = fit_layout(layout, space, options, pixels, windows)
     _check_count(len(model.centers), "smooth")
 
     # The variance is that of the noisy pixels, each in the cluster of its nearest centre.
@@ -166,8 +166,8 @@ def _start_from_cells(training: TrainingSet, space: FeatureSpace, options: Image
         for k in AUTO_CLUSTERS:
             found = starts.best(replace(options, n_clusters=k))
             tried.setdefault(len(found.mean_values), found)
-        k = max(tried, key=lambda k: tried[k].score)
-        notify(f"chose k={k}, the best of {min(tried)} to {max(tried)} by likelihood")
+        k, _, reason = Choice.best_of({k: each.score for k, each in tried.items()}, "likelihood")
+        notify(f"chose k={k}, {reason}")
         best, others = tried[k], tuple(tried.values())
         run = replace(best.run, candidates={k: (each.score, each.run) for k, each in tried.items()})
     else:

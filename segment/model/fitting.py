@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from segment.arrays import Array, Floats, consecutive_ids
-from segment.cluster.fit import Run, fit
+from segment.cluster.fit import Chooser, Run, fit
 from segment.cluster.lloyd import nearest_labels
 from segment.colors.notation import LUMA, parse_colors
 from segment.colors.palettes import label_colors
@@ -13,6 +13,7 @@ from segment.errors import InputError, OptionError
 from segment.features.space import SHARES, FeatureSpace
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display, as_rgb
+from segment.image.sampling import FLAT_WINDOW, Sample, windows_of
 from segment.model.layouts import PixelLayout, column_order
 from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.options import ImageOptions
@@ -23,10 +24,12 @@ def fit_layout(
     space: FeatureSpace,
     options: ImageOptions,
     pixels: Pixels | None = None,
+    windows: Sample | None = None,
 ) -> tuple[Fitted, Array]:
     """Return the k-means fit of a layout, and its samples' labels, which index `trace.ids`.
 
     `pixels` are those of the layout if it is one whole image; some starts need their order.
+    `windows` are the pixels as they were, if the layout holds them denoised.
     """
     if options.standardize:
         space = space.standardized(layout.samples)
@@ -35,7 +38,9 @@ def fit_layout(
     if colors is not None:
         start = _centers_for(colors, layout, space)
         options = replace(options, colors=None, init=start, empty=options.empty or "keep")
-    run, labels = fit(layout.samples, options, column_order(pixels, space) if pixels else None)
+    choose = _chooser(layout, space, pixels, windows) if options.n_clusters == "auto" else None
+    order = column_order(pixels, space) if pixels else None
+    run, labels = fit(layout.samples, options, order, choose=choose)
     is_fixed = colors is not None and options.max_iter == 0
     palette = label_colors(len(run.centers), options.rng)
 
@@ -63,6 +68,22 @@ def fit_layout(
     ids = _ids_of_clusters(clusters, len(run.centers))
     trace = Trace(run, ids, palette, others)
     return Fitted(model, trace, means[clusters], run.weights[clusters]), labels
+
+
+def _chooser(
+    layout: PixelLayout,
+    space: FeatureSpace,
+    pixels: Pixels | None,
+    windows: Sample | None,
+) -> Chooser:
+    """Return the rule for "auto". It also looks at pixels' neighbours, where they are known."""
+    from segment.model.count import NaturalCount
+
+    if windows is not None:
+        return NaturalCount(None, windows, space)
+    if pixels and not space.position:
+        windows = windows_of(pixels, "", FLAT_WINDOW, np.random.default_rng(0))
+    return NaturalCount(layout.samples, windows, space)
 
 
 def dark_to_light(centers: Floats, means: Floats) -> Array:

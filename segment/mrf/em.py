@@ -120,11 +120,8 @@ def expectation_maximization(
     some_sites = np.flatnonzero(lattice.mask)[::_VARIANCE_STRIDE]
     tolerance = _TOL_FACTOR * tol * features.take(some_sites, axis=1).var(axis=1).mean()
 
-    parts, mixtures, converged = (
-        [*_parts(lattice, features, weights, len(start.means))],
-        [start],
-        False,
-    )
+    parts = list(_parts(lattice, features, weights, len(start.means)))
+    mixtures, converged = [start], False
     while not converged and len(mixtures) <= min(max_iter, _MAX_ITER):
         last = mixtures[-1]
         moments = (last.moments_of(part.features, part.e_step(last, weights)) for part in parts)

@@ -82,11 +82,8 @@ class TextureSmoothing(Smoothing):
         threads: int,
     ) -> Array:
         assert isinstance(prepared, CellImage)
-        source, details, block = (
-            prepared.source,
-            prepared.details,
-            prepared.source.grid.sliced(view),
-        )
+        source, details = prepared.source, prepared.details
+        block = source.grid.sliced(view)
         a_posterior = np.empty(self.n_labels, np.float32)
         # No cell is smaller than a detail. Interpolating the cells takes one more.
         near = _cells_around(block, prepared.grid, space.stride, _DETAIL_HALO + 1)

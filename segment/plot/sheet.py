@@ -100,7 +100,8 @@ def with_scores(sheet: Array, scores: dict[int, float], chosen: int) -> Array:
     lines = [_Line(points, MUTED, points), _Line(marker, ACCENT, marker[1:])]
     strip = Image.new("RGB", (sheet.shape[1], _CAPTION_HEIGHT + _SCORES_HEIGHT), "white")
     strip.paste(_line_chart(lines, low, high, "k", (width, _SCORES_HEIGHT)), (0, _CAPTION_HEIGHT))
-    caption, font = f"score of each k    chosen: {chosen}", ImageFont.load_default(_FONT_SIZE)
+    verdict = "chosen" if scores[chosen] == high else "no clear peak, so the default"
+    caption, font = f"score of each k    {verdict}: {chosen}", ImageFont.load_default(_FONT_SIZE)
     ImageDraw.Draw(strip).text((_GAP, _CAPTION_HEIGHT - 8), caption, INK, font, anchor="ld")
     return np.vstack([sheet, np.asarray(strip)])
 
