@@ -224,6 +224,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         smooth: float = 0.0,
         texture: bool = False,
         flatten: bool = False,
+        find: str | Sequence[str] | None = None,
         standardize: bool = False,
         init: str | ArrayLike = "k-means++",
         n_init: int = 3,
@@ -246,6 +247,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.smooth = smooth
         self.texture = texture
         self.flatten = flatten
+        self.find = find
         self.standardize = standardize
         self.init = init
         self.n_init = n_init
@@ -279,7 +281,9 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         """
         require_choice("output", self.output, ("labels", "mean"))
         values = self.get_params() | {"rng": _seed(self.random_state), "marks": marks}
-        options = gather(ImageOptions, values if marks is None else values | {"n_clusters": None})
+        if marks is not None or self.find:
+            values["n_clusters"] = None
+        options = gather(ImageOptions, values)
         model, _, self._means, _ = fit_many(X, options)
         self.model_ = Model(**vars(model))
         self.cluster_centers_ = self.model_.centers

@@ -78,6 +78,17 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) else [value]
 
 
+def as_words(value: Any) -> list[Any]:
+    """Return the words of a list or of text with commas, in lower case and with gray as grey."""
+    words = []
+    for item in [value] if isinstance(value, str) else as_list(value):
+        if isinstance(item, str):
+            words += [word.strip().replace("gray", "grey") for word in item.lower().split(",")]
+        else:
+            words.append(item)
+    return words
+
+
 def as_numbers(value: Any) -> list[float]:
     """Return the floats in a number, a sequence or comma-separated text, or [] if it is invalid."""
     try:
@@ -122,6 +133,9 @@ texture : bool
     Cluster on local texture as well as colour. The labels are smoothed too.
 flatten : bool
     Correct uneven illumination before clustering. Statistics still use the original values.
+find : str or sequence of str, optional
+    What to find, in place of `n_clusters`: "dark" or "bright" objects, or a colour such as "green".
+    The words become the ids from 1 and their names, and the last id is "background".
 marks : array, Pillow image or path, optional
     Strokes (scribbles) that show an example of each class, in place of `n_clusters`. In a label
     image the values become the ids, and 0 is unmarked. In a transparent layer each colour is a

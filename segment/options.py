@@ -13,6 +13,7 @@ from segment.errors import OptionError
 from segment.keywords import (
     as_list,
     as_numbers,
+    as_words,
     merge_groups,
     option,
     require_amount,
@@ -44,6 +45,9 @@ COLOR_SPACES = ("rgb", "lab")
 VIEWS = ("random", "mean")
 DEFAULT_FPS, MIN_FPS, MAX_FPS = 2.0, 0.1, 50  # A GIF can go no faster.
 STACK_AXES = ("z", "time", "bands")
+FIND_WORDS = tuple(
+    "dark bright red orange yellow green blue purple pink brown black grey white".split()
+)
 
 
 def thread_count(threads: int | None) -> int:
@@ -229,6 +233,9 @@ class ImageOptions(PixelOptions, ClusterOptions):
         False, "--texture", bool, "Cluster on local texture as well as colour. It also smooths."
     )
     flatten: bool = option(False, "--flatten", bool, "Correct uneven illumination first.")
+    find: str | Sequence[str] | None = option(
+        None, "--find", "items", "Find what is dark, bright or of a colour (green); repeatable."
+    )
     marks: Any = option(
         None, "--marks", "file", "Strokes that show each class: a transparent layer, or labels."
     )
@@ -247,22 +254,42 @@ class ImageOptions(PixelOptions, ClusterOptions):
         if self.colors is not None and self._is_init_given:
             raise OptionError("colors", "are the starting centres, so leave out init")
         if self.marks is not None:
-            self._check_beside_marks()
+            self._refuse_beside("marks, which set the classes")
+        if self.find_words:
+            self._check_beside_find()
+
+    @property
+    def find_words(self) -> tuple[str, ...]:
+        """The words of `find`, in lower case and each once."""
+        words = [] if self.find is None else as_words(self.find)
+        for word in words:
+            require_choice("find", word, FIND_WORDS)
+        return tuple(dict.fromkeys(words))
 
     @property
     def _is_init_given(self) -> bool:
         return not (isinstance(self.init, str) and self.init == ClusterOptions.init)
 
-    def _check_beside_marks(self) -> None:
-        is_given = {
+    def _check_beside_find(self) -> None:
+        self._refuse_beside(
+            "find, which sets the classes",
+            marks=self.marks is not None,
+            smooth=bool(self.smooth),
+            texture=self.texture,
+            position_weight=self.position_weight is not None,
+            color_space=self.color_space != "rgb",
+        )
+
+    def _refuse_beside(self, setter: str, **is_given: bool) -> None:
+        """Raise an error if an option for the number of clusters, or one of these, is given."""
+        is_given |= {
             "n_clusters": self.n_clusters is not None,
             "colors": self.colors is not None,
             "init": self._is_init_given,
             "standardize": self.standardize,
         }
         if given := [name for name in is_given if is_given[name]]:
-            problem = "has no use with marks, which set the classes; leave it out"
-            raise OptionError(given[0], problem)
+            raise OptionError(given[0], f"has no use with {setter}; leave it out")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -287,7 +287,13 @@ def test_marks_keep_their_classes_and_texture_takes_no_clicks(run, session, phot
 
 @pytest.mark.parametrize(
     "arguments",
-    ["regions a.png", "a.png --model model.json", "a.png --merge dark=1,2", "a.png --max-iter 0"],
+    [
+        "regions a.png",
+        "a.png --model model.json",
+        "a.png --merge dark=1,2",
+        "a.png --max-iter 0",
+        "a.png --find red",
+    ],
 )
 def test_results_that_cannot_be_refitted_have_no_panel(run, session, photo, arguments):
     def use(viewer):

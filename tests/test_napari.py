@@ -11,7 +11,7 @@ import pytest
 
 import segment
 from segment.notices import listener
-from segment.options import STRATEGIES
+from segment.options import FIND_WORDS, STRATEGIES
 
 if not find_spec("napari") or (sys.platform == "linux" and not os.environ.get("DISPLAY")):
     pytest.skip("needs the napari extra and a screen", allow_module_level=True)
@@ -118,6 +118,15 @@ def test_each_option_reaches_the_library(viewer, panel, photo, field, value, key
     (widget.setChecked if value is True else widget.setValue)(value)
     assert ("; chose k=" in press(panel)) == (field == "k")
     assert np.array_equal(panel.output.data, segment.segment_image(photo, **keywords).labels)
+
+
+def test_a_word_is_found_in_place_of_k(viewer, panel, photo):
+    viewer.add_image(photo)
+    assert [panel.word.itemText(n) for n in range(1, panel.word.count())] == list(FIND_WORDS)
+    panel.word.setCurrentText("red")
+    press(panel)
+    assert not panel.k.isEnabled()
+    assert np.array_equal(panel.output.data, segment.segment_image(photo, find="red").labels)
 
 
 def test_a_volume_three_voxels_wide_is_no_photo_and_its_scale_counts(viewer, panel):

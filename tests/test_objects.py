@@ -20,7 +20,7 @@ from skimage.measure import label, regionprops
 
 import segment
 from benchmarks.measuring import f1_score
-from segment.cli.run import SummaryTables
+from segment.cli.summary import SummaryTables
 from segment.measure import contours
 from segment.measure.components import label_adjacency
 from tests.files import tiff
@@ -282,11 +282,11 @@ def test_one_table_gathers_the_objects_of_all_images(run):
     Image.fromarray(dots).save("dots.png")
     flags = {"=many": "--select white", "none": "--select red", "sized": "--select 1 --spacing 2"}
     Path("objects.csv").write_text("someone else's")
-    with SummaryTables() as summaries:
+    with SummaryTables(Path()) as summaries:
         for name, own in flags.items():
             out = run("dots.png", "-k", 2, "--objects", "--json", "-o", name, *own.split()).out
             summaries.add(name, json.loads(out), Path(name, "dots"))
-        assert summaries.write(Path())[-1] == Path("objects-2.csv")
+        assert summaries.write()[-1] == Path("objects-2.csv")
     rows = rows_in("objects-2.csv")
     assert [row["input"] for row in rows] == ["'=many"] * 1600 + ["sized"]
     assert rows[-1] == rows_in("sized/dots/objects.csv")[0] | {"input": "sized"}

@@ -44,7 +44,7 @@ def draw_images():
     panels = {caption: result.render("overlay") for caption, result in overlays.items()}
     side_by_side("overlays.jpg", panels, 400)
 
-    result = segment.segment_image(SAMPLES / "ihc.png", 2, color_space="lab", features="ab")
+    result = segment.segment_image(SAMPLES / "ihc.png", find="brown")
     side_by_side(
         "stain.jpg",
         {

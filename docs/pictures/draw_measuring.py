@@ -16,9 +16,9 @@ TOP, LEFT, SIDE = 70, 170, 110  # Of the part that is enlarged
 
 
 def counted_coins():
-    result = segment.segment_image(data.coins(), 2, flatten=True, min_size=100)
+    result = segment.segment_image(data.coins(), find="bright")
     with TemporaryDirectory() as name:
-        folder = result.save(name, select=2, fill_holes=True, objects=True, overlay=True)
+        folder = result.save(name, select=1, fill_holes=True, objects=True, overlay=True)
         return np.array(Image.open(folder / "overlay.png"))
 
 

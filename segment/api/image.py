@@ -28,6 +28,7 @@ def segment_image(
     smooth: float = 0.0,
     texture: bool = False,
     flatten: bool = False,
+    find: str | Sequence[str] | None = None,
     marks: ImageLike | None = None,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from itertools import islice, repeat
+from itertools import islice, repeat, tee
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from PIL import Image
 
 from segment.arrays import Seed
 from segment.errors import InputError, OptionError, SegmentError
-from segment.features.groups import requested_groups
+from segment.features.groups import FeatureGroups, requested_groups
 from segment.image.chunks import Chunks
 from segment.image.loading import NOTHING_LEFT, ImageLike, is_path, load_pixels
 from segment.image.pixels import Pixels
@@ -29,6 +29,7 @@ from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, Count, ImageOptions
 from segment.results.clustering import Model
 from segment.tasks import run_in_order
 
+_MOST_EXAMPLES = 100  # How many images are tried, if few have what a feature group needs
 _PREVIEW_PIXELS = 1 << 24  # The size of the part of a Dask image that flattening is set up on
 
 
@@ -43,6 +44,7 @@ def fit_images(
     smooth: float = 0.0,
     texture: bool = False,
     flatten: bool = False,
+    find: str | Sequence[str] | None = None,
     marks: Sequence[ImageLike | None] | None = None,
     standardize: bool = False,
     init: str | ArrayLike = "k-means++",
@@ -125,14 +127,12 @@ def fit_stream(
     """
     pool, shared = Pool(options), replace(options, marks=None)
     names: deque[str] = deque()
+    count = len(images) if isinstance(images, Sized) else 0
+    images = _after_fitting_groups(pool, images, options)
 
     def calls() -> Iterator[tuple[Any, ...]]:
         for number, (image, marks) in enumerate(_with_marks(images, options.marks)):
             names.append(str(image) if is_path(image) else f"image {number}")
-            if pool.settings.needs_groups:
-                with suppress(InputError), quietly():
-                    first = load_pixels(image, options, 1)  # Its own task will report on it.
-                    pool.fit_groups(first, first.grid, first.range)
             yield _snapshot(image), marks, shared, pool.settings, number, pool.cutoff
 
     outcomes = run_in_order(_read_part, calls(), executor, in_flight)
@@ -146,8 +146,41 @@ def fit_stream(
             pool.add(contribution)
         except SegmentError as error:
             on_failure(name, error)
-        report_progress("images", done, len(images) if isinstance(images, Sized) else 0)
+        report_progress("images", done, count)
     return fit_pool(pool)
+
+
+def _after_fitting_groups(
+    pool: Pool, images: Iterable[ImageLike], options: ImageOptions
+) -> Iterable[ImageLike]:
+    """Fit the pool's feature groups on as many images as they need, and return all the images.
+
+    Several examples are spread over a list. Any other iterable gives its first ones.
+    """
+    wanted = max((kind.n_examples for kind in requested_groups(options)), default=0)
+    if not wanted:
+        return images
+    if isinstance(images, Sequence):
+        step = max(len(images) // wanted, 1) if wanted > 1 else 1
+        examples: Iterator[Any] = (
+            images[n] for first in range(step) for n in range(first, len(images), step)
+        )
+        most = _MOST_EXAMPLES
+    else:
+        images, examples = tee(_snapshot(image) for image in images)
+        most = wanted
+    fits: list[FeatureGroups] = []
+    value_range = None
+    for image in examples:
+        with suppress(InputError), quietly():  # The image's own task will report on it.
+            pixels = load_pixels(image, options, 1)
+            value_range = value_range or pixels.range
+            fits.append(FeatureGroups.fit(options, pixels, pixels.grid, value_range))
+        if len(fits) == most or sum(groups.is_settled for groups in fits) == wanted:
+            break
+    if value_range and fits:
+        pool.use_groups(FeatureGroups.pooled(fits), value_range)
+    return images
 
 
 def _with_marks(
@@ -185,7 +218,12 @@ def _read_part(
     number: int,
     cutoff: float,
 ) -> PoolPart:
-    return pool_part(load_pixels(image, options, 1), settings, number, cutoff, marks)
+    pixels = load_pixels(image, options, 1)
+    if settings.value_range:
+        settings = settings._replace(
+            groups=settings.groups.adapted_to(pixels, settings.value_range)
+        )
+    return pool_part(pixels, settings, number, cutoff, marks)
 
 
 def _snapshot(image: ImageLike) -> ImageLike:
@@ -239,7 +277,8 @@ def _filled(pool: Pool, image: Chunks) -> Pool:
         part = _preview(image) if reads_values else image.computed(1)
         if reads_values and not part.count:
             return pool
-        pool.fit_groups(part, image.grid, image.range)
+        groups = FeatureGroups.fit(pool.settings.options, part, image.grid, image.range)
+        pool.use_groups(groups.adapted_to(image, image.range), image.range)
     image = image.with_halo(pool.settings.halo)
     chunks, threads = enumerate(image.delayed()), thread_count(pool.settings.options.threads)
     contribute, settings = dask.delayed(pool_part), dask.delayed(pool.settings, traverse=False)

@@ -1,5 +1,6 @@
 """The commands `segment` itself, and its `regions`, `palette`, `fit` and `compile`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,17 @@ from segment.errors import OptionError, SegmentError
 from segment.io.suffixes import is_image_name
 from segment.keywords import gather, merge_groups
 from segment.notices import counted
-from segment.options import ImageOptions, OutputOptions, PaletteOptions, PixelOptions, RegionOptions
+from segment.options import (
+    FIND_WORDS,
+    ImageOptions,
+    OutputOptions,
+    PaletteOptions,
+    PixelOptions,
+    RegionOptions,
+)
 from segment.version import __version__
+
+_COLORS = {*FIND_WORDS, "gray"} - {"dark", "bright"}
 
 
 def _run_flags(command: flags.Command) -> flags.Command:
@@ -44,7 +54,8 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
       segment photo.jpg                          8 clusters by colour
       segment photo.jpg -k 5 --features rgbxy    by colour and position
       segment photo.jpg --gif --show             watch the iterations
-      segment leaf.png -k auto --select green    cut out what is green
+      segment plots/ --find green                measure plant cover
+      segment cells.tif --find bright --objects --split
       segment photos/ --model model.json         the same ids in every image
 
     \b
@@ -56,13 +67,17 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
       segment table FILE -k K                    cluster the rows of a table
       segment compile                            compile ahead of the first run
     """
-    if model:
-        _refuse_fitting_flags(context)
+    if model and (given := _fitting_flags(context)):
+        raise OptionError(given[0], "is fixed by the model; leave it out, or fit again")
     run = _image_run(values)
     if values["marks"] and len(run.found[0]) > 1:
         way_out = "for several, run segment fit with --marks, and then give its --model"
         raise OptionError("marks", f"belong to one image; {way_out}")
-    task = _task(KMEANS, gather(ImageOptions, values), values)
+    if not model and _selects_colors(context, values["select"]):
+        values["find"] = values["select"]
+    options = gather(ImageOptions, values)
+    values["select"] = values["select"] or (_words_of(model) if model else options.find_words)
+    task = _task(KMEANS, options, values)
     return run.start(context.obj, task, model)
 
 
@@ -105,13 +120,30 @@ def palette(console: Console, /, **values: Any) -> int:
     return _image_run(values).start(console, task)
 
 
-def _refuse_fitting_flags(context: click.Context) -> None:
-    """Raise an error if a flag that only affects fitting is given along with --model."""
+def _selects_colors(context: click.Context, items: Sequence[str]) -> bool:
+    """Return whether --select has colour words alone, and no flag says how to cluster."""
+    are_colors = bool(items) and all(item.strip().lower() in _COLORS for item in items)
+    return are_colors and not context.params["merge"] and set(_fitting_flags(context)) <= {"rng"}
+
+
+def _words_of(model: Path) -> list[str]:
+    """Return the names of the classes that a model finds, if it was fitted with --find."""
+    from segment.model.file import read_model
+
+    fitted = read_model(model)
+    ids = fitted.classes.ids[: max(len(fitted.space.groups.classes) - 1, 0)].tolist()
+    return [fitted.classes.names.get(number, str(number)) for number in dict.fromkeys(ids)]
+
+
+def _fitting_flags(context: click.Context) -> list[str]:
+    """Return the names of the options on the command line that only affect fitting."""
     still_free = {*vars(PixelOptions()), "threads"}
-    for name in vars(ImageOptions()):
-        is_given = context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
-        if is_given and name not in still_free:
-            raise OptionError(name, "is fixed by the model; leave it out, or fit again")
+    return [
+        name
+        for name in vars(ImageOptions())
+        if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE
+        and name not in still_free
+    ]
 
 
 def _task(
@@ -162,6 +194,7 @@ def fit(
     from segment.cli.workers import workers_for
     from segment.model.classes import Merge
     from segment.model.file import check_replaceable, write_model
+    from segment.model.model import merged_model
     from segment.plot.content import Legend
     from segment.results.statistics import legend_rows
 
@@ -193,7 +226,7 @@ def fit(
     model, sizes = fitted.model, fitted.sizes
     if groups:
         merge = Merge.of(model.classes, groups)
-        model, sizes = model.merged(merge, sizes), merge.summed(sizes)
+        model, sizes = merged_model(model, merge, sizes), merge.summed(sizes)
     write_model(output, model)
     console.close()
     legend = Legend.of(model.classes, model.colors, sizes.round().astype(int))

@@ -22,7 +22,8 @@ SECTIONS = {
     "What to keep": "box keep drop",
     "The picture": "crop background",
     "Common": (
-        "n_clusters n_colors n_regions superpixels features select marks overlay show output model"
+        "n_clusters n_colors n_regions superpixels features find select marks overlay show "
+        "output model"
     ),
     "Better labels": "smooth texture flatten min_size merge color_space position_weight colors",
     "Selections": "invert largest fill_holes fill_slices objects split diameter edge",

@@ -46,6 +46,9 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
         result = segment_image(image, 2)
         result.save(folder, select=2, objects=True, split=True, geojson=True, svg=True)
 
+    def find(image: Array, word: str) -> None:
+        segment_image(image, find=word).save(folder, select=word, objects=True, split=True)
+
     rng = np.random.default_rng(0)
     photo = rng.integers(0, 256, (*_SHAPE, 3), np.uint8)
     deep = rng.integers(0, 65536, (*_SHAPE, 3), np.uint16)
@@ -70,6 +73,11 @@ def _jobs(folder: Path) -> Iterator[Callable[[], object]]:
     stripes[200:, :, 0], stripes[400:, :, 1], stripes[199, :, 0] = 255, 255, 100  # With a blend
     for image in photo, stripes:
         yield partial(lambda image: palette(image).save(folder), image)
+    y, x = np.indices(_SHAPE)
+    discs = np.where(np.hypot(y % 50 - 25, x % 40 - 20) < 21, x // 8 + 100, 20).astype(np.uint8)
+    for image in discs, discs * np.uint16(16), np.dstack([discs // 2, discs, discs // 2]):
+        yield partial(find, image, "bright")
+    yield partial(find, image, "green")
     yield partial(cut_out, photo, keep=[(300, 300)])
     for n_columns in 3, 4:
         yield partial(kmeans, rng.random((5000, n_columns)), 3)

@@ -4,6 +4,7 @@ A group turns pixels into channels. The *prepared* image is the image's own chan
 those of every group, and is what sampling, clustering and labelling read.
 """
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -16,6 +17,7 @@ from segment.arrays import Array
 from segment.errors import OptionError
 from segment.features.cells import CellImage, cell_grid, cell_means
 from segment.features.pixelwise import Color
+from segment.image.chunks import Image
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
@@ -23,6 +25,7 @@ from segment.options import ImageOptions, thread_count
 
 REGISTRY = {
     "flatten": "segment.features.background.Lighting",
+    "find": "segment.features.find.Finder",
     "texture": "segment.features.texture.Texture",
 }
 """Each group's class under the name of its option, in the order in which they are applied."""
@@ -43,6 +46,7 @@ class FeatureGroup(ABC):
     option: ClassVar[str]  # Its key in REGISTRY, in ImageOptions and in the model file
     replaces_color: ClassVar[bool] = False  # Whether the colour is then left out of the features
     fit_reads_values: ClassVar[bool] = True  # If not, `fit` may be given a single pixel
+    n_examples: ClassVar[int] = 1  # How many images of a set it is fitted on
     file_version: ClassVar[int] = 3  # The first version of the model file that could hold it
 
     @classmethod
@@ -69,6 +73,25 @@ class FeatureGroup(ABC):
     def names(self) -> Sequence[str]:
         """The name of each channel that the group adds."""
         return ()
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """The names of the ids, if the group sets them: one for each channel, and one for none."""
+        return ()
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the image that it was fitted on had all that a fit needs."""
+        return True
+
+    @classmethod
+    def pooled(cls, groups: Sequence[Self]) -> Self:
+        """Return the group for a set of images, from those that were fitted on some of them."""
+        return groups[0]
+
+    def adapted_to(self, image: Image, value_range: ValueRange) -> Self:
+        """Return the group with anything that it has to know of a whole image before its parts."""
+        return self
 
     def units(self, grid: Grid) -> tuple[list[float], list[float]]:
         """Return each channel's offset and divisor. (raw − offset) / divisor spans about 1."""
@@ -149,6 +172,26 @@ class FeatureGroups:
                 seen = cls(tuple(groups))._corrected(pixels.without_hot(), value_range, threads)
             groups.append(kind.fit(options, seen, grid, color))
         return cls.of(groups)
+
+    @classmethod
+    def pooled(cls, fits: Sequence[Self]) -> Self:
+        """Return the groups for a set of images, from those that were fitted on some of them."""
+        return cls(tuple(type(each[0]).pooled(each) for each in zip(*fits, strict=True)))
+
+    def adapted_to(self, image: Image, value_range: ValueRange) -> Self:
+        """Return the groups for another image, whose values have this range."""
+        members = tuple(group.adapted_to(image, value_range) for group in self)
+        return self if all(map(operator.is_, members, self)) else type(self)(members)
+
+    @property
+    def classes(self) -> Sequence[str]:
+        """The names of the ids, if a group sets them."""
+        return next((group.classes for group in self if group.classes), ())
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether the image that the groups were fitted on had all that they need."""
+        return all(group.is_settled for group in self)
 
     def __iter__(self) -> Iterator[FeatureGroup]:
         return iter(self.members)

@@ -110,7 +110,9 @@ class FeatureSpace:
         if "z" in self.position.coordinates and "z" not in image.grid.axes:
             raise InputError("the model was fitted on position in a volume, and this image is flat")
         color = self.color.adapted_to(image)
-        return self if color is self.color else replace(self, color=color)
+        groups = self.groups.adapted_to(image, color.range)
+        is_same = color is self.color and groups is self.groups
+        return self if is_same else replace(self, color=color, groups=groups)
 
     def prepared(self, pixels: Pixels, threads: int) -> Pixels:
         """Return the image as the groups correct it, with their channels after its own."""

@@ -39,6 +39,50 @@ def distance_transform(
     return np.sqrt(squares, out=squares)
 
 
+def typical_radius(distances: Array) -> float:
+    """Return the half width of a mask's usual object, from its (..., h, w) distance transform.
+
+    It is the median of the distances at their local maxima, weighted by the length of outline that
+    each stands for. So specks count for little, and a broad band no more than a thin stroke. An
+    empty mask gives 1.
+    """
+    planes = distances.reshape(-1, *distances.shape[-2:])
+    places = np.empty(np.count_nonzero(distances), np.int64)
+    places = places[: _list_maxima(planes, places)]
+    if not len(places):
+        return 1.0
+    # Along a ridge, one maximum is kept in each square that is about as wide as the object.
+    radii = np.minimum(planes.ravel()[places], max(planes.shape))
+    octaves = np.frexp(np.maximum(radii, 1))[1].astype(np.int64)
+    squares = [along >> (octaves + 1) for along in np.unravel_index(places, planes.shape)]
+    keys = np.ravel_multi_index(squares, planes.shape) * 64 + octaves
+    radii = np.sort(radii[np.unique(keys, return_index=True)[1]])
+    weights = np.cumsum(radii, dtype=np.float64)
+    return float(radii[np.searchsorted(weights, weights[-1] / 2)])
+
+
+@kernel
+def _list_maxima(planes: Array, places: Array) -> int:
+    """Fill `places` with the flat indices of the local maxima over 0, and return how many."""
+    depth, height, width = planes.shape
+    count = 0
+    for z in range(depth):
+        for y in range(height):
+            row = planes[z, y]
+            for x in range(width):
+                own = row[x]
+                if own == 0 or own < row[max(x - 1, 0)] or own < row[min(x + 1, width - 1)]:
+                    continue
+                highest = own
+                for w in range(max(z - 1, 0), min(z + 2, depth)):
+                    for v in range(max(y - 1, 0), min(y + 2, height)):
+                        for u in range(max(x - 1, 0), min(x + 2, width)):
+                            highest = max(highest, planes[w, v, u])
+                places[count] = (z * height + y) * width + x
+                count += highest == own
+    return count
+
+
 @kernel
 def _first_axis(queue: Array, mask: Mask, weight: float, squares: Array) -> None:
     """Fill `squares` with squared distances within each column, counting steps down and then up."""

@@ -8,7 +8,7 @@ with the logarithm of the radius, as each pass doubles the length of the window.
 import numpy as np
 
 from segment.arrays import Array, Mask
-from segment.filters.blur import box_counts
+from segment.filters.blur import box_counts, overlaps
 from segment.filters.lines import Lines, filter_axis, read_line, write_line
 from segment.jit.compiler import kernel
 from segment.jit.lanes import WIDTH, load, maximum, store
@@ -45,15 +45,22 @@ class OverhangingSquare:
     which suits an estimate of uneven lighting. A position of the square counts if its middle or
     enough of its area is on the image. Otherwise any object at an edge would pass for background.
 
+    With `follows_margins`, a position counts too if it holds a whole band along the frame.
     It serves all planes that are NaN in the same places as those that it was made for.
     """
 
-    def __init__(self, planes: Array, radius: int, threads: int = 1) -> None:
+    def __init__(
+        self, planes: Array, radius: int, threads: int = 1, follows_margins: bool = False
+    ) -> None:
         self.radius, self._threads = radius, threads
         self._is_missing: Mask = np.isnan(planes)
         counts = box_counts(self._is_missing, radius, radius, threads)
         is_sparse = counts < int(_LEAST_FILLED * (2 * radius + 1) ** 2)
         *others, height, width = planes.shape
+        if follows_margins:
+            down, across = (overlaps(length, radius, radius) for length in (height, width))
+            is_band = (down == down.max())[:, None] | (across == across.max())
+            is_sparse &= ~(is_band & (counts == np.outer(down, across)))
         self._is_unfit: Mask = np.broadcast_to(is_sparse, (*others, *counts.shape[-2:])).copy()
         self._is_unfit[..., radius : radius + height, radius : radius + width] &= self._is_missing
 

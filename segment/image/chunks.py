@@ -132,9 +132,12 @@ class Chunks:
 
     def computed(self, most: int) -> Pixels:
         """Return the image in memory, cut to a central part of at most `most` pixels."""
+        return self.sliced(self.grid.middle_part(most))
+
+    def sliced(self, view: View) -> Pixels:
+        """Return a part of the image, in memory."""
         import dask
 
-        view = self.grid.middle_part(most)
         mask = None if self._mask is None else self._mask[view]
         values, mask = dask.compute(self._array[view], mask)
         return self._reader.pixels(values, mask, view)

@@ -14,6 +14,7 @@ from segment.features.space import SHARES, FeatureSpace
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display, as_rgb
 from segment.image.sampling import FLAT_WINDOW, Sample, windows_of
+from segment.model.classes import Classes
 from segment.model.layouts import PixelLayout, column_order
 from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.options import ImageOptions
@@ -38,6 +39,10 @@ def fit_layout(
     if colors is not None:
         start = _centers_for(colors, layout, space)
         options = replace(options, colors=None, init=start, empty=options.empty or "keep")
+    if classes := space.groups.classes:
+        # The group has placed its boundary at one half, so the centres stay where they are.
+        centers = np.eye(len(classes), len(classes) - 1)
+        options = replace(options, find=None, init=centers, max_iter=0, empty="keep")
     choose = _chooser(layout, space, pixels, windows) if options.n_clusters == "auto" else None
     order = column_order(pixels, space) if pixels else None
     run, labels = fit(layout.samples, options, order, choose=choose)
@@ -66,6 +71,9 @@ def fit_layout(
     means = _means(run, labels, layout, space)
     model, clusters = model_of(run, means)
     ids = _ids_of_clusters(clusters, len(run.centers))
+    if classes:
+        model = replace(model, given_classes=Classes.of(ids, dict(enumerate(classes, 1))))
+        run = replace(run, start="find", converged=True)
     trace = Trace(run, ids, palette, others)
     return Fitted(model, trace, means[clusters], run.weights[clusters]), labels
 

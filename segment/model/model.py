@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,14 +36,18 @@ class FittedModel:
         """The id of each centre, and the names that ids were given."""
         return self.given_classes or Classes.plain(len(self.centers))
 
-    def merged(self, merge: Merge, sizes: Array) -> Self:
-        """Return the model with new ids. Mean colours are weighted by the old ids' `sizes`."""
-        return replace(
-            self,
-            colors=merge.averaged(self.colors, sizes).round().astype(np.uint8),
-            label_colors=self.label_colors[merge.sources - 1],
-            given_classes=merge.classes,
-        )
+
+AnyModel = TypeVar("AnyModel", bound=FittedModel)
+
+
+def merged_model(model: AnyModel, merge: Merge, sizes: Array) -> AnyModel:
+    """Return the model with new ids. Mean colours are weighted by the old ids' `sizes`."""
+    return replace(
+        model,
+        colors=merge.averaged(model.colors, sizes).round().astype(np.uint8),
+        label_colors=model.label_colors[merge.sources - 1],
+        given_classes=merge.classes,
+    )
 
 
 class Trace(NamedTuple):

@@ -138,9 +138,8 @@ class Pool:
         if held > 1.5 * room or len(self._samples) > 256:
             self._thin()
 
-    def fit_groups(self, pixels: Pixels, grid: Grid, value_range: ValueRange) -> None:
-        """Fit the feature groups, for all images, to all or part of one image on `grid`."""
-        groups = FeatureGroups.fit(self.settings.options, pixels, grid, value_range)
+    def use_groups(self, groups: FeatureGroups, value_range: ValueRange) -> None:
+        """Set the feature groups of all images, with the range in which they were fitted."""
         self.settings = self.settings._replace(groups=groups, value_range=value_range)
 
     def space(self) -> FeatureSpace:

@@ -23,6 +23,7 @@ from segment.napari_plugin.panel import BasePanel, LayerChoice
 from segment.notices import counted
 
 _AUTO = 1  # The lowest value of the field for k, which it shows as a word
+_WORDS = "dark bright red orange yellow green blue purple pink brown black grey white".split()
 _STARTS = "k-means++", "first", "random", "max-min", "mean-std", "strided", "stratified", "all"
 _OVERLAY_OPACITY = 0.7  # napari's default for labels
 _KEPT_COLOR = 0.0, 0.85, 0.3
@@ -68,7 +69,8 @@ class ClusterPanel(BasePanel):
         self._clustered: ClusteredLayer | None = None
         self.marks = LayerChoice(napari_viewer, Labels)
         self.k = QSpinBox(minimum=_AUTO, maximum=65_535, value=8, specialValueText="auto")
-        self.init, self.color_space = QComboBox(), QComboBox()
+        self.word, self.init, self.color_space = QComboBox(), QComboBox(), QComboBox()
+        self.word.addItems(["", *_WORDS])
         self.init.addItems(_STARTS)
         self.color_space.addItems(["RGB", "Lab"])
         self.position = QDoubleSpinBox(maximum=100, singleStep=0.25, specialValueText="off")
@@ -79,6 +81,7 @@ class ClusterPanel(BasePanel):
         self._label_colors: list[Any] = []
         self.iteration = QSlider(Qt.Orientation.Horizontal, enabled=False, maximum=0, pageStep=1)
 
+        self.add_row("find", self.word, "Find what is dark, bright or of a colour. It sets k.")
         self.add_row("marks", self.marks, "A labels layer with a stroke on each class. It sets k.")
         self.add_row("k", self.k, "The number of clusters. Below 2 is auto, which tries 2 to 12.")
         self.add_row("start", self.init, "How to pick the starting centres. all keeps the best.")
@@ -92,7 +95,8 @@ class ClusterPanel(BasePanel):
         self.add_row("iteration", self.iteration, "Step through the last run.")
         self.add_button("Cluster")
 
-        self.marks.currentIndexChanged.connect(self._marks_chosen)
+        for choice in self.word, self.marks:
+            choice.currentIndexChanged.connect(self._classes_chosen)
         self.in_means.toggled.connect(self._recolor)
         self.iteration.valueChanged.connect(self._step_to)
         self.ended.connect(self._offer_iterations)
@@ -107,7 +111,10 @@ class ClusterPanel(BasePanel):
             "flatten": self.flatten.isChecked(),
             "min_size": self.min_size.value(),
         }
-        if (marks := self.marks.layer) is None:
+        marks = self.marks.layer
+        if word := self.word.currentText():
+            options, marks = {"find": word, "min_size": options["min_size"]}, None
+        elif marks is None:
             options["n_clusters"] = "auto" if self.k.value() == _AUTO else self.k.value()
             options["init"] = self.init.currentText()
         else:
@@ -160,9 +167,14 @@ class ClusterPanel(BasePanel):
         layer.colormap = label_colormap(colors)
         layer.opacity = 1 if in_means else _OVERLAY_OPACITY
 
-    def _marks_chosen(self) -> None:
+    def _classes_chosen(self) -> None:
+        """Grey out the controls that have no use with a word to find, or with marks."""
+        is_clustering = not self.word.currentText()
+        shaping = self.marks, self.color_space, self.position, self.smooth, self.texture
+        for control in *shaping, self.flatten:
+            control.setEnabled(is_clustering)
         for field in self.k, self.init:
-            field.setEnabled(self.marks.layer is None)
+            field.setEnabled(is_clustering and self.marks.layer is None)
 
     def _layer_removed(self) -> None:
         if self.output not in self.viewer.layers:

@@ -22,7 +22,7 @@ from segment.keywords import gather, public_api
 from segment.model.classes import Classes, Groups, Merge
 from segment.model.file import read_model, write_model
 from segment.model.labelling import inertia_of, label_image, probabilities_of, probability_blocks
-from segment.model.model import FittedModel, Trace, space_display
+from segment.model.model import FittedModel, Trace, merged_model, space_display
 from segment.notices import counted
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, PixelOptions, thread_count
 from segment.plot.content import FeaturePlot, FigureContent
@@ -147,7 +147,7 @@ class Clustering(Segmentation):
         return self._make_refitter(self, title, saver) if self._make_refitter else None
 
     def _merged(self, merge: Merge) -> Self:
-        model = self._fitted.merged(merge, self.legend.counts)
+        model = merged_model(self._fitted, merge, self.legend.counts)
         labelled = replace(
             with_merged_ids(self._labelled, merge),
             default_colors=model.colors,
@@ -186,7 +186,7 @@ class Model(FittedModel):
         -------
         Model
         """
-        return self.merged(Merge.of(self.classes, groups), np.ones(len(self.colors)))
+        return merged_model(self, Merge.of(self.classes, groups), np.ones(len(self.colors)))
 
     @public_api
     def apply(

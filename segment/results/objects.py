@@ -192,7 +192,10 @@ def _split(mask: Mask, time: int, labelled: LabelledImage, options: ObjectOption
     grid = pixels.grid
     values = _by_time(pixels.values, grid)[time]
     included = None if pixels.included is None else _by_time(pixels.included, grid)[time]
-    parts = split_touching(mask, values, included, _spatial_spacing(grid))
+    least, most = options.diameters
+    radius = math.sqrt(least * most) / 2 if 0 < least * most < math.inf else None
+    spacing = _spatial_spacing(grid)
+    parts = split_touching(mask, values, included, spacing, radius, least / 2, labelled.threads)
     if labelled.min_size <= 1:
         return parts
     parts, count = label_components(parts)

@@ -15,7 +15,7 @@ from segment.filters.lab import to_lab
 from segment.image.grid import Grid
 from segment.image.ranges import BYTES
 from segment.measure.components import ConnectedComponents, holes_filled, largest_component
-from segment.model.classes import listed_ids
+from segment.model.classes import Classes, listed_ids
 from segment.notices import notify
 from segment.plot.content import Legend
 from segment.results.labelled import LabelledImage
@@ -61,7 +61,7 @@ def select_pixels(
     is_chosen = np.zeros(labelled.n_ids + 1, bool)
     is_chosen[labelled.classes.used] = invert
     for item in items:
-        is_chosen[_ids_of(item, labels, grid, labelled.legend)] = not invert
+        is_chosen[_ids_of(item, labels, grid, labelled.legend, labelled.classes)] = not invert
     ids = np.flatnonzero(is_chosen).tolist()
     mask: Mask = labels == ids[0] if len(ids) == 1 else is_chosen[labels]
     if largest:
@@ -118,7 +118,7 @@ def selection_name(ids: list[int], legend: Legend) -> str:
     return names.pop() if len(names) == 1 else "selection"
 
 
-def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
+def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend, classes: Classes) -> list[int]:
     """Return the ids that one item means. A colour means the nearest mean colour in CIELAB."""
     if isinstance(item, Integral) or (isinstance(item, str) and re.fullmatch(r"-?\d{1,5}", item)):
         if int(item) not in legend.ids:
@@ -131,7 +131,7 @@ def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend) -> list[int]:
     if _is_point(item, grid):
         return [_id_at([int(number) for number in item], labels, grid)]
     if isinstance(item, str) and _is_name(item, legend):
-        return _ids_named(item, legend)
+        return _ids_named(item, legend, classes)
     if isinstance(item, str) and (is_shade := legend.shades == _normalized(item)).any():
         return [int(index) + 1 for index in np.flatnonzero(is_shade)]
     lab = to_lab(np.vstack([_color_of(item, legend), legend.colors]).astype(np.uint8), BYTES)
@@ -160,12 +160,16 @@ def _color_of(item: Any, legend: Legend) -> Array:
         raise OptionError("select", problem) from None
 
 
-def _ids_named(text: str, legend: Legend) -> list[int]:
-    """Return the non-empty ids with this name. Case is ignored unless there is an exact match."""
+def _ids_named(text: str, legend: Legend, classes: Classes) -> list[int]:
+    """Return the ids with this name. Case is ignored unless there is an exact match.
+
+    An empty cluster has no colour to be named after, but an empty class keeps its name.
+    """
     has_pixels, name, is_named = legend.counts > 0, _normalized(text), legend.names == text
     if not is_named.any():
         is_named = np.array([_normalized(other) == name for other in legend.names])
-    ids: list[int] = (np.flatnonzero(is_named & has_pixels) + 1).tolist()
+    ids: list[int] = (np.flatnonzero(is_named) + 1).tolist()
+    ids = [number for number in ids if has_pixels[number - 1] or number in classes.names]
     if not ids:
         present = ", ".join(dict.fromkeys(legend.names[has_pixels]))
         notify(f"no cluster is {name}, so that selects nothing; the clusters are {present}")

@@ -1,0 +1,288 @@
+"""Contrast with the local background, and the size of the objects that have it.
+
+The background is a grey opening, so the contrast is the white top-hat (Meyer, 1979). A *signal* is
+(planes, h, w) float32 in which the objects are high, and NaN marks excluded pixels.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from segment.arrays import Array
+from segment.features.validation import typical_sharpness
+from segment.filters.block_mean import block_mean
+from segment.filters.blur import box_blur, gaussian_blur, gaussian_halo
+from segment.filters.distance import distance_transform, typical_radius
+from segment.filters.morphology import OverhangingSquare, dilation
+from segment.filters.resize import enlarge
+from segment.image.ranges import ValueRange
+from segment.measure.thresholds import (
+    OutlineThreshold,
+    noise_deviation,
+    otsu_threshold,
+    outline_threshold,
+    quantile_of,
+    sample_of,
+)
+
+# Lengths, as multiples of the objects' radius
+WINDOW, _CROWDED_WINDOW = 3.5, 12.0  # The half width of the opening, which has to span a clump
+_BLUR = 0.1
+_PEAK_REACH = 0.5
+_SPECK_BLUR = 0.25  # A peak has to stay over the threshold after this blur.
+
+_LEAST_BLUR = 0.7  # In pixels
+_WORKING_RADIUS = 8  # Larger objects are reduced to between this many pixels and twice that.
+_WINDOW_CELLS = 12  # The least half width of the opening, in the cells that it is taken on
+_SMALLEST_OCTAVE = 24  # In pixels a side
+_NEARLY_BEST = 0.75  # As a share of the best octave's score
+
+_GRADIENT_OF_NOISE = 0.13  # Its lower quartile after a blur of 1 pixel, for white noise of σ = 1
+_LEAST_STEEPNESS = 4.5  # The outlines of Gaussian noise have 2 to 3.
+# The least interquartile range of a crowded image's top-hat, in its median brightness and its noise
+_CROWDED_CONTRAST, _CROWDED_OVER_NOISE = 0.06, 1.5
+_CROWDED_RADII = 10  # The least side of such an image
+
+
+class Sensor(NamedTuple):
+    """How a signal was recorded, in its own units."""
+
+    black: float  # The value of no light
+    quantum: float  # The step between neighbouring values
+
+    @classmethod
+    def of(cls, storage: str, value_range: ValueRange, sign: int) -> Self:
+        """Return the sensor of a signal that is the share of the range, times `sign`."""
+        quantum = 1e-4 if storage == "float" else 1 / value_range.span
+        return cls(-sign * value_range.low / value_range.span, quantum)
+
+
+class _Outlined(NamedTuple):
+    contrast: Array  # The top-hat less its lower quartile
+    lowest: float  # That quartile
+    outline: OutlineThreshold
+    median: float  # Of the signal
+
+
+class Scale(NamedTuple):
+    """How an image is reduced and filtered for objects of some radius."""
+
+    factor: int  # The side of a working pixel, in the image's pixels
+    radius: float  # In working pixels
+    grain: float = 1.0  # The size of the detail within objects that is to be ignored, as a multiple
+    span: float = WINDOW
+
+    @classmethod
+    def of(cls, radius: float, grain: float = 1.0, span: float = WINDOW) -> Self:
+        """Return the scale for objects whose radius is so many of the image's pixels."""
+        factor = max(1, int(radius / _WORKING_RADIUS))
+        return cls(factor, radius / factor, grain, span)
+
+    @property
+    def sigma(self) -> float:
+        return max(_LEAST_BLUR, _BLUR * self.radius * self.grain)
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The side of a cell of the background, and the half width of its opening in cells."""
+        width = max(self.span * self.radius, _WINDOW_CELLS)
+        cell = int(width / _WINDOW_CELLS)
+        return cell, round(width / cell)
+
+    @property
+    def peak_reach(self) -> int:
+        return round(_PEAK_REACH * self.radius * self.grain) + 1
+
+    @property
+    def widest(self) -> int:
+        """The width, in working pixels, beyond which an object is never taken for haze."""
+        return 6 * math.prod(self.window)
+
+    @property
+    def peak_halo(self) -> int:
+        """How many working pixels away the blur and `peak_margin` depend on others."""
+        blurs = gaussian_halo(self.sigma) + gaussian_halo(_SPECK_BLUR * self.radius)
+        return blurs + 2 * self.peak_reach
+
+    @property
+    def background_halo(self) -> int:
+        """How many working pixels away `top_hat` depends on others."""
+        cell, radius = self.window
+        return cell * (2 * radius + radius // 4 + 4)
+
+
+class TopHatFit(NamedTuple):
+    """What a signal's objects are like. Contrasts are in the units of the signal."""
+
+    radius: float  # In pixels
+    span: float  # The half width of the opening, in those radii
+    baseline: float  # The top-hat of the background, which noise lifts above 0
+    noise: float  # The standard deviation about that
+    level: float  # The contrast above the baseline at which the outlines run
+    sharpness: float  # Their gradient over their contrast, for each pixel
+    score: float  # How much gradient those outlines have, summed
+
+
+def background_of(cells: Array, radius: int, threads: int = 1) -> Array:
+    """Return the smooth opening of a signal by a square of `radius`, with a margin of one cell.
+
+    At a step, such as the edge of a page, the higher side reaches a cell further. Otherwise the
+    smoothing would leave a false line along it.
+    """
+    opened = OverhangingSquare(cells, radius, threads, follows_margins=True).opening(cells)
+    smooth = box_blur(opened, max(1, radius // 4), 1, threads)
+    inner = smooth[:, 1:-1, 1:-1]
+    np.fmax(inner, dilation(opened, 1, threads), out=inner)
+    return smooth
+
+
+def top_hat(
+    signal: Array, cell: int, radius: int, origin: tuple[int, int] = (0, 0), threads: int = 1
+) -> Array:
+    """Return the signal less its background, which is opened on cells by a square of `radius`.
+
+    `origin` is the row and column of the signal's first pixel in the whole image.
+    """
+    cells = signal if cell == 1 else block_mean(signal, cell, None, origin, threads)
+    offset = cell + origin[0] % cell, cell + origin[1] % cell
+    _, height, width = signal.shape
+    contrast = enlarge(
+        background_of(cells, radius, threads), cell, (height, width), offset, threads
+    )
+    return np.subtract(signal, contrast, out=contrast)
+
+
+def peak_margin(
+    contrast: Array, scale: Scale, share: float, floor: Array | float, depth: int, threads: int
+) -> Array:
+    """Return by how much each pixel is in an object, which is positive inside and negative outside.
+
+    A pixel is inside if it has a `share` of the contrast of the peak nearby, and that peak is over
+    the `floor`. So each object is outlined at its own height, however bright the others are. Peaks
+    are also sought in the `depth` planes to either side.
+    """
+    reach = scale.peak_reach
+    peaks = box_blur(
+        _across_planes(dilation(contrast, reach, threads), depth), reach // 2, 0, threads
+    )
+    peaks *= -share
+    peaks += contrast
+    sigma = _SPECK_BLUR * scale.radius
+    sigmas = [max(sigma * depth / reach, 1)] * bool(depth) + [sigma] * 2
+    smooth = gaussian_blur(contrast, sigmas, threads)
+    solid = _across_planes(dilation(smooth, reach, threads), depth)
+    solid -= floor
+    smooth -= share * floor  # Or the noise beside a strong object would count.
+    np.minimum(solid, smooth, out=solid)
+    return np.minimum(peaks, solid, out=peaks)
+
+
+def fit_top_hat(
+    signal: Array, sensor: Sensor, compress: bool, share: float, threads: int
+) -> TopHatFit | None:
+    """Return what the objects in a signal are like, or None if nothing stands out from the noise.
+
+    See `outline_threshold` for `compress`, and `peak_margin` for `share`.
+    """
+    deviation = noise_deviation(signal)
+    radius = _first_radius(signal, deviation, sensor.quantum, compress, threads)
+    span = WINDOW
+    for is_last in False, True:
+        scale = Scale.of(radius, span=span)
+        reduced = signal
+        if scale.factor > 1:
+            reduced = block_mean(signal, scale.factor, threads=threads)
+        sigma = max(scale.sigma, 1)
+        noise = max(deviation / scale.factor / sigma**2, sensor.quantum)
+        seen = _outlined(reduced, sigma, scale.window, noise, compress, threads)
+        sample, level = sample_of(seen.contrast), seen.outline.level
+        is_clear = seen.outline.score > 0 and seen.outline.steepness >= _LEAST_STEEPNESS
+        has_room = _CROWDED_RADII * radius < math.sqrt(signal.size)
+        is_crowded = has_room and _is_crowded(sample, seen, sensor.black, noise)
+        if is_crowded and not is_clear:
+            is_clear, level = True, otsu_threshold(sample)
+        inside = peak_margin(seen.contrast, scale, share, 1.25 * level, 0, threads) > 0
+        if not is_last:
+            radius = scale.factor * radius_in_planes(inside, threads)
+            is_wide = (
+                is_crowded and radius > _WORKING_RADIUS / 2
+            )  # A dense page is no second phase.
+            span = _CROWDED_WINDOW if is_wide and not compress else WINDOW
+    background = sample[: np.searchsorted(sample, np.float32(level))]
+    # Faint objects and haze only add to the upper side, so the lower side shows the noise.
+    baseline = quantile_of(background, 0.3)
+    if not (is_clear and level > baseline):
+        return None
+    noise = baseline - quantile_of(background, 0.06)  # For a Gaussian these are one σ apart.
+    sharpness = typical_sharpness(inside, seen.contrast) / scale.factor
+    score = seen.outline.score * scale.factor
+    return TopHatFit(
+        radius, span, seen.lowest + baseline, noise, level - baseline, sharpness, score
+    )
+
+
+def radius_in_planes(mask: Array, threads: int) -> float:
+    """Return the typical radius of the objects in a (planes, h, w) mask, each plane by itself."""
+    distances = [distance_transform(plane, threads=threads) for plane in mask]
+    return typical_radius(distances[0] if len(mask) == 1 else np.vstack(distances))
+
+
+def _first_radius(
+    signal: Array, deviation: float, quantum: float, compress: bool, threads: int
+) -> float:
+    """Return the objects' radius in the coarsest octave whose outlines are nearly the best.
+
+    Every octave is opened by the same window. In a finer one than suits the objects, the window
+    hollows them out. In a coarser one they blur away, and the window takes in stains and shadows.
+    The first octave is half the size, since at full size single photons would pass for objects.
+    """
+    masks: list[Array] = []
+    scores = []
+    while not masks or min(signal.shape[1:]) >= 2 * _SMALLEST_OCTAVE:
+        signal = block_mean(signal, 2, threads=threads)
+        noise = max(deviation / 2 ** (len(masks) + 1), quantum)
+        seen = _outlined(signal, 1.0, (2, _WINDOW_CELLS // 2), noise, compress, threads)
+        scores.append(seen.outline.score * 2 ** len(masks))
+        masks.append(seen.contrast > seen.outline.level)
+    good = [n for n, score in enumerate(scores) if score > _NEARLY_BEST * max(*scores, 0)]
+    octave = max(good, default=0)
+    return math.ldexp(radius_in_planes(masks[octave], threads), octave + 1)
+
+
+def _outlined(
+    signal: Array,
+    sigma: float,
+    window: tuple[int, int],
+    noise: float,
+    compress: bool,
+    threads: int,
+) -> _Outlined:
+    """Return the top-hat of the blurred signal, with its best threshold.
+
+    `noise` is the deviation of white noise that has the same gradient after a blur of 1 pixel. It
+    is at least a quantum, since a step of one is no outline however clean the image is.
+    """
+    blurred = gaussian_blur(signal, sigma, threads)
+    contrast = top_hat(blurred, *window, threads=threads)
+    lowest = quantile_of(sample_of(contrast), 0.25)
+    contrast -= lowest
+    outline = outline_threshold(contrast, blurred, _GRADIENT_OF_NOISE * noise, compress)
+    return _Outlined(contrast, lowest, outline, quantile_of(sample_of(blurred), 0.5))
+
+
+def _is_crowded(sample: Array, seen: _Outlined, black: float, noise: float) -> bool:
+    """Return whether strong contrast is everywhere, so that no plain background shows the noise."""
+    spread = quantile_of(sample, 0.75) - quantile_of(sample, 0.25)
+    brightness = abs(seen.median - black)
+    least = max(_CROWDED_CONTRAST * brightness, _CROWDED_OVER_NOISE * noise)
+    return seen.outline.score > 0 and spread > least
+
+
+def _across_planes(planes: Array, depth: int) -> Array:
+    """Return the maximum of the planes within `depth` of each."""
+    result = planes.copy() if depth else planes
+    for step in range(1, depth + 1):
+        np.fmax(result[step:], planes[:-step], out=result[step:])
+        np.fmax(result[:-step], planes[step:], out=result[:-step])
+    return result
