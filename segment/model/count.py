@@ -108,7 +108,7 @@ class NaturalCount:
         sums = _summed_in_fours(features.astype(np.float64))
         energies = _summed_in_fours(np.square(features, dtype=np.float64).sum(axis=0))
         counts = _summed_in_fours(self.windows.included.astype(np.int16))
-        noise = math.inf
+        most = math.inf
         for side in _SIDES:
             n_pixels, means = side**2, sums / side**2
             explained = _summed_in_fours((sums * means).sum(axis=0))
@@ -117,12 +117,14 @@ class NaturalCount:
                 return
             between = (explained - (sums**2).sum(axis=0) / (4 * n_pixels)) / 3
             within = ((energies - explained) / (4 * n_pixels - 4)).clip(_LEAST_NOISE)
-            noise = min(noise, _NOISE_SPREAD * float(np.median(within[is_whole])))
-            is_flat = is_whole & (within <= noise) & (between <= _MAX_F_RATIO * within)
+            most = min(most, _NOISE_SPREAD * float(np.median(within[is_whole])))
+            is_flat = is_whole & (within <= most) & (between <= _MAX_F_RATIO * within)
             if np.count_nonzero(is_flat) >= max(_LEAST_FOURS, n_whole / 4):
                 height, width = (2 * length for length in is_flat.shape[-2:])
                 is_kept = is_flat.repeat(2, axis=-2).repeat(2, axis=-1)
-                yield side, means[..., :height, :width][:, is_kept].T, float(within[is_flat].mean())
+                # The mean is clipped, so that edges add little to it and noisier clusters still do.
+                typical = float(within[is_whole].clip(max=most).mean())
+                yield side, means[..., :height, :width][:, is_kept].T, typical
 
 
 def _summed_in_fours(planes: Array) -> Array:
