@@ -37,7 +37,9 @@ _LEAST_FOURS = 25
 _MAX_F_RATIO = 3.0  # Noise alone exceeds it about once in 25.
 _NOISE_SPREAD = 2.0  # Squares that vary this much more than the median one hold an edge.
 _LEAST_NOISE = 1e-12
-_CLUSTER_COST = 0.01  # Or the few squares on an edge that pass for flat would form a cluster
+# A few squares on an edge pass for flat. So that they form no cluster, each must gain this many
+# nats for each square, and then some in all.
+_COST_PER_SQUARE, _FIXED_COST = 0.01, 8.0
 _MAX_EXCESS = 1.5  # Times the noise: what a count from squares may leave unexplained in the pixels
 
 
@@ -63,7 +65,8 @@ class NaturalCount:
         criterion, is_blank = "ICL", len(candidates) == 1
         for side, means, noise in self._flat_squares(features):
             finest = math.sqrt(resolution**2 + noise / means.shape[1]) / side
-            curve = _curve(_as_samples(means), finest, candidates, rng, _CLUSTER_COST)
+            cost = _COST_PER_SQUARE + _FIXED_COST / len(means)
+            curve = _curve(_as_samples(means), finest, candidates, rng, cost)
             is_complete = _residual(pixels, curve.peak) <= _MAX_EXCESS * noise + finest**2
             if curve.is_natural and curve.is_parted and is_complete:
                 is_blank = len(curve.peak) == 1

@@ -132,7 +132,7 @@ def _is_as_written(path: Path) -> bool:
     *lines, last = text.splitlines()
     if len(last) == len(_checksum_line("")) and last.isspace():
         return last == _checksum_line("\n".join(lines) + "\n")
-    return bool(json.loads(text) == json.loads(to_json(model)))
+    return bool(json.loads(text.encode()) == json.loads(to_json(model)))
 
 
 def read_model(path: Path) -> FittedModel:
