@@ -24,6 +24,8 @@ SUITES = {
     "dask": ("commands:dask_array", None),
     "volumes": ("volumes:same_work", None),
     "large-volumes": ("volumes:memory", None),
+    "video": ("formats:video", None),
+    "slides": ("formats:slides", None),
     "regions": ("regions:quality", "bsds"),
     "large-regions": ("regions:large", "photos"),
     "supervoxels": ("regions:supervoxels", None),

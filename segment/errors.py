@@ -1,5 +1,9 @@
 """The exceptions and the warning that the package raises."""
 
+from importlib import import_module
+
+_EXTRAS = {"dicom": ["pydicom"], "video": ["av", "dask[array]"], "zarr": ["zarr", "dask[array]"]}
+
 
 class SegmentError(Exception):
     """An expected failure. Its message names the cause and, where there is one, the fix."""
@@ -37,3 +41,14 @@ def require_valid(condition: object, problem: str) -> None:
     """Raise a ValueError unless `condition` holds. A file's reader reports it as damage."""
     if not condition:
         raise ValueError(problem)
+
+
+def require_extra(job: str, extra: str) -> None:
+    """Raise an error that gives the install command, unless an extra's packages can be imported."""
+    packages = _EXTRAS[extra]
+    try:
+        for package in packages:
+            import_module(package.replace("[", ".").rstrip("]"))
+    except ImportError as error:
+        names = " ".join(f'"{name}"' if "[" in name else name for name in packages)
+        raise InputError(f"{job} needs the {extra} extra: pip install {names}") from error

@@ -302,7 +302,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         threads, reading = thread_count(None), reading_for(self.model_, options)
         results = []
         for image in X:
-            pixels = open_image(image, reading, threads).whole("ImageSegmenter")
+            pixels = open_image(image, reading, threads, "ImageSegmenter").whole("ImageSegmenter")
             result = apply_model(self.model_, pixels, self.min_size, threads)
             is_mean = self.output == "mean"
             results.append(self._mean_values(result)[result.labels] if is_mean else result.labels)

@@ -114,7 +114,7 @@ _SHARED_DESCRIPTIONS = """\
 image : array, Pillow image, path or Dask array
     An image, a volume (z, y, x) or a series of volumes (t, z, y, x), with or without channels.
     The path may be a folder of slices, or a list of their files.
-    The input is never modified.
+    A video, an OME-Zarr or a slide is read as a Dask array. The input is never modified.
 n_clusters : int or "auto", optional
     The number of clusters: by default 8, or as many as there are starting centres. "auto"
     chooses up to 12, and says so if there is no natural count.

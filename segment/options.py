@@ -437,5 +437,11 @@ class OutputOptions:
             )
 
     @property
+    def needing_whole_image(self) -> str | None:
+        """The first option given that cannot be done by chunks, if any."""
+        names = "objects largest fill_holes fill_slices geojson svg probabilities gif figure frames"
+        return next((name for name in names.split() if getattr(self, name)), None)
+
+    @property
     def object_options(self) -> ObjectOptions:
         return ObjectOptions.of(self.split, self.diameter, self.edge)

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import CancelledError, Executor, Future
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from segment.errors import CompilerError, SegmentError
@@ -19,12 +19,12 @@ class Outcome(NamedTuple, Generic[Value]):
 
 
 def attempt(function: Callable[..., Value], *arguments: Any) -> Outcome[Value]:
-    """Return the outcome of a call. Only a `CompilerError` is raised, as every task meets it."""
+    """Return the outcome of a call. Only what would end every other task too is raised."""
     notices: list[str] = []
     try:
         with listening(listener()._replace(notice=notices.append)):
             return Outcome(function(*arguments), notices)
-    except CompilerError:
+    except (CompilerError, CancelledError):
         raise
     except Exception as error:
         return Outcome(as_failure(error), notices)

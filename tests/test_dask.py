@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 from distributed import Client
 from pictures import contents, save
+from stored_files import ome_zarr, slide, video
 
 from segment import SegmentError, fit_images, segment_image, segment_regions
 from segment.cli import workers
@@ -70,7 +71,7 @@ def test_applying_reads_nothing_until_asked(photo):
     [
         (lambda image: segment_image(image, min_size=9), "whole image"),
         (lambda image: segment_image(image, init="strided"), "pixel order"),
-        (lambda image: segment_image(image).select(1), "whole image"),
+        (lambda image: segment_image(image).select(1, largest=True), "whole image"),
         (lambda image: segment_image(image, mask=np.ones((2, 2))), "mask is 2×2"),
         (segment_regions, "whole image"),
     ],
@@ -155,7 +156,22 @@ def test_a_cluster_gives_the_local_results_even_when_a_worker_dies(run, coffee, 
     assert contents("remote") == contents("local")
 
 
-@pytest.mark.parametrize("command", [["in"], ["fit", "in"]])
+def test_a_cluster_shares_out_the_chunks_of_videos_zarrs_and_slides(
+    run, photo, cluster, monkeypatch
+):
+    ome_zarr("in/a.zarr", photo.transpose(2, 0, 1), "cyx")
+    slide("in/b.svs", photo)
+    video("in/c.mp4", np.stack([photo[n : n + 48, :64] for n in range(9)]))
+    monkeypatch.setattr("segment.io.stored._CHUNK_PIXELS", 64 * 64)
+    monkeypatch.setattr("segment.io.video._CHUNK_PIXELS", 64 * 64)
+    for name, where in ("local", []), ("remote", ["--dask", cluster[0]]):
+        assert run("fit", "in", "-k", 3, "-o", "model.json", *where).status == 0
+        assert run("in", "--model", "model.json", "--select", 1, "-o", name, *where).status == 0
+        monkeypatch.setattr("segment.io.ngff.OmeZarr.read", None)  # Only workers may read now.
+    assert contents("remote") == contents("local")
+
+
+@pytest.mark.parametrize("command", [["in"], ["fit", "in"], ["a.svs"]])
 def test_losing_every_worker_is_one_line(run, photo, cluster, monkeypatch, command):
     address, victims = cluster
     start_watching = workers._WatchedCluster.watch
@@ -169,6 +185,7 @@ def test_losing_every_worker_is_one_line(run, photo, cluster, monkeypatch, comma
     monkeypatch.setattr(workers._WatchedCluster, "watch", kill_and_watch)
     for number in range(20):
         save(f"in/{number}.png", photo)
+    slide("a.svs", photo)
     finished = run(*command, "--dask", address)
     assert finished.status == 1
     assert "has no working workers" in finished.error

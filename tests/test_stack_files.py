@@ -314,12 +314,6 @@ def test_slices_may_have_alpha(tmp_path):
     assert np.array_equal(raster(tmp_path).alpha, [np.full_like(FLAT, 255), FLAT])
 
 
-def test_dicom_is_refused_with_advice(tmp_path):
-    for path in written(tmp_path / "IM0001", bytes(128) + b"DICM" + bytes(99)), tmp_path:
-        with pytest.raises(SegmentError, match="convert it to NIfTI"):
-            raster(path)
-
-
 def test_the_limit_counts_voxels(tmp_path, slices):
     for path in slices, tiff(tmp_path / "a.tif", ZYX), nifti(tmp_path / "a.nii.gz", ZYX):
         raster(path, ZYX.size)

@@ -70,7 +70,7 @@ def cut_out(
     800
     """
     options = gather(CutOptions, locals())
-    return cut_image(open_image(image, options, thread_count(threads)), options)
+    return cut_image(open_image(image, options, thread_count(threads), "a cut-out"), options)
 
 
 def cut_image(image: Image, options: CutOptions) -> Cutout:

@@ -1,13 +1,14 @@
 """One k-means fit over many images, or over the chunks of a Dask array, in bounded memory."""
 
+import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from itertools import islice, repeat, tee
+from itertools import repeat, tee
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +17,13 @@ from PIL import Image
 from segment.arrays import Seed
 from segment.errors import InputError, OptionError, SegmentError
 from segment.features.groups import FeatureGroups, requested_groups
-from segment.image.chunks import Chunks
+from segment.image.chunks import Chunks, image_of
 from segment.image.loading import NOTHING_LEFT, ImageLike, is_path, load_pixels
 from segment.image.pixels import Pixels
+from segment.image.ranges import ValueRange
 from segment.image.sampling import capacity
+from segment.io.images import stored_kind
+from segment.io.stored import MOST_CHUNKS
 from segment.keywords import gather, public_api
 from segment.model.model import Fitted
 from segment.model.pool import Pool, PoolPart, PoolSettings, pool_part
@@ -30,6 +34,7 @@ from segment.results.clustering import Model
 from segment.tasks import run_in_order
 
 _MOST_EXAMPLES = 100  # How many images are tried, if few have what a feature group needs
+_CANDIDATES_PER_EXAMPLE = 5
 _PREVIEW_PIXELS = 1 << 24  # The size of the part of a Dask image that flattening is set up on
 
 
@@ -143,9 +148,15 @@ def fit_stream(
         try:
             if isinstance(contribution, SegmentError):
                 raise contribution
-            pool.add(contribution)
+            if contribution is None:  # Its name is its path.
+                chunks = cast(Chunks, image_of(name, shared, thread_count(options.threads)))
+            else:
+                pool.add(contribution)
         except SegmentError as error:
             on_failure(name, error)
+        else:
+            if contribution is None:
+                _add_stored(pool, chunks, name, done)
         report_progress("images", done, count)
     return fit_pool(pool)
 
@@ -173,9 +184,9 @@ def _after_fitting_groups(
     value_range = None
     for image in examples:
         with suppress(InputError), quietly():  # The image's own task will report on it.
-            pixels = load_pixels(image, options, 1)
-            value_range = value_range or pixels.range
-            fits.append(FeatureGroups.fit(options, pixels, pixels.grid, value_range))
+            opened = image_of(image, options, thread_count(options.threads))
+            value_range = value_range or opened.range
+            fits += filter(None, [_groups_of(opened, options, value_range)])
         if len(fits) == most or sum(groups.is_settled for groups in fits) == wanted:
             break
     if value_range and fits:
@@ -217,13 +228,26 @@ def _read_part(
     settings: PoolSettings,
     number: int,
     cutoff: float,
-) -> PoolPart:
+) -> PoolPart | None:
+    """Return an image's part, or None for a file that has a part for each of its chunks."""
+    if marks is None and is_path(image) and stored_kind(Path(image), options.max_pixels):
+        return None
     pixels = load_pixels(image, options, 1)
-    if settings.value_range:
-        settings = settings._replace(
-            groups=settings.groups.adapted_to(pixels, settings.value_range)
-        )
-    return pool_part(pixels, settings, number, cutoff, marks)
+    return pool_part(pixels, _adapted(settings, pixels), number, cutoff, marks)
+
+
+def _adapted(settings: PoolSettings, image: Pixels | Chunks) -> PoolSettings:
+    if not settings.value_range:
+        return settings
+    return settings._replace(groups=settings.groups.adapted_to(image, settings.value_range))
+
+
+def _add_stored(pool: Pool, image: Chunks, name: str, number: int) -> None:
+    """Add the chunks of a file. An error ends the fit, since some of them may be in it already."""
+    try:
+        _filled(pool, image, number * MOST_CHUNKS)  # Each has a seed of its own.
+    except InputError as error:
+        _fail(name, error)
 
 
 def _snapshot(image: ImageLike) -> ImageLike:
@@ -266,29 +290,56 @@ def _fit_if_any_left(image: Chunks, options: ImageOptions) -> Fitted | None:
     return fit_pool(pool) if _filled(pool, image).n_pixels else None
 
 
-def _filled(pool: Pool, image: Chunks) -> Pool:
+def _filled(pool: Pool, image: Chunks, first_number: int = 0) -> Pool:
     """Add every chunk of `image` to `pool`, and return the pool."""
     import dask
 
     if pool.settings.needs_groups:
-        reads_values = any(
-            kind.fit_reads_values for kind in requested_groups(pool.settings.options)
-        )
-        part = _preview(image) if reads_values else image.computed(1)
-        if reads_values and not part.count:
+        if not (groups := _groups_of(image, pool.settings.options, image.range)):
             return pool
-        groups = FeatureGroups.fit(pool.settings.options, part, image.grid, image.range)
-        pool.use_groups(groups.adapted_to(image, image.range), image.range)
-    image = image.with_halo(pool.settings.halo)
-    chunks, threads = enumerate(image.delayed()), thread_count(pool.settings.options.threads)
-    contribute, settings = dask.delayed(pool_part), dask.delayed(pool.settings, traverse=False)
-    # A few at a time, because all that they contribute might not fit in memory.
-    while batch := list(islice(chunks, max(16, 2 * threads))):
-        tasks = (contribute(pixels, settings, number, pool.cutoff) for number, pixels in batch)
-        for contribution in dask.compute(*tasks):
-            pool.add(contribution)
-        report_progress("chunks", batch[-1][0] + 1, len(image))
+        pool.use_groups(groups, image.range)
+    adapted = _adapted(pool.settings, image)
+    image = image.with_halo(adapted.halo)
+    contribute, settings = dask.delayed(pool_part), dask.delayed(adapted, traverse=False)
+    chunks = enumerate(image.delayed(), first_number)
+    calls = (contribute(pixels, settings, number, pool.cutoff) for number, pixels in chunks)
+    for contribution in image.in_batches("fitting", calls):
+        pool.add(contribution)
     return pool
+
+
+def _groups_of(
+    image: Pixels | Chunks, options: ImageOptions, value_range: ValueRange
+) -> FeatureGroups | None:
+    """Return the feature groups for an image, or None if all its pixels are excluded."""
+    kinds = requested_groups(options)
+    if isinstance(image, Pixels):
+        return FeatureGroups.fit(options, image, image.grid, value_range)
+    if not any(kind.fit_reads_values for kind in kinds):
+        return FeatureGroups.fit(options, image.computed(1), image.grid, value_range)
+    wanted = max(kind.n_examples for kind in kinds)
+    is_large = image.stored and image.grid.size > _PREVIEW_PIXELS
+    parts = (_most_varied(image, wanted) if wanted > 1 and is_large else []) or [_preview(image)]
+    fits = [
+        FeatureGroups.fit(options, part, image.grid, value_range) for part in parts if part.count
+    ]
+    return FeatureGroups.pooled(fits) if len(fits) > 1 else next(iter(fits), None)
+
+
+def _most_varied(image: Chunks, count: int) -> list[Pixels]:
+    """Return the chunks that vary most, of some from all over. A slide's middle may be glass."""
+
+    def variation(pixels: Pixels) -> float:
+        rows = pixels.rows if pixels.included is None else pixels.values[pixels.included]
+        return float(rows[:: 1 + len(rows) // 10_000].std(axis=0, dtype=float).sum())
+
+    views = image.views
+    # Steps of the golden ratio fall in line with no row or column of chunks.
+    shares = np.arange(_CANDIDATES_PER_EXAMPLE * count) * (5**0.5 - 1) / 2 % 1
+    chunks = (
+        image.sliced(views[number]) for number in np.unique((shares * len(views)).astype(int))
+    )
+    return heapq.nlargest(count, (chunk for chunk in chunks if chunk.count), variation)
 
 
 def _preview(image: Chunks) -> Pixels:

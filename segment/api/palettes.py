@@ -59,7 +59,7 @@ def palette(
     ['#bc002d', '#ffffff']
     """
     options = gather(PaletteOptions, locals())
-    return palette_of(open_image(image, options, thread_count(threads)), options)
+    return palette_of(open_image(image, options, thread_count(threads), "a palette"), options)
 
 
 def palette_of(image: Image, options: PaletteOptions) -> Palette:

@@ -70,7 +70,9 @@ def segment_regions(
     [4600, 800]
     """
     options = gather(RegionOptions, locals())
-    return split_image(open_image(image, options, thread_count(threads)), options)
+    return split_image(
+        open_image(image, options, thread_count(threads), "finding regions"), options
+    )
 
 
 @public_api
@@ -114,7 +116,9 @@ def superpixels(
     6
     """
     options = gather(RegionOptions, locals() | {"superpixels": n})
-    return split_image(open_image(image, options, thread_count(threads)), options)
+    return split_image(
+        open_image(image, options, thread_count(threads), "finding regions"), options
+    )
 
 
 def split_image(image: Image, options: RegionOptions) -> Regions:

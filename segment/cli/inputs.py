@@ -10,10 +10,17 @@ from typing import NamedTuple
 
 from segment.errors import InputError, OptionError
 from segment.io.folder import MANIFEST, ResultFolder
-from segment.io.suffixes import is_image_name, may_be_image_name, stem_of
+from segment.io.suffixes import (
+    is_image_file,
+    is_image_name,
+    is_stored_name,
+    is_zarr,
+    may_be_image_name,
+    stem_of,
+)
 from segment.notices import counted, notify
 
-_MAX_EXAMPLES = 5
+_MAX_EXAMPLES = 10
 
 
 class Input(NamedTuple):
@@ -38,24 +45,28 @@ def find_images(
     """
     found: dict[str, Input] = {}
     problems: list[InputError] = []
-    named = tuple(path for path in paths if not is_folder(path)) if as_stacks else ()
+    named = (
+        tuple(path for path in paths if not is_folder(path) and not is_stored_name(path))
+        if as_stacks
+        else ()
+    )
     for path in paths:
-        if is_folder(path):
+        if is_folder(path) and not is_zarr(path):
             place = Path(Path(os.path.normpath(path.absolute())).name)
-            images = list(images_below(path, problems))
-            if as_stacks:
-                folders = dict.fromkeys(file.parent for file in images)
-                inputs = [Input(folder, place / folder.relative_to(path)) for folder in folders]
-            else:
-                inputs = [
-                    Input(file, place / file.parent.relative_to(path) / stem_of(file.name))
-                    for file in images
-                ]
+            inputs = []
+            for file in images_below(path, problems):
+                parent = place / file.parent.relative_to(path)
+                is_plane = as_stacks and not is_stored_name(file)
+                inputs.append(
+                    Input(file.parent, parent)
+                    if is_plane
+                    else Input(file, parent / stem_of(file.name))
+                )
             if not inputs:
                 problems.append(
                     InputError(f"{path}: no images here, apart from any result folders")
                 )
-        elif len(named) > 1:
+        elif len(named) > 1 and path in named:
             inputs = [Input(named[0], Path(f"{file_input(named[0]).place}-stack"), named)]
         else:
             inputs = [file_input(path)]
@@ -84,19 +95,23 @@ def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:
         if MANIFEST in names:
             saved.update(Path(parent, name) for name in results.files.listed())
         folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
+        zarrs = {name for name in folders if is_zarr(Path(parent, name))}
+        folders[:] = [name for name in folders if name not in zarrs]
+        for name in sorted([*names, *zarrs]):
             path = Path(parent, name)
-            if name.startswith(".") or path in saved or _is_special(path):
+            if name.startswith(".") or path in saved or (name not in zarrs and _is_special(path)):
                 continue
-            if is_image_name(name):
+            if name in zarrs or is_image_file(path):
                 yield path
             elif may_be_image_name(name):
                 skipped.append(path)
     if skipped:
-        kinds = {path.suffix.lower(): str(path) for path in reversed(skipped)}
-        examples = ", ".join(sorted(kinds.values())[:_MAX_EXAMPLES])
+        # One of each kind comes first, so that a thousand raw photos do not hide a video.
+        kinds = {path.suffix.lower(): path for path in reversed(skipped)}
+        examples = list(dict.fromkeys([*sorted(kinds.values()), *skipped]))[:_MAX_EXAMPLES]
+        listed = ", ".join(map(str, sorted(examples)))
         files = counted(len(skipped), "file")
-        notify(f"skipped {files} with no known image suffix, such as {examples}")
+        notify(f"skipped {files} with no known image suffix, such as {listed}")
 
 
 def result_folders(

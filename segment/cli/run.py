@@ -1,18 +1,24 @@
 """A run over a command's inputs: each image's task and report."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from segment.cli.console import Console, ReportFormat, announce_compiling, printable, shell_line
 from segment.cli.flags import DEFAULT_OUTPUT, words_for
 from segment.cli.inputs import Input, find_images, result_folders
 from segment.cli.task import ImageTask, Report
 from segment.errors import CompilerError, InputError, OptionError, SegmentError
+from segment.io.suffixes import is_stored_name
 from segment.notices import counted, listening
-from segment.tasks import as_failure, run_in_order
+from segment.tasks import Outcome, as_failure, attempt, run_in_order
+
+if TYPE_CHECKING:
+    from segment.cli.workers import Workers
 
 Jobs = list[tuple[Path, Path]]
 """Each input, with its result folder."""
@@ -105,10 +111,7 @@ class ImageRun:
                 len(jobs), self.jobs, self.dask, task.options.threads, announce_compiling
             ) as workers,
         ):
-            task = replace(task, options=replace(task.options, threads=workers.threads))
-            # Workers elsewhere have their own working directory.
-            calls = ((source.absolute(), folder.absolute()) for source, folder in jobs)
-            outcomes = run_in_order(task.process, calls, workers.executor, workers.in_flight)
+            outcomes = _outcomes(task, jobs, workers)
             for seen, ((source, folder), (report, notices)) in enumerate(
                 zip(jobs, outcomes, strict=True), 1
             ):
@@ -151,6 +154,22 @@ class ImageRun:
         if self.as_json:
             return _json(source, report)
         return f"{printable(source)}: {self.report_format.in_one_line(report, folder)}"
+
+
+def _outcomes(task: ImageTask, jobs: Jobs, workers: "Workers") -> Iterator[Outcome[Report]]:
+    """Yield the outcome of each job in turn.
+
+    A worker takes a whole image. One that is read by chunks is run from here, since Dask shares
+    out its chunks.
+    """
+    shared = replace(task, options=replace(task.options, threads=workers.threads))
+    for is_chunked, group in groupby(jobs, lambda job: is_stored_name(job[0])):
+        # Workers elsewhere have their own working directory.
+        calls = ((source.absolute(), folder.absolute()) for source, folder in group)
+        if is_chunked:
+            yield from (attempt(task.process, *call) for call in calls)
+        else:
+            yield from run_in_order(shared.process, calls, workers.executor, workers.in_flight)
 
 
 def _json(source: Path, report: Report) -> str:

@@ -15,6 +15,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from segment.io.folder import ResultFolder, stamp
+from segment.io.suffixes import is_stored_name
 from segment.keywords import merge_groups
 from segment.options import ImageOptions, OutputOptions, PaletteOptions, RegionOptions, thread_count
 
@@ -53,6 +54,7 @@ class Method(NamedTuple):
     function: str  # As module:name. It is called with the pixels and the options.
     folder_suffix: str  # Added to the names of its result folders
     save: Callable[[Any, Destination], SavedResult]  # It is called with the function's result.
+    takes_chunks: bool = False
 
     @property
     def is_loaded(self) -> bool:
@@ -90,7 +92,7 @@ def _save_cutout(first: Cutout, destination: Destination) -> SavedResult:
     return SavedResult(save(last))
 
 
-KMEANS = Method("segment.api.image:cluster_image", "", _save_labels)
+KMEANS = Method("segment.api.image:cluster_image", "", _save_labels, takes_chunks=True)
 REGIONS = Method("segment.api.regions:split_image", "-regions", _save_labels)
 PALETTE = Method("segment.api.palettes:palette_of", "-palette", _save_labels)
 CUT = Method("segment.api.cutout:cut_image", "-cut", _save_cutout)
@@ -146,25 +148,38 @@ class ImageTask:
             settings["model"] = hashlib.sha256(to_json(self.model).encode()).hexdigest()
         return dict(json.loads(json.dumps(settings)))
 
-    def segment(self, path: Path) -> object:
+    def segment(self, path: Path, has_window: bool = False) -> object:
         """Read the image at `path`, and return the method's result for it."""
-        from segment.image.loading import load_pixels
+        from segment.image.chunks import image_of
 
         options, threads = self.options, thread_count(self.options.threads)
         source = self.joined if path.absolute() in self.joined else path
+        read = partial(image_of, source, threads=threads, whole_for=self._whole_for(has_window))
         if self.model:
             from segment.results.clustering import apply_model, reading_for
 
-            pixels = load_pixels(source, reading_for(self.model, options), threads)
-            return apply_model(self.model, pixels, options.min_size, threads)
-        if self.method.is_loaded:
-            return self.method.load()(load_pixels(source, options, threads), options)
+            image = read(reading_for(self.model, options))
+            return apply_model(self.model, image, options.min_size, threads)
+        if self.method.is_loaded or is_stored_name(path):  # Ctrl-C could not end another thread.
+            return self.method.load()(read(options), options)
         # Decoding hardly needs the GIL, so the engine is imported meanwhile.
         with ThreadPoolExecutor(1) as reader:
-            reading = reader.submit(copy_context().run, load_pixels, source, options, threads)
+            reading = reader.submit(copy_context().run, read, options)
             import_module("llvmlite.binding")
             function = self.method.load()
         return function(reading.result(), options)
+
+    def _whole_for(self, has_window: bool) -> str | None:
+        """Return the command or flag that needs the whole image in memory, if any does."""
+        if not (self.method.takes_chunks and isinstance(self.outputs, OutputOptions)):
+            return f"segment {self.method.folder_suffix.lstrip('-')}"
+        is_given = {
+            "show": has_window,
+            "min_size": self.options.min_size > 1,
+            "marks": "marks" in self.option_files,
+        }
+        name = next(filter(is_given.get, is_given), self.outputs.needing_whole_image)
+        return name and f"--{name.replace('_', '-')}"
 
     def process(self, source: Path, folder: Path) -> Report:
         """Fill `folder` from `source` and return the report. With `resume`, skip finished work."""
@@ -196,4 +211,4 @@ class ImageTask:
             on_refit_saved(task, self.method.save(result, destination).report)
 
         destination = Destination(results, self.outputs, settings, window_title, save_refit)
-        return self.method.save(self.segment(source), destination)
+        return self.method.save(self.segment(source, window_title is not None), destination)

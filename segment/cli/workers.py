@@ -145,6 +145,7 @@ def _exit_with_parent() -> None:
 def _dask_workers(address: str, threads: int) -> Iterator[Workers]:
     if not find_spec("distributed"):
         raise OptionError("dask", "needs the dask extra: pip install 'dask[array,distributed]'")
+    import dask
     from distributed import Client, KilledWorker
 
     try:
@@ -154,9 +155,10 @@ def _dask_workers(address: str, threads: int) -> Iterator[Workers]:
     with client, _WatchedCluster(client) as executor:
         try:
             client.wait_for_workers(1, timeout=6 * _CONNECT_SECONDS)
-            in_flight = _TASKS_PER_WORKER * max(1, sum(client.nthreads().values()))
+            n_threads = max(1, sum(client.nthreads().values()))
             threading.Thread(target=executor.watch, daemon=True).start()
-            yield Workers(executor, in_flight, threads)
+            with dask.config.set(scheduler=executor.get, num_workers=n_threads):
+                yield Workers(executor, _TASKS_PER_WORKER * n_threads, threads)
         except (KilledWorker, TimeoutError, CancelledError) as error:
             problem = f"the Dask cluster at {address} has no working workers"
             raise SegmentError(f"{problem}; start some, and run again") from error
@@ -176,6 +178,15 @@ class _WatchedCluster(Executor):
         self._pending.add(future := self._executor.submit(function, *args, **kwargs))
         future.add_done_callback(self._pending.discard)
         return future
+
+    def get(self, graph: Any, keys: Any, **_: Any) -> Any:
+        """Return the values of a Dask graph's keys, as Dask's schedulers do."""
+        futures = self._client.get(graph, keys, sync=False)
+        self._pending.update(each := self._client.futures_of(futures))
+        try:
+            return self._client.gather(futures)
+        finally:
+            self._pending.difference_update(each)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._is_over.set()

@@ -1,7 +1,9 @@
 """What finding takes from a small copy of each image: any dish, and how a time series fades."""
 
+import math
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -13,10 +15,13 @@ from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
 from segment.measure.dish import Dish, find_dish
+from segment.notices import report_progress
 
 _SIDE = 200  # The shorter side of the small copy is between this and twice as much.
 _PEAK_SHARE = 0.001  # The pixels of a plane that stand for its objects' contrast
 _MOST_EXAMPLES, _EXAMPLE_PIXELS = 7, 1 << 22
+_PIXELS_AT_ONCE = 1 << 24
+_surveys: WeakKeyDictionary[Image, dict[object, "Survey"]] = WeakKeyDictionary()
 
 
 class Survey(NamedTuple):
@@ -28,21 +33,41 @@ class Survey(NamedTuple):
 
     @classmethod
     def of(cls, image: Image, value_range: ValueRange, channels: tuple[int, ...] | None) -> Self:
-        """Return the survey of an image in memory or in chunks. Of a volume it reads few slices."""
+        """Return the survey of an image in memory or in chunks. It takes a pass, so it is kept."""
+        known = _surveys.setdefault(image, {})
+        if (value_range, channels) not in known:
+            known[value_range, channels] = cls._measured(image, value_range, channels)
+        return cast(Self, known[value_range, channels])
+
+    @classmethod
+    def _measured(
+        cls, image: Image, value_range: ValueRange, channels: tuple[int, ...] | None
+    ) -> Self:
+        """Return the survey. It reads one slice of a volume, and a few time points at once."""
         grid = image.grid
         factor = max(1, min(grid.shape[-2:]) // _SIDE)
         step = -(-factor // 4)  # Means of a few pixels are enough against aliasing.
         view = list(grid.view(step))
         if "z" in grid.axes:
             view[-3] = slice(grid.depth // 2, grid.depth // 2 + 1)
-        small = brightness(image.sliced(tuple(view)), value_range, channels, 1)
-        small = block_mean(small, factor // step) if factor > step else small
-        dish = find_dish(small[len(small) // 2])
+
+        def small_copy(start: int, stop: int) -> Array:
+            part = (slice(start, stop), *view[1:]) if "t" in grid.axes else tuple(view)
+            small = brightness(image.sliced(part), value_range, channels, 1)
+            return block_mean(small, factor // step) if factor > step else small
+
+        n_times = grid.shape[0] if "t" in grid.axes else 1
+        dish = find_dish(small_copy(n_times // 2, n_times // 2 + 1)[0])
         survey = cls(dish and dish.scaled(factor // step * step))
         if "t" not in grid.axes:
             return survey
-        survey.blank_outside(small, factor // step * step, (0, 0))
-        contrasts = _peak_contrasts(small)
+        at_once, parts = max(1, _PIXELS_AT_ONCE // math.prod(grid.shape[-2:])), []
+        for start in range(0, n_times, at_once):
+            small = small_copy(start, start + at_once)
+            survey.blank_outside(small, factor // step * step, (0, 0))
+            parts.append(_peak_contrasts(small))
+            report_progress("surveying", start + len(small), n_times)
+        contrasts = np.hstack(parts)
         return cls(survey.dish, contrasts / contrasts.max(axis=1, keepdims=True).clip(1e-30))
 
     def fading(self, word: str, grid: Grid) -> float:

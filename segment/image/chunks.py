@@ -4,7 +4,9 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
+from itertools import islice, pairwise, product
+from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
@@ -17,6 +19,7 @@ from segment.image.loading import (
     ReadOptions,
     arranged,
     binarize,
+    files_of,
     has_alpha,
     is_path,
     load_pixels,
@@ -25,12 +28,17 @@ from segment.image.loading import (
 )
 from segment.image.pixels import Pixels, Value
 from segment.image.ranges import RangeStatistics, ValueRange, storage_of
+from segment.io.images import open_stored, stored_kind
+from segment.io.raster import DecodeOptions, Geometry, Raster, is_too_large
+from segment.io.stacking import with_stack_axis
+from segment.io.stored import SLIDE, StoredImage, chunks_in_flight
+from segment.notices import report_progress
 from segment.options import PixelOptions
 
 
 def is_dask_array(image: object) -> bool:
     """Return whether `image` is a Dask array, without importing Dask."""
-    return "dask.array" in sys.modules and isinstance(image, sys.modules["dask.array"].Array)
+    return isinstance(image, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
 class _ChunkReader(NamedTuple):
@@ -41,6 +49,7 @@ class _ChunkReader(NamedTuple):
     has_alpha: bool
     read_options: ReadOptions
     halo: tuple[int, ...]
+    white: float | None
     is_grey_as_color: bool = False
 
     def read(self, block: Array, mask: Mask | None, index: tuple[int, ...]) -> Pixels:
@@ -52,7 +61,7 @@ class _ChunkReader(NamedTuple):
 
     def pixels(self, block: Array, mask: Mask | None, view: View) -> Pixels:
         """Return `block`, which is the part `view` of the whole image, as `Pixels`."""
-        raster = raster_of(block, self.has_alpha)
+        raster = raster_of(block, self.has_alpha)._replace(white=self.white)
         pixels = self.read_options.pixels(raster, self.grid.sliced(view), mask, 1)
         return pixels.in_color() if self.is_grey_as_color else pixels
 
@@ -61,25 +70,48 @@ class _ChunkReader(NamedTuple):
 
 
 class Chunks:
-    """An image in a Dask array. Each chunk holds all channels, and is read as `Pixels`."""
+    """An image in a Dask array or a `StoredImage`. Each chunk holds all channels.
 
-    def __init__(self, image: Any, options: PixelOptions) -> None:
-        if np.isnan(image.shape).any():
-            raise InputError("the Dask array's size is unknown; call compute_chunk_sizes() first")
+    A chunk is read as `Pixels`.
+    """
+
+    def __init__(self, image: Any, options: PixelOptions, threads: int = 1) -> None:
+        self.stored = image if isinstance(image, StoredImage) else None
+        self.inputs: tuple[Path, ...] = ()  # The files that it and its mask are read from
+        self._threads = threads
         if options.min_size > 1:
             self.whole("min_size")
-        array, geometry = arranged(image, options.channel_axis, options.stack_axis)
-        chunks = tuple(tuple(filter(None, sizes)) for sizes in array.chunks[:-1])
+        if self.stored:
+            array, geometry = _dask_array_of(self.stored), _geometry_of(self.stored, options)
+            is_said = options.alpha and array.shape[-1] in (2, 4)
+            with_alpha, white = self.stored.has_alpha or bool(is_said), self.stored.white
+        else:
+            if np.isnan(image.shape).any():
+                raise InputError(
+                    "the Dask array's size is unknown; call compute_chunk_sizes() first"
+                )
+            array, geometry = arranged(image, options.channel_axis, options.stack_axis)
+            with_alpha, white = has_alpha(array, options), None
+        self._chunks = chunks = tuple(tuple(filter(None, sizes)) for sizes in array.chunks[:-1])
         self._array = array = array.rechunk((*chunks, -1))
-        _, self.grid = calibrated(geometry, array.shape[:-1], options)
+        self.geometry, self.grid = calibrated(geometry, array.shape[:-1], options)
         self.storage, self.stated_range = storage_of(array.dtype), options.range_ends
-        self._mask = None if options.mask is None else self._chunked_mask(options).rechunk(chunks)
-        with_alpha = has_alpha(array, options)
+        self._mask = None if options.mask is None else self._chunked_mask(options)
         parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)
-        read_options, self._chunks = ReadOptions.of(options, *parts), chunks
+        read_options = ReadOptions.of(options, parts[0], parts[1], white=white)
         self._reader = _ChunkReader(
-            self.grid, _starts(chunks), with_alpha, read_options, (0,) * len(chunks)
+            self.grid, _starts(chunks), with_alpha, read_options, (0,) * len(chunks), white
         )
+
+    @property
+    def chunk_shape(self) -> tuple[int, ...]:
+        return tuple(map(max, self._chunks))
+
+    @property
+    def views(self) -> list[View]:
+        """The place of each chunk, without any halo."""
+        spans = ([slice(*ends) for ends in pairwise(starts)] for starts in _starts(self._chunks))
+        return list(product(*spans))
 
     def __len__(self) -> int:
         return int(self._array.npartitions)
@@ -120,12 +152,16 @@ class Chunks:
         """Return overlapping chunks, extended by `halo_of(grid)` pixels along each axis."""
         from dask.array.overlap import ensure_minimum_chunksize, overlap
 
-        halo = tuple(map(min, halo_of(self.grid), self.grid.shape))
+        widths = zip(halo_of(self.grid), self._chunks, strict=True)
+        halo = tuple(min(width, sum(sizes)) * (len(sizes) > 1) for width, sizes in widths)
         if not any(halo):
             return self
         chunks = tuple(map(ensure_minimum_chunksize, halo, self._array.chunks))
         other = self._with_reader(self._reader._replace(starts=_starts(chunks), halo=halo))
-        other._array = overlap(self._array.rechunk((*chunks, -1)), (*halo, 0), "none")
+        if self.stored:
+            other._array = _dask_array_of(self.stored, chunks, halo)
+        else:
+            other._array = overlap(self._array.rechunk((*chunks, -1)), (*halo, 0), "none")
         if self._mask is not None:
             other._mask = overlap(self._mask.rechunk(chunks), halo, "none")
         return other
@@ -139,11 +175,13 @@ class Chunks:
         import dask
 
         mask = None if self._mask is None else self._mask[view]
-        values, mask = dask.compute(self._array[view], mask)
+        values, mask = dask.compute(self._array[view], mask, num_workers=self._workers)
         return self._reader.pixels(values, mask, view)
 
     def whole(self, wanted_by: str) -> NoReturn:
         """Raise an error which says that `wanted_by` needs the whole image in memory."""
+        if self.stored:
+            raise SegmentError(_needs_whole(wanted_by, self.stored.kind))
         raise SegmentError(
             f"{wanted_by} needs the whole image at once, so not a Dask array; "
             "compute the array or a part of it first"
@@ -177,10 +215,37 @@ class Chunks:
         """
         import dask
 
+        if self.stored:  # A video has to be read in order.
+            return list(self.stream("measuring", function, *arrays))
+        # All at once, since the chunks of a caller's array may share what they are made from.
+        return list(dask.compute(*self._calls(function, arrays)))
+
+    def stream(self, task: str, function: Callable[..., Value], *arrays: Any) -> Iterator[Value]:
+        """Yield the items of `collect` in order, and report the progress of `task`."""
+        return self.in_batches(task, self._calls(function, arrays))
+
+    def in_batches(self, task: str, calls: Iterator[Any]) -> Iterator[Any]:
+        """Yield the result of a Dask delayed call for each chunk, computing a few at a time."""
+        import dask
+
+        done = 0
+        while batch := list(islice(calls, chunks_in_flight(self._workers))):
+            yield from dask.compute(*batch, num_workers=self._workers)
+            report_progress(task, done := done + len(batch), len(self))
+
+    @property
+    def _workers(self) -> int:
+        import dask
+
+        return int(dask.config.get("num_workers", None) or self._threads)
+
+    def _calls(self, function: Callable[..., Value], arrays: Sequence[Any]) -> Iterator[Any]:
+        import dask
+
         # Fusing would give the image and the arrays made from it each their own copy of a chunk.
         parts = (array.to_delayed(optimize_graph=False).flat for array in arrays)
-        calls = zip(self.delayed(fused=False), *parts, strict=True)
-        return list(dask.compute(*(dask.delayed(function)(*call, 1) for call in calls)))
+        call = dask.delayed(function)
+        return (call(*each, 1) for each in zip(self.delayed(fused=False), *parts, strict=True))
 
     def delayed(self, fused: bool = True) -> Iterator[Any]:
         """Yield each chunk as a Dask delayed `Pixels`."""
@@ -199,14 +264,55 @@ class Chunks:
         return other
 
     def _chunked_mask(self, options: PixelOptions) -> Any:
-        """Return the user's mask as a boolean Dask array of the grid's shape."""
+        """Return the user's mask as a boolean Dask array, in the image's shape and chunks."""
         import dask.array as da
 
-        if not is_dask_array(options.mask):
-            return da.from_array(read_mask(options, self.grid, 1), name=False)
-        if options.mask.shape != self.grid.shape[-max(2, options.mask.ndim) :]:
-            raise InputError(f"the mask must be an array of shape {self.grid.shape}")
-        return da.broadcast_to(binarize(options.mask), self.grid.shape)
+        mask, shape = options.mask, self.grid.shape
+        if is_path(mask) and (kind := stored_kind(Path(mask), options.max_pixels)):
+            decoding = DecodeOptions(options.max_pixels, threads=self._threads, as_stored=True)
+            stored = open_stored(Path(mask), kind, decoding)
+            mask = binarize(_dask_array_of(stored).max(axis=-1), stored.is_lossy)
+        elif is_dask_array(mask):
+            mask = binarize(mask)
+        else:
+            mask = da.from_array(read_mask(options, self.grid, 1), name=False)
+        if mask.shape != shape[-max(2, mask.ndim) :]:
+            raise InputError(f"the mask must be an array of shape {shape}")
+        return da.broadcast_to(mask.rechunk(self._chunks[-mask.ndim :]), shape, self._chunks)
+
+
+def _dask_array_of(
+    stored: StoredImage, chunks: Sequence[Sequence[int]] = (), halo: Sequence[int] = ()
+) -> Any:
+    """Return a stored image as a Dask array, each of whose chunks is read with any `halo`.
+
+    Dask's own overlap would read all the neighbouring chunks to make that.
+    """
+    import dask.array as da
+
+    *shape, n_channels = stored.shape
+    chunks = chunks or da.core.normalize_chunks(stored.chunk_shape, tuple(shape))
+    spans = [
+        np.column_stack([np.subtract(at[:-1], extra), np.add(at[1:], extra)]).clip(0, at[-1])
+        for at, extra in zip(_starts(chunks), halo or [0] * len(shape), strict=True)
+    ]
+    sizes = (tuple(np.diff(along)[:, 0].tolist()) for along in spans)
+    meta = np.empty((0,) * len(stored.shape), stored.dtype)
+    return da.map_blocks(partial(_read, stored, spans), chunks=(*sizes, (n_channels,)), meta=meta)
+
+
+def _read(stored: StoredImage, spans: list[Array], block_id: tuple[int, ...] = ()) -> Array:
+    places = zip(spans, block_id, strict=False)
+    return stored.read(tuple(slice(*along[number].tolist()) for along, number in places))
+
+
+def _geometry_of(stored: StoredImage, options: PixelOptions) -> Geometry:
+    """Return a stored image's geometry, with its planes as the user says that they are."""
+    is_fixed = options.stack_axis == "bands" or (stored.is_video and options.stack_axis == "z")
+    if is_fixed and stored.geometry.axes != "yx":
+        raise InputError(f"the planes of {stored.kind} cannot be {options.stack_axis}")
+    raster = Raster(np.empty(0), geometry=stored.geometry)
+    return with_stack_axis(raster, options.stack_axis).geometry
 
 
 def _apply(
@@ -232,13 +338,44 @@ def _range_statistics_of(pixels: Pixels, threads: int) -> RangeStatistics:
 Image: TypeAlias = Pixels | Chunks
 
 
-def open_image(image: ImageLike, options: PixelOptions, threads: int) -> Image:
-    """Return `Chunks` for a Dask array, and otherwise `Pixels`. Errors name the file."""
-    if is_dask_array(image):
-        return Chunks(image, options)
+def open_image(
+    image: ImageLike, options: PixelOptions, threads: int, whole_for: str | None = None
+) -> Image:
+    """Return `image_of` an image, with its file named in any error."""
     try:
-        return load_pixels(image, options, threads)
+        return image_of(image, options, threads, whole_for)
     except InputError as error:
         if is_path(image):
             raise InputError(f"{image}: {error}") from error
         raise
+
+
+def image_of(
+    image: ImageLike, options: PixelOptions, threads: int, whole_for: str | None = None
+) -> Image:
+    """Return `Chunks` for a Dask array, a video, an OME-Zarr or a slide, and otherwise `Pixels`.
+
+    `whole_for` names what needs `Pixels`. A slide is then read whole, and the others are refused.
+    """
+    if is_dask_array(image):
+        chunks = Chunks(image, options, threads)
+    elif not is_path(image) or not (kind := stored_kind(Path(image), options.max_pixels)):
+        return load_pixels(image, options, threads)
+    elif whole_for and kind == SLIDE:
+        try:
+            return load_pixels(image, options, threads)
+        except InputError as error:
+            if not is_too_large(error):
+                raise
+            raise InputError(f"{whole_for} needs the whole image at once, but {error}") from error
+    elif whole_for:
+        raise InputError(_needs_whole(whole_for, kind))
+    else:
+        decoding = DecodeOptions(options.max_pixels, options.alpha, options.channel_axis, threads)
+        chunks = Chunks(open_stored(Path(image), kind, decoding), options, threads)
+    chunks.inputs = files_of(image, options.mask)
+    return chunks
+
+
+def _needs_whole(wanted_by: str, kind: str) -> str:
+    return f"{wanted_by} needs the whole image at once, and {kind} is read by chunks"

@@ -70,6 +70,7 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
     geometry, grid = calibrated(raster.geometry, raster.values.shape[:-1], options)
     raster = raster._replace(geometry=geometry)
     mask = None if options.mask is None else read_mask(options, grid, threads)
+    mask = None if mask is None else np.broadcast_to(mask, grid.shape)
     read_options = ReadOptions.of(options, raster.values, raster.alpha, raster.nodata, raster.white)
     pixels = read_options.pixels(raster, grid, mask, threads)
     if pixels.count == 0:
@@ -77,10 +78,10 @@ def load_pixels(image: ImageLike, options: PixelOptions, threads: int) -> Pixels
         pixels = read_options.pixels(raster, grid, mask, threads)
     if pixels.count == 0:
         raise InputError(NOTHING_LEFT)
-    return replace(pixels, inputs=_files_of(image, options.mask, getattr(options, "marks", None)))
+    return replace(pixels, inputs=files_of(image, options.mask, getattr(options, "marks", None)))
 
 
-def _files_of(*images: object) -> tuple[Path, ...]:
+def files_of(*images: object) -> tuple[Path, ...]:
     """Return the paths among `images`, and those behind Pillow images and memory maps."""
     each = (one for image in images for one in (image if is_path_list(image) else [image]))
     names = (getattr(image, "filename", image) for image in each)
@@ -268,7 +269,7 @@ def _copied(values: Array, threads: int) -> Array:
 
 
 def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
-    """Return the user's mask, in the grid's shape. A 2D mask applies to every plane of a stack."""
+    """Return the user's mask, of the grid's last axes. A 2D mask serves every plane of a stack."""
     source = options.mask
     try:
         shape = () if _is_file(source) else np.shape(source)
@@ -282,7 +283,7 @@ def read_mask(options: PixelOptions, grid: Grid, threads: int) -> Mask:
         raise InputError(
             f"the mask is {Grid.of(mask.shape)} pixels but the image is {grid}; resize the mask"
         )
-    return np.broadcast_to(mask, grid.shape)
+    return mask
 
 
 def read_stored(

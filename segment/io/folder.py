@@ -10,8 +10,8 @@ from typing import Any
 
 from segment.errors import SegmentError
 from segment.io.ownership import OwnFiles
-from segment.io.suffixes import is_image_name, sidecars_of
-from segment.io.writing import Writer
+from segment.io.suffixes import is_image_file, is_zarr, sidecars_of
+from segment.io.writing import FolderWriter, Writer
 
 MANIFEST = "segment-manifest.json"
 
@@ -41,7 +41,7 @@ class ResultFolder:
 
     def write(
         self,
-        files: Mapping[str, Writer],
+        files: Mapping[str, Writer | FolderWriter],
         options: Mapping[str, Any],
         report: Mapping[str, Any],
         threads: int = 1,
@@ -66,12 +66,14 @@ class ResultFolder:
 
 
 def stamp(path: Path | None) -> list[int]:
-    """Return numbers that change with a file or its sidecars, or with a folder's slices."""
+    """Return numbers that change with a file or its sidecars, or with a folder's images."""
     try:
+        if path and is_zarr(path):
+            files = sorted(file for file in path.rglob("*") if file.is_file())
+            states = [(file.name, (s := file.stat()).st_size, s.st_mtime_ns) for file in files]
+            return [len(states), zlib.crc32(ascii(states).encode())]
         if path and path.is_dir():
-            slices = [
-                (file.name, stamp(file)) for file in path.iterdir() if is_image_name(file.name)
-            ]
+            slices = [(file.name, stamp(file)) for file in path.iterdir() if is_image_file(file)]
             return [len(slices), zlib.crc32(ascii(sorted(slices)).encode())]
         statuses = [file.stat() for file in (path, *sidecars_of(path).values())] if path else []
     except OSError:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from nibabel import Nifti1Header, Nifti2Header
 
-from segment.arrays import Array
+from segment.arrays import Array, Floats
 from segment.errors import InputError
 from segment.io.ground import LEAST_SINE
 from segment.io.raster import TRUNCATED, DecodeOptions, Geometry, Raster, check_size
@@ -50,7 +50,7 @@ def read_nifti(path: Path, is_compressed: bool, options: DecodeOptions) -> Raste
                 with np.errstate(over="ignore", invalid="ignore"):
                     plane[...] = numbers * np.float64(slope) + offset if is_scaled else numbers
         file.read(1)  # At its end, gzip checks the checksum.
-    geometry = Geometry(axes, nifti=_only_geometry(header).binaryblock)
+    geometry = Geometry(axes, nifti=_only_geometry(header).binaryblock, is_y_up=True)
     geometry = _calibrated(geometry, header)
     return Raster(values.reshape(*shape, -1), geometry=geometry)
 
@@ -69,6 +69,29 @@ def write_nifti(file: BinaryIO, values: Array | Spool, geometry: Geometry, is_la
         header.write_to(stream)
         for channel, *place in np.ndindex(values.shape[-1], *values.shape[:-3]):
             stream.write(plane_of(values, tuple(place), channel).tobytes())
+
+
+def placed_geometry(
+    axes: str, shape: tuple[int, ...], affine: Floats, is_placed: bool, known: str, interval: float
+) -> Geometry:
+    """Return the geometry of a (t, z, y, x) scan, with a header that holds nothing else.
+
+    `affine` is in mm, and only scales the voxels unless `is_placed`. `known` are the axes whose
+    spacing is known. `interval` is in seconds, or 0.
+    """
+    header: Any = (Nifti1Header if max(shape) < 2**15 else Nifti2Header)()
+    header.set_data_shape(shape[::-1] if "t" in axes else shape[:0:-1])
+    sides = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+    is_square = np.allclose(sides.T @ sides, np.eye(3), atol=1e-3)
+    header.set_qform(affine, int(is_placed and is_square))  # It cannot hold a shear.
+    header.set_sform(affine, int(is_placed))
+    header["pixdim"][4] = interval or 1
+    header.set_xyzt_units("mm" if "x" in known else None, "sec" if interval else None)
+    geometry = Geometry(axes, nifti=header.binaryblock)
+    if "x" not in known:
+        return with_steps(geometry, {"t": (interval, "s")})
+    geometry = _calibrated(geometry, header)
+    return geometry._replace(assumed="z") if "z" in axes and "z" not in known else geometry
 
 
 def with_times(nifti: bytes, count: int) -> bytes:

@@ -3,7 +3,7 @@
 A manifest holds the checksum of each file that was written with it. New files are drafted in a
 hidden folder. The old ones are then moved into that folder, the new ones out of it, and last the
 manifest is replaced. Until that last rename, everything can be moved back: at once after an error
-or Ctrl-C, or by the next run if this one is killed.
+or Ctrl-C, or by the next run if this one is killed. A Zarr's folder counts as one file.
 """
 
 import json
@@ -17,7 +17,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from segment.errors import SegmentError
-from segment.io.writing import Writer, asking_to_close, explaining_errors, lock_of, sole_writer
+from segment.io.writing import (
+    FolderWriter,
+    Writer,
+    asking_to_close,
+    explaining_errors,
+    lock_of,
+    sole_writer,
+)
 from segment.notices import notify, report_progress
 
 _READ_BYTES = 1 << 20
@@ -38,7 +45,7 @@ class OwnFiles:
     def listed(self) -> set[str]:
         """Return the listed files that exist."""
         names = self._names_in(self.manifest())
-        return {name for name in names if os.path.isfile(self._folder / name)}  # noqa: PTH113
+        return {name for name in names if _is_file_or_zarr(self._folder / name)}
 
     def is_as_written(self) -> bool:
         """Return whether the last run finished, and its manifest and files are all unchanged."""
@@ -71,7 +78,7 @@ class OwnFiles:
 
     def replace(
         self,
-        files: Mapping[str, Writer],
+        files: Mapping[str, Writer | FolderWriter],
         entries: Mapping[str, Any],
         threads: int = 1,
         inputs: Collection[Path] = (),
@@ -85,7 +92,7 @@ class OwnFiles:
         checksums = self._write_drafts(files, threads)
         listed = self.listed()
         # An empty file, as a power cut leaves them, holds nothing to lose.
-        empty = {name for name in listed if not (self._folder / name).stat().st_size}
+        empty = {name for name in listed if _is_empty_file(self._folder / name)}
         kept = dict.fromkeys(listed - self.unchanged() - empty, "has changed since we wrote it")
         read = set(map(_real_name, inputs))
         for name in listed:
@@ -114,13 +121,19 @@ class OwnFiles:
         checksums = {name: checksum_of(self._folder / name) for name in names}
         self._path.write_bytes(_manifest_text({}, checksums))
 
-    def _write_drafts(self, files: Mapping[str, Writer], threads: int) -> dict[str, int | None]:
+    def _write_drafts(
+        self, files: Mapping[str, Writer | FolderWriter], threads: int
+    ) -> dict[str, int | None]:
         """Write each file into the hidden folder, and return their checksums."""
 
         def write(name: str) -> int | None:
             draft = self._hidden(name, "new")
-            with explaining_errors(self._folder / name), draft.open("wb") as file:
-                files[name](file)
+            with explaining_errors(self._folder / name):
+                if isinstance(writer := files[name], FolderWriter):
+                    writer.fill(draft)
+                else:
+                    with draft.open("wb") as file:
+                        writer(file)
             return checksum_of(draft)
 
         checksums, context, pool = {}, copy_context(), ThreadPoolExecutor(threads)
@@ -159,7 +172,7 @@ class OwnFiles:
         _remove_if_empty((self._folder / name).parent for name in names)
         for path in hidden:
             with suppress(OSError):  # NFS keeps a file for as long as a viewer has it open.
-                path.unlink()
+                _remove(path)
         _remove_if_empty([self._drafts])
 
     def _hide(self, name: str, age: str) -> None:
@@ -206,7 +219,15 @@ class OwnFiles:
 
 
 def checksum_of(path: Path, checksum: int = 0) -> int | None:
-    """Return a file's CRC-32, continued from `checksum`, or None if the file is not there."""
+    """Return a file's CRC-32, continued from `checksum`, or None if the file is not there.
+
+    That of a folder is over the names and contents of all its files.
+    """
+    if path.is_dir():
+        for inner in sorted(filter(Path.is_file, path.rglob("*")), key=Path.as_posix):
+            name = os.fsencode(inner.relative_to(path).as_posix())
+            checksum = checksum_of(inner, zlib.crc32(name, checksum)) or 0
+        return checksum
     try:
         with asking_to_close(path), path.open("rb") as file:
             while data := file.read(_READ_BYTES):
@@ -214,6 +235,23 @@ def checksum_of(path: Path, checksum: int = 0) -> int | None:
     except FileNotFoundError:
         return None
     return checksum
+
+
+def _is_file_or_zarr(path: Path) -> bool:
+    return os.path.isfile(path) or (path.suffix == ".zarr" and os.path.isdir(path))  # noqa: PTH112, PTH113
+
+
+def _is_empty_file(path: Path) -> bool:
+    return path.is_file() and not path.stat().st_size
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        import shutil
+
+        shutil.rmtree(path)
+    else:
+        path.unlink()
 
 
 def _manifest_text(entries: Mapping[str, Any], checksums: Mapping[str, int | None]) -> bytes:

@@ -50,14 +50,14 @@ _TURNS: dict[object, Image.Transpose] = {
 }
 _limits_lock = threading.RLock()
 
-_HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
+HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1"
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _PNM_HEADER = rb"P([2356])" + rb"(?:\s|#[^\r\n]*+)++(\d{1,10})" * 3 + rb"\s"
 
 
 def read_photo(path: Path, head: bytes, options: DecodeOptions) -> tuple[Raster, object]:
     """Return the upright first frame of a file that starts with `head`, and its orientation."""
-    if head[4:8] == b"ftyp" and head[8:12] in _HEIF_BRANDS and b"avif" not in head[:64]:
+    if head[4:8] == b"ftyp" and head[8:12] in HEIF_BRANDS and b"avif" not in head[:64]:
         return _heif(path, options), 1
     if head.startswith(b"\x89PNG"):
         return _png(path.read_bytes(), options)

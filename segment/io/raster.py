@@ -42,6 +42,7 @@ class Geometry(NamedTuple):
     has_world_file: bool = False  # If so, the labels get one too
     interval: float | None = None  # Seconds from one time point to the next
     nifti: bytes | None = None  # A NIfTI header that holds nothing but the input's geometry
+    is_y_up: bool = False  # Whether pictures show the first row at the bottom, as for NIfTI
     assumed: str = ""  # "z" or "x" if the file gives only the other's spacing, which is copied
     cosines: tuple[float, float, float] = (0, 0, 0)  # Between x and y, x and z, and y and z
     transform: Transform | None = None  # From pixels to a map's coordinates

@@ -1,16 +1,21 @@
 """Recognising image files and their sidecars by name. A format is decided from the content."""
 
 import os
+from contextlib import suppress
 from pathlib import Path, PurePath
 
-_SUFFIXES = tuple(
-    ".avif .bmp .btf .gif .heic .heif .hif .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo "
-    ".lsm .nii .nii.gz .pbm .pgm .png .pnm .ppm .stk .svs .tif .tiff .webp".split()
+_STORED = tuple(
+    ".avi .m4v .mkv .mov .mp4 .webm .zarr .bif .ndpi .qptiff .scn .svs".split()
+)  # Videos, OME-Zarr and slides
+_SUFFIXES = _STORED + tuple(
+    ".avif .bmp .btf .dcm .dicom .gif .heic .heif .hif .ima .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo "
+    ".lsm .nii .nii.gz .pbm .pgm .png .pnm .ppm .stk .tif .tiff .webp".split()
 )
 _COMPANION_SUFFIXES = tuple(
     ".aae .csv .db .geojson .html .ini .j2w .jgw .json .log .md .msk .ovr .pgw .prj .py .tab .tfw "
     ".tsv .txt .wld .xlsx .xml .xmp .yaml .yml".split()
 )
+_ZARR_SIGNS = "zarr.json", ".zgroup", ".zarray"
 
 
 def is_image_name(name: str) -> bool:
@@ -22,9 +27,36 @@ def may_be_image_name(name: str) -> bool:
     return PurePath(name).suffix.lower() not in _COMPANION_SUFFIXES
 
 
+def is_image_file(path: Path) -> bool:
+    """Return whether a file's name is an image's, or it has no such suffix and is DICOM."""
+    if is_image_name(path.name):
+        return True
+    # Scanners name their files IM0001, or by a number with dots.
+    is_bare = (not path.suffix or path.suffix[1:].isdecimal()) and path.name.upper() != "DICOMDIR"
+    return is_bare and is_dicom(path)
+
+
+def is_dicom(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(132)[128:] == b"DICM"
+    return False
+
+
+def is_zarr(path: Path) -> bool:
+    return any(os.path.isfile(path / name) for name in _ZARR_SIGNS)  # noqa: PTH113
+
+
+def is_stored_name(path: Path) -> bool:
+    """Return whether a path is that of a video, a slide or a Zarr, which are read by chunks."""
+    return path.name.lower().endswith(_STORED) or is_zarr(path)
+
+
 def stem_of(name: str) -> str:
-    """Return the name without its suffix, which has two parts in brain.nii.gz."""
-    return PurePath(name[:-3] if name.lower().endswith(".nii.gz") else name).stem
+    """Return the name without its suffix, which has two parts in brain.nii.gz and a.ome.zarr."""
+    has_two = name.lower().endswith((".nii.gz", ".ome.zarr"))
+    return PurePath(PurePath(name).stem if has_two else name).stem
 
 
 def sidecars_of(image: Path) -> dict[str, Path]:

@@ -25,8 +25,10 @@ from segment.io.raster import (
     upright,
     upright_dpi,
 )
+from segment.io.suffixes import is_stored_name, sidecars_of
 from segment.io.tiff_pages import decode, main_series, roles_of
 from segment.io.units import with_steps
+from segment.notices import quietly
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
@@ -43,6 +45,8 @@ _COLOR_SPACES = {
 }
 _LOSSY_COMPRESSIONS = 6, 7, 33007, 34892  # Kinds of JPEG
 _WEBP_COMPRESSIONS = 34927, 50001
+_SCANNERS = "bif", "ndpi", "philips", "qpi", "scn", "svs"
+_MOST_PIXELS_OF_PYRAMID = 100_000_000  # A smaller one is read whole, as any other TIFF is.
 
 
 def read_tiff(path: Path, options: DecodeOptions) -> Raster:
@@ -59,18 +63,11 @@ def read_tiff(path: Path, options: DecodeOptions) -> Raster:
         orientation, y = page.tags.valueof("Orientation", 1), len(axes) - 2
         turned = upright(values, orientation, y)
         geometry, nodata = read_map(path, turned, geotags_of(page), orientation)
-        geometry = _calibrated(geometry._replace(axes=axes), file, page, orientation)
+        geometry = calibrated(geometry._replace(axes=axes), file, page, orientation)
         missing = _internal_mask(file, shape)
         raster = Raster(values, missing=missing, geometry=geometry, is_lossy=_is_lossy(page))
         raster = with_nodata(raster, nodata)
-        # Tags on colour and alpha are about the samples of a pixel, and not about other channels.
-        channels = [name for name, role in zip(series.axes, roles, strict=True) if role == "c"]
-        if values.shape[-1] == page.samplesperpixel and (values.shape[-1] == 1 or "S" in channels):
-            raster = _with_alpha(raster, page, options.alpha)
-            if not options.as_stored:
-                raster = _with_colors(raster, page, options.threads)
-        if not options.as_stored and page.samplesperpixel == 1:
-            raster = raster._replace(values=imagej_calibrated(raster.values, file))
+        raster = with_meaning(raster, series, roles, options)
 
     return raster._replace(
         values=upright(raster.values, orientation, y),
@@ -79,7 +76,34 @@ def read_tiff(path: Path, options: DecodeOptions) -> Raster:
     )
 
 
-def _calibrated(geometry: Geometry, file: Any, page: Any, orientation: object) -> Geometry:
+def is_slide(path: Path, max_pixels: int) -> bool:
+    """Return whether a TIFF is in tiles and is a slide scanner's, or a large pyramid but no map."""
+    with tifffile.TiffFile(path) as file:
+        if not file.pages or not (page := file.pages.first).is_tiled:
+            return False
+        if is_stored_name(path) or any(getattr(page, f"is_{maker}") for maker in _SCANNERS):
+            return True
+        is_large = page.imagewidth * page.imagelength > min(max_pixels, _MOST_PIXELS_OF_PYRAMID)
+        is_map = bool(geotags_of(page) or sidecars_of(path))
+        with quietly():
+            return is_large and not is_map and bool(main_series(file, max_pixels).is_pyramidal)
+
+
+def with_meaning(raster: Raster, series: Any, roles: str, options: DecodeOptions) -> Raster:
+    """Return a series' stored values with their alpha, colours and calibration applied."""
+    page, n_channels = series.keyframe, raster.values.shape[-1]
+    # Tags on colour and alpha are about the samples of a pixel, and not about other channels.
+    channels = [name for name, role in zip(series.axes, roles, strict=True) if role == "c"]
+    if n_channels == page.samplesperpixel and (n_channels == 1 or "S" in channels):
+        raster = _with_alpha(raster, page, options.alpha)
+        if not options.as_stored:
+            raster = _with_colors(raster, page, options.threads)
+    if not options.as_stored and page.samplesperpixel == 1:
+        raster = raster._replace(values=imagej_calibrated(raster.values, page.parent))
+    return raster
+
+
+def calibrated(geometry: Geometry, file: Any, page: Any, orientation: object) -> Geometry:
     """Return the geometry with the TIFF's spacing, origin and dpi, for the upright image."""
     steps = steps_of(file, page)
     if orientation in (5, 6, 7, 8) and {"x", "y"} <= steps.keys():

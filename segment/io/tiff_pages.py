@@ -71,7 +71,7 @@ def main_series(file: Any, max_pixels: int) -> Any:
 def decode(file: Any, series: Any, max_pixels: int, threads: int) -> Array:
     """Return the series as an array of its own shape, also where tifffile cannot decode it."""
     page = series.keyframe
-    _check_segments(series, max_pixels)
+    check_segments(series, max_pixels)
     is_planar = page.planarconfig == PLANARCONFIG.SEPARATE and page.samplesperpixel > 1
     if page.photometric == PHOTOMETRIC.YCBCR and (is_planar or page.compression not in _JPEG):
         planes = [_from_ycbcr(file.filehandle.path, each.index) for each in series]
@@ -147,7 +147,7 @@ def _check_declared_size(file: Any, series: Any) -> None:
         raise InputError("some of its planes are missing; it is truncated, or one file of several")
 
 
-def _check_segments(series: Any, max_pixels: int) -> None:
+def check_segments(series: Any, max_pixels: int) -> None:
     """Raise `InputError` if a strip or tile is missing or cut short, or a tile is too large."""
     page = series.keyframe
     if page.is_tiled:  # A tile is decoded whole, however little of it the image covers.

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from segment.errors import SegmentError
 from segment.locks import file_lock
@@ -15,6 +15,13 @@ from segment.locks import file_lock
 Writer = Callable[[BinaryIO], object]
 Files = Iterator[tuple[str, Writer]]
 """A name and a writer for each file. What they hold is only made when the writers are called."""
+
+
+class FolderWriter(NamedTuple):
+    """The writer of a Zarr, which is a folder. It is owned and replaced whole, as one file is."""
+
+    fill: Callable[[Path], object]  # It is given the folder, which does not exist yet.
+
 
 _FORMULA_STARTS = "=", "+", "-", "@", "\t", "\r", "\n"
 _NEGATIVE_NUMBER = r"-([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"

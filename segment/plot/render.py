@@ -64,11 +64,17 @@ def fill(labels: Any, palette: Array, threads: int = 1) -> Array:
 
 
 def overlay(
-    photo: Array, labels: Array, palette: Array, threads: int, numbered: bool = False
+    photo: Array,
+    labels: Array,
+    palette: Array,
+    threads: int,
+    numbered: bool = False,
+    is_steady: bool = False,
 ) -> Array:
     """Return the (..., H, W, 3) photo with each id tinted, outlined and optionally numbered.
 
-    An id has its colour in `palette`, unless a neighbour's is too similar. Id 0 is left as it is.
+    An id has its colour in `palette`, unless a neighbour's is too similar; with `is_steady`, as for
+    the frames of a video, it always has. Id 0 is left as it is.
     """
     from segment.plot.numbers import write_ids
 
@@ -76,7 +82,8 @@ def overlay(
     step = max(1, round(math.sqrt(math.prod(labels.shape[-2:])) / side))
     coarse = labels[..., ::step, ::step]
     planes = coarse.reshape(-1, *coarse.shape[-2:])
-    colors = unlike_neighbors(palette, planes[:: -(-len(planes) // _MAX_COMPARED_PLANES)])
+    compared = planes[:: -(-len(planes) // _MAX_COMPARED_PLANES)]
+    colors = palette if is_steady else unlike_neighbors(palette, compared)
     image, diagonal = np.empty(photo.shape, np.uint8), _apparent_diagonal(*labels.shape[-2:])
     for plane in np.ndindex(labels.shape[:-2]):
         _draw_outlines(image[plane], photo[plane], labels[plane], colors, threads)

@@ -135,7 +135,7 @@ def save_cutout(
         "width": pixels.grid.shape[1],
         "height": pixels.grid.shape[0],
         "excluded": pixels.grid.size - pixels.count,
-        "selected": coverage(cutout.mask, pixels),
+        "selected": coverage(cutout.mask, int(cutout.mask.sum()), pixels.count, pixels.grid),
         "bounds": list(bounds) if bounds else None,
         **({} if outputs.crop is None else {"crop": list(shown)}),
     }

@@ -26,7 +26,7 @@ from segment.plot.content import FigureContent
 from segment.results.animation import history_files
 from segment.results.labelled import LabelledImage
 from segment.results.pictures import numbered_overlay, preview, selection_overlay
-from segment.results.selection import Selection, select_pixels
+from segment.results.selection import SelectedClass, Selection, select_pixels
 from segment.results.statistics import cells_of, cluster_columns, coverage, rows_of
 
 if TYPE_CHECKING:
@@ -53,14 +53,8 @@ def write_result(
 ) -> dict[str, Any]:
     """Fill `folder`, and return the report: what --json prints, apart from the input's name."""
     pixels = labelled.image.whole("saving")
-    lengths = zip(pixels.grid.axes[::-1], pixels.grid.shape[::-1], strict=True)
     rows = rows_of(cluster_columns(labelled))
-    report = {
-        **{_SIZE_NAMES[axis]: length for axis, length in lengths},
-        **details.summary(),
-        "excluded": pixels.grid.size - pixels.count,
-        "clusters": rows,
-    }
+    report = report_of(labelled, details, rows)
     files = {"clusters.csv": csv_writer(list(rows[0]), (row.values() for row in rows))}
     files.update(_label_files(labelled, details, pixels, outputs))
     files.update(details.files())
@@ -68,7 +62,7 @@ def write_result(
     if outputs.select:
         refinements = outputs.invert, outputs.largest, outputs.fill_holes, outputs.fill_slices
         selection = select_pixels(labelled, outputs.select, *refinements)
-        report["selected"] = {"ids": selection.ids, **coverage(selection.mask, pixels)}
+        report["selected"] = selection_report(labelled, selection)
         files.update(_selection_files(labelled, pixels, selection.mask))
     if selection and outputs.objects:
         from segment.results.objects import Objects
@@ -77,10 +71,10 @@ def write_result(
         report["selected"]["objects"] = len(objects)
         files.update(_object_files(objects, pixels))
     if selection and selection.classes:
-        report["selected"]["classes"] = _class_shares(selection, objects)
+        report["selected"]["classes"] = class_shares(labelled, selection, objects)
     if outputs.geojson or outputs.svg:
         files.update(_outline_files(labelled, selection, objects, outputs))
-    files.update(_picture_files(labelled, selection, objects, outputs))
+    files.update(picture_files(labelled, selection, objects, outputs))
     title = folder.source.name if folder.source else ""
     files.update(history_files(labelled, partial(details.figure_content, title), outputs))
     files = with_dpi(files, pixels.geometry, pixels.grid.shape[-2:])
@@ -88,14 +82,44 @@ def write_result(
     return report
 
 
-def _class_shares(selection: Selection, objects: Objects | None) -> list[dict[str, Any]]:
+def report_of(
+    labelled: LabelledImage, details: MethodDetails, rows: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """Return what every report has, with these rows of the clusters."""
+    grid = labelled.image.grid
+    lengths = zip(grid.axes[::-1], grid.shape[::-1], strict=True)
+    return {
+        **{_SIZE_NAMES[axis]: length for axis, length in lengths},
+        **details.summary(),
+        "excluded": grid.size - int(labelled.sums.counts.sum()),
+        "clusters": rows,
+    }
+
+
+def selection_report(labelled: LabelledImage, selection: Selection) -> dict[str, Any]:
+    """Return the selection's ids and size."""
+    count, n_included = _pixel_count(labelled, selection), int(labelled.sums.counts.sum())
+    sizes = coverage(selection.mask, count, n_included, labelled.image.grid)
+    return {"ids": selection.ids, **sizes}
+
+
+def _pixel_count(labelled: LabelledImage, part: Selection | SelectedClass) -> int:
+    """Return the size of a selection. One in chunks is not refined, so its ids tell."""
+    if isinstance(labelled.image, Pixels):
+        return int(np.count_nonzero(part.mask))
+    return int(sum(labelled.sums.counts[number - 1] for number in part.ids))
+
+
+def class_shares(
+    labelled: LabelledImage, selection: Selection, objects: Objects | None
+) -> list[dict[str, Any]]:
     """Return a row for each selected class, with its share of all their pixels and objects."""
     from segment.results.objects import class_counts
 
     def percents(counts: Array) -> Array:
         return np.asarray(100 * counts / (counts.sum() or np.nan))
 
-    sizes = np.array([np.count_nonzero(part.mask) for part in selection.classes])
+    sizes = np.array([_pixel_count(labelled, part) for part in selection.classes])
     names = np.array([part.name for part in selection.classes])
     columns = {"name": names, "pixels": sizes, "area_percent": percents(sizes)}
     if objects is not None:
@@ -195,7 +219,7 @@ def _cutout(labelled: LabelledImage, pixels: Pixels, selection: Mask) -> Array:
     return cutout
 
 
-def _picture_files(
+def picture_files(
     labelled: LabelledImage,
     selection: Selection | None,
     objects: Objects | None,

@@ -87,7 +87,7 @@ def _first_and_last(
     order = np.argsort(colors[1] @ LUMA, kind="stable")
     if (places := _image_positions(space, ends[:, order], pixels.grid)) is not None:
         places = (places + 0.5) / pixels.grid.shape[:-3:-1]
-        if pixels.geometry.nifti:  # In an anatomical volume, y runs upwards.
+        if pixels.geometry.is_y_up:  # In an anatomical volume, y runs upwards.
             places[..., 1] = 1 - places[..., 1]
     return Centers(colors[:, order], places)
 

@@ -99,6 +99,7 @@ class LabelledImage:
     default_colors: Array | None = None  # (ids, 3) uint8: mean colours for ids with no pixels,
     has_fixed_colors: bool = False  # or for all ids, if the user chose the colours
     min_size: int = 0  # In pixels. It holds for the objects too.
+    known_sums: list[Sums] | None = None  # The `sums_by_time`, if a pass has made them already
 
     @property
     def n_ids(self) -> int:
@@ -112,8 +113,10 @@ class LabelledImage:
     @cached_property
     def sums_by_time(self) -> list[Sums]:
         """The per-id sums at each time point. An image with no time axis has one entry."""
+        if self.known_sums:
+            return self.known_sums
         by_time = defaultdict(list)
-        summing = partial(_sums_of_chunk, self.n_ids)
+        summing = partial(sums_of_chunk, self.n_ids)
         for chunk in self.image.collect(summing, self.threads, self.labels):
             for time, sums in chunk.items():
                 by_time[time].append(sums)
@@ -183,7 +186,7 @@ def with_merged_ids(labelled: LabelledImage, merge: Merge) -> LabelledImage:
     ended = labelled.palette[labelled.n_ids + 1 :]
     return LabelledImage(
         labelled.image,
-        _relabelled(labelled.labels, merge.lookup),
+        looked_up(labelled.labels, merge.lookup),
         merge.classes,
         RelabelledHistory(labelled.history, frame_lookup(labelled, merge)),
         labelled.threads,
@@ -203,15 +206,15 @@ def frame_lookup(labelled: LabelledImage, merge: Merge) -> Array:
     return lookup.astype(np.min_scalar_type(lookup.max()))
 
 
-def _relabelled(labels: Any, lookup: Array) -> Any:
+def looked_up(labels: Any, lookup: Array) -> Any:
     """Return `lookup[labels]`, lazily for a Dask array."""
     if is_dask_array(labels):
         meta = np.empty((0,) * labels.ndim, lookup.dtype)
-        return labels.map_blocks(_relabelled, lookup=lookup, meta=meta)
+        return labels.map_blocks(looked_up, lookup=lookup, meta=meta)
     return lookup[labels]
 
 
-def _sums_of_chunk(n_ids: int, pixels: Pixels, labels: Array, threads: int) -> dict[int, Sums]:
+def sums_of_chunk(n_ids: int, pixels: Pixels, labels: Array, threads: int) -> dict[int, Sums]:
     """Return the per-id sums of one chunk, under the index of each of its time points."""
     grid = pixels.grid
     if "t" not in grid.axes:

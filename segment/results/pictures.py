@@ -1,6 +1,6 @@
 """Pictures of a labelled image: overlays, previews, the sheet of candidates and the figure."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,7 +18,7 @@ from segment.results.labelled import LabelledImage
 # Images are subsampled to at most these sides, in pixels.
 _FIGURE_SIDE, _CANDIDATE_SIDE, _PREVIEW_SIDE = 1000, 420, 1500
 _MIN_DEPTH = 1 / 15  # Of a stack's width. Sections across a thinner one would be mere lines.
-_SELECTION_PALETTE = np.array([(0, 0, 0), (255, 0, 255)], np.uint8)  # Few scenes have magenta.
+SELECTION_PALETTE = np.array([(0, 0, 0), (255, 0, 255)], np.uint8)  # Few scenes have magenta.
 
 
 def numbered_overlay(
@@ -32,7 +32,7 @@ def numbered_overlay(
 def selection_overlay(labelled: LabelledImage, mask: Mask, plane: Plane) -> Array:
     """Return one plane of the image as (H, W, 3) uint8, with the mask outlined in magenta."""
     labels = mask[plane].view(np.uint8)
-    return render.overlay(_backdrop(labelled, plane), labels, _SELECTION_PALETTE, labelled.threads)
+    return render.overlay(_backdrop(labelled, plane), labels, SELECTION_PALETTE, labelled.threads)
 
 
 def _backdrop(labelled: LabelledImage, plane: Plane) -> Array:
@@ -55,7 +55,7 @@ def figure_content(
         title=title,
         grid=pixels.grid,
         step=step,
-        is_upside_down=bool(pixels.geometry.nifti),  # In an anatomical volume, y runs upwards.
+        is_upside_down=pixels.geometry.is_y_up,
         photo=partial(shown.photo, step),
         frames=partial(shown.frame_maker, step),
         palette=labelled.palette,
@@ -66,23 +66,29 @@ def figure_content(
     )
 
 
-def preview(labelled: LabelledImage) -> Array:
-    """Return an (H, W, 3) uint8 sheet of the image, its labels and their legend."""
+def preview(labelled: LabelledImage, steps: Sequence[int] = ()) -> Array:
+    """Return an (H, W, 3) uint8 sheet of the image, its labels and their legend.
+
+    If the image was subsampled at `steps`, captions count in the whole.
+    """
     from segment.plot.sheet import with_legend
 
-    sheet = side_by_side(labelled, labelled.labels, labelled.palette, "labels")
+    sheet = side_by_side(labelled, labelled.labels, labelled.palette, "labels", steps)
     return with_legend(sheet, labelled.legend, labelled.palette)
 
 
-def side_by_side(labelled: LabelledImage, labels: Array, palette: Array, name: str) -> Array:
+def side_by_side(
+    labelled: LabelledImage, labels: Array, palette: Array, name: str, steps: Sequence[int] = ()
+) -> Array:
     """Return an RGB sheet of the image beside `labels`, or of a stack's sections above theirs."""
     from segment.plot.sheet import Thumbnail, contact_sheet
 
     pixels = labelled.image.whole("a preview")
-    photos, maps, rows, grid = [], [], _upright_rows(pixels), pixels.grid
-    for caption, index in _sections(grid):
+    photos, maps, grid = [], [], pixels.grid
+    for caption, index in _sections(grid, steps or (1,) * len(grid.axes)):
         kept = [axis for axis, part in enumerate(index) if isinstance(part, slice)]
         spacing = grid.spacing[kept[0]], grid.spacing[kept[1]]
+        rows = _upright_rows(pixels, grid.axes[kept[0]])
         photo = labelled.display.photo(pixels, index)[rows]
         photos.append(Thumbnail(caption, photo, spacing=spacing))
         maps.append(Thumbnail(name, render.fill(labels[index][rows], palette), spacing=spacing))
@@ -113,12 +119,13 @@ def candidates_sheet(labelled: LabelledImage) -> Array:
     return sheet
 
 
-def _upright_rows(pixels: Pixels) -> slice:
-    """Return the order in which to show rows. In an anatomical volume, y and z run upwards."""
-    return slice(None, None, -1 if pixels.geometry.nifti else 1)
+def _upright_rows(pixels: Pixels, axis: str = "y") -> slice:
+    """Return the order in which to show rows along `axis`. In a scan, z runs upwards."""
+    is_up = pixels.geometry.nifti if axis == "z" else pixels.geometry.is_y_up
+    return slice(None, None, -1 if is_up else 1)
 
 
-def _sections(grid: Grid) -> Iterator[tuple[str, tuple[Any, ...]]]:
+def _sections(grid: Grid, steps: Sequence[int]) -> Iterator[tuple[str, tuple[Any, ...]]]:
     """Yield the caption and index of each 2-D section that a preview shows.
 
     A volume has three orthogonal sections through its middle. A time series or a thin stack has its
@@ -129,12 +136,12 @@ def _sections(grid: Grid) -> Iterator[tuple[str, tuple[Any, ...]]]:
         return
     whole = slice(None)
     time = grid.middle[:-1]
-    when = "".join(f", t = {t}" for t in time)
+    when = "".join(f", t = {t * steps[0]}" for t in time)
     depth, *sides = np.multiply(grid.shape[-3:], grid.spacing[-3:])
     if "z" not in grid.axes or depth < _MIN_DEPTH * max(sides):
         for place in dict.fromkeys(np.linspace(0, grid.shape[-3] - 1, 3).round().astype(int)):
-            yield f"{grid.axes[-3]} = {place}{when}", (*time, place, whole, whole)
+            yield f"{grid.axes[-3]} = {place * steps[-3]}{when}", (*time, place, whole, whole)
         return
     for axis, length in enumerate(grid.shape[-3:]):
         index = *time, *[whole] * axis, length // 2, *[whole] * (2 - axis)
-        yield f"{'zyx'[axis]} = {length // 2}{when}", index
+        yield f"{'zyx'[axis]} = {length // 2 * steps[axis - 3]}{when}", index

@@ -369,6 +369,10 @@ def save_result(
     details = MethodDetails(
         result.summary, result._probability_blocks, result.figure_content, result._own_files
     )
+    if not isinstance(result.image, Pixels):
+        from segment.results.chunk_files import write_chunked_result
+
+        return write_chunked_result(result._labelled, details, folder, outputs, settings)
     return write_result(result._labelled, details, folder, outputs, settings)
 
 

@@ -18,7 +18,7 @@ from segment.measure.components import ConnectedComponents, holes_filled, larges
 from segment.model.classes import Classes, listed_ids
 from segment.notices import notify
 from segment.plot.content import Legend
-from segment.results.labelled import LabelledImage
+from segment.results.labelled import LabelledImage, looked_up
 
 Selector: TypeAlias = int | str | tuple[float, ...] | Array
 
@@ -45,17 +45,19 @@ def select_pixels(
     labelled: LabelledImage,
     items: Sequence[Selector],
     invert: bool,
-    largest: bool,
-    fill_holes: bool,
-    fill_slices: bool,
+    largest: bool = False,
+    fill_holes: bool = False,
+    fill_slices: bool = False,
 ) -> Selection:
     """Return the clusters that `items` name, or with `invert` all the others.
 
     `largest` then keeps the largest object, and `fill_holes` fills what the mask encloses, each at
     every time point. `fill_slices` fills what it encloses within each plane. Excluded pixels are
-    never selected.
+    never selected. The masks are Dask arrays if the labels are.
     """
-    grid, labels = labelled.image.whole("select").grid, labelled.labels
+    grid, labels = labelled.image.grid, labelled.labels
+    if largest or fill_holes or fill_slices:
+        labelled.image.whole("largest" if largest else "filling holes")
     if not items:
         raise OptionError("select", "needs an id, a name, a colour or a point")
     is_chosen = np.zeros(labelled.n_ids + 1, bool)
@@ -63,7 +65,7 @@ def select_pixels(
     for item in items:
         is_chosen[_ids_of(item, labels, grid, labelled.legend, labelled.classes)] = not invert
     ids = np.flatnonzero(is_chosen).tolist()
-    mask: Mask = labels == ids[0] if len(ids) == 1 else is_chosen[labels]
+    mask: Mask = labels == ids[0] if len(ids) == 1 else looked_up(labels, is_chosen)
     if largest:
         mask = grid.at_each_time(largest_component, mask)
     classes = [

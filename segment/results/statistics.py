@@ -10,7 +10,6 @@ from segment.arrays import Array, Mask, strips
 from segment.colors.notation import to_hex
 from segment.image.chunks import Image
 from segment.image.grid import Grid
-from segment.image.pixels import Pixels
 from segment.measure.properties import Sums
 from segment.plot.content import Legend
 from segment.results.labelled import LabelledImage
@@ -20,11 +19,20 @@ _CHANNEL_NAMES = {1: ["gray"], 3: ["red", "green", "blue"]}
 
 def cluster_columns(labelled: LabelledImage) -> dict[str, Array]:
     """Return the columns of clusters.csv, with a row for each id at each time point."""
-    legend = labelled.legend
-    by_time = enumerate(labelled.sums_by_time)
-    tables = [_columns_at(time, sums, labelled) for time, sums in by_time]
-    rows = legend.ids - 1
-    return {name: np.concatenate([table[name][rows] for table in tables]) for name in tables[0]}
+    tables = list(tables_by_time(labelled))
+    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+
+
+def tables_by_time(labelled: LabelledImage) -> Iterator[dict[str, Array]]:
+    """Yield the columns of clusters.csv for each time point."""
+    has_time = "t" in labelled.image.grid.axes
+    for time, sums in enumerate(labelled.sums_by_time):
+        yield _columns_at(time if has_time else None, sums, labelled)
+
+
+def total_columns(labelled: LabelledImage) -> dict[str, Array]:
+    """Return the columns of clusters.csv over all time points together."""
+    return _columns_at(None, labelled.sums, labelled)
 
 
 def legend_rows(legend: Legend) -> list[dict[str, Any]]:
@@ -42,27 +50,28 @@ def _share_columns(colors: Array, counts: Array) -> dict[str, Array]:
     }
 
 
-def _columns_at(time: int, sums: Sums, labelled: LabelledImage) -> dict[str, Array]:
-    """Return the columns for one time point, with a row for every id from 1, used or not."""
+def _columns_at(time: int | None, sums: Sums, labelled: LabelledImage) -> dict[str, Array]:
+    """Return the columns for one time point or for all, with a row for each id in use."""
     image, legend = labelled.image, labelled.legend
     grid, n_ids = image.grid, len(legend.names)
-    labels = labelled.labels[time] if "t" in grid.axes else labelled.labels
-    return {
+    # Only a map's areas depend on where the labels lie, and slicing a Dask array is slow.
+    labels = labelled.labels[time] if grid.ground and time is not None else labelled.labels
+    columns = {
         **_share_columns(legend.colors, sums.counts),
         **dict(zip(grid.coordinates, sums.centroids.T, strict=True)),
-        **({"t": np.full(n_ids, time)} if "t" in grid.axes else {}),
+        **({} if time is None else {"t": np.full(n_ids, time)}),
         **dict(zip(channel_names(image), sums.means.T, strict=True)),
         **size_columns(grid.sizes(labels, sums.counts), grid),
         "name": legend.names,
     }
+    return {name: column[legend.ids - 1] for name, column in columns.items()}
 
 
-def coverage(mask: Mask, pixels: Pixels) -> dict[str, object]:
+def coverage(mask: Mask, count: int, n_included: int, grid: Grid) -> dict[str, object]:
     """Return the pixel count, percentage and physical size of a mask, for a report."""
-    count = int(np.count_nonzero(mask))
-    columns = size_columns(pixels.grid.sizes(mask.view(np.uint8), np.array([count])), pixels.grid)
+    columns = size_columns(grid.sizes(mask.view(np.uint8), np.array([count])), grid)
     sizes = {name: _rounded(column.item()) for name, column in columns.items()}
-    return {"pixels": count, "percent": _rounded(100 * count / pixels.count), **sizes}
+    return {"pixels": count, "percent": _rounded(100 * count / n_included), **sizes}
 
 
 def size_columns(sizes: Array, grid: Grid) -> dict[str, Array]:
