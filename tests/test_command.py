@@ -272,7 +272,8 @@ def test_saving_among_the_users_images_neither_replaces_nor_hides_them(run, phot
     with pytest.raises(SegmentError, match="not ours"):
         result.save("in", overlay=True)
     result.save("in", masks=True, select=[1, 2])
-    assert run("in").out.splitlines() == ["in/overlay.png: 8 ids in outputs/in/overlay"]
+    (line,) = run("in").out.splitlines()
+    assert line == f"{Path('in/overlay.png')}: 8 ids in {Path('outputs/in/overlay')}"
 
 
 def test_after_compiling_ahead_the_usual_jobs_load_no_compiler(run, coffee):

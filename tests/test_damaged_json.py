@@ -52,7 +52,8 @@ def test_a_damaged_manifest_does_no_harm(run, photo):
     command = save("a.png", photo[:9, :9]), "-k", 2, "--masks", "--resume"
     expected, rng = run(*command), random.Random(0)
     Path("outputs/mine.txt").write_text("mine")
-    Path("outputs/a/out").symlink_to("..")
+    if os.name == "posix":  # On Windows, a link takes a privilege.
+        Path("outputs/a/out").symlink_to("..")
     shutil.copytree("outputs", "whole", symlinks=True)
     image, manifest = Path("a.png").read_bytes(), Path("outputs/a", MANIFEST)
     for _ in range(ROUNDS):

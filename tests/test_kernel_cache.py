@@ -260,13 +260,13 @@ def test_the_processor_and_the_bounds_mode_have_their_own_code(tmp_path):
 
 def test_only_an_edit_to_the_code_of_the_back_end_compiles_again(copy, tmp_path):
     source = tmp_path / "segment/jit/backend/target.py"
-    original = source.read_text()
+    original = source.read_text("utf-8")
     assert script(**copy) == COLD
     (tmp_path / "segment/__main__.py").write_text("edited = True")
-    source.write_text("# A comment\n" + original.replace('"""', '"""Edited. ', 1))
+    source.write_text("# A comment\n" + original.replace('"""', '"""Edited. ', 1), "utf-8")
     assert script(**copy) == WARM
     assert script("import ast\ndel ast.parse\n" + CALL, **copy) == WARM
-    source.write_text(original + "edited = True\n")
+    source.write_text(original + "edited = True\n", "utf-8")
     # What is compiled after an edit in mid-run belongs to neither version.
     edit = f"open({str(source)!r}, 'a').write('edited = 2')\n"
     assert script(edit + CALL, **copy) == COLD

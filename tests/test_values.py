@@ -1,6 +1,7 @@
 """Axes, range, nodata and bands: what an image's numbers mean, in memory, Dask and a model."""
 
 from itertools import combinations
+from pathlib import Path
 
 import dask.array as da
 import imagecodecs
@@ -333,7 +334,10 @@ def test_a_grey_jpeg_in_a_folder_of_colour_ones(run, photo):
     save("set/a.jpg", photo[..., 0])
     save("set/b.jpg", photo)
     assert run("fit", "set").status == run("set", "--model", "model.json").status == 0
-    assert {row["input"] for row in read_csv("outputs/summary.csv")} == {"set/a.jpg", "set/b.jpg"}
+    assert {Path(row["input"]) for row in read_csv("outputs/summary.csv")} == {
+        Path("set/a.jpg"),
+        Path("set/b.jpg"),
+    }
 
 
 def test_a_large_dask_array_is_fitted_on_a_sample_of_the_whole(monkeypatch):
