@@ -133,8 +133,9 @@ def _area_inks(colors: Array, reaches: Array, tolerance: float, least: float) ->
     colors, reaches = colors[firsts], reaches[firsts]
     weights, is_left = counts / reaches**2, np.ones(len(colors), bool)
     inks: list[Floats] = []
+    room = _MOST_UNEXPLAINED * counts.sum()  # A photo soon uses this up.
     for _ in range(2 * MOST_INKS):
-        if counts[is_left].sum() < least:
+        if counts[is_left].sum() < least or room < 0:
             break
         is_own = is_left.copy()
         is_own[is_left] = is_seed = fullest_cell(colors[is_left], weights[is_left], tolerance / 2)
@@ -151,5 +152,7 @@ def _area_inks(colors: Array, reaches: Array, tolerance: float, least: float) ->
         is_ringing = 2 * counts[is_own & is_close].sum() < counts[is_close].sum()
         if support >= max(least, 4 * shoulder) and not is_ringing:
             inks.append(ink)
+        else:
+            room -= support
         is_left &= ~is_own
     return np.reshape(inks, (-1, 3))

@@ -19,6 +19,7 @@ _EXACT_MISFIT = 0.05  # As a share of the contrast, in a picture with no ringing
 _LEAST_SHARE = 0.02  # Of all middles, for an ink
 _CELL, _USUAL_CONTRAST = 20, 200  # In levels of RGB
 _LEAST_LUMA = 25  # With less contrast in luma, it does not tell how wide a stroke is.
+_SPILL = 6  # In pixels: how far JPEG spreads a stroke's chroma
 _MOST_STROKE_INKS, _N_MEASURED = 32, 400
 
 
@@ -47,7 +48,7 @@ def with_stroke_inks(
         # Thick strokes come first, since their colours are the truest.
         is_seed = fullest_cell(middles.colors, 1 + 3 * middles.is_thick, _CELL)
         is_own = is_seed | _could_be(middles.colors[is_seed].mean(axis=0), middles, ringing)
-        ink = _ink_of(middles.only(is_own), picture, ringing)
+        ink = _ink_of(middles.only(is_own), areas, picture, ringing)
         is_own |= _could_be(ink, middles, ringing)
         if is_own.sum() < least:
             break
@@ -80,7 +81,7 @@ def _misfit(seen: Floats, full: Floats, least: Floats) -> Floats:
     return errors
 
 
-def _ink_of(middles: Middles, picture: Picture, ringing: float) -> Floats:
+def _ink_of(middles: Middles, areas: Floats, picture: Picture, ringing: float) -> Floats:
     """Return the (3,) ink of one stroke: a value that recurs, or else that of its best middles."""
     is_same = fullest_cell(middles.colors, np.ones(len(middles.places)), 1)
     if not ringing and is_same.mean() > 0.2:
@@ -94,10 +95,10 @@ def _ink_of(middles: Middles, picture: Picture, ringing: float) -> Floats:
     if not ringing:
         return ink
     # Blur keeps sums, so the ratio of chroma to luma over a window is the ink's own.
-    around = windows(picture, middles.places, 5).astype(float)
-    grounds = np.median(around, axis=1)
+    around = windows(picture, middles.places, _SPILL).astype(float)
+    grounds = areas[distances_to(np.median(around, axis=1), areas).argmin(axis=0)]
     sums, peaks = (around - grounds[:, None]).mean(axis=1), (middles.colors - grounds) @ LUMA
-    is_clear = (np.abs(peaks) > _LEAST_LUMA) & ((sums @ LUMA) / (peaks + 1e-9) > 0.1)
+    is_clear = (np.abs(peaks) > _LEAST_LUMA) & ((sums @ LUMA) / (peaks + 1e-9) > 0.08)
     if is_clear.mean() < 0.5:
         return ink
     restored = grounds[is_clear] + sums[is_clear] * (peaks / (sums @ LUMA + 1e-9))[is_clear, None]
