@@ -78,6 +78,34 @@ def test_a_spoilt_logo_keeps_its_inks_and_has_no_slivers(spoil):
         assert ndimage.label(result.labels == number)[1] == 1
 
 
+@pytest.mark.parametrize("width", [120, 200, 400, 1000])
+def test_ringing_beside_transparency_is_no_ink(width):
+    picture = logo((0, 0, 0, 0), *INKS[1:], mode="RGBA", size=(width, width * 3 // 4))
+    assert codes_of(picture) == sorted(INKS[1:])
+
+
+def test_icons_pixel_art_and_shadows():
+    assert (
+        differences(rgb(INKS), palette(logo(*INKS, size=(64, 48))).legend.colors).min(1).max() < 2
+    )
+    cube = np.indices((2, 2, 2), np.uint8).reshape(3, -1).T * 255
+    assert len(palette(cube[np.random.default_rng(0).integers(8, size=(16, 16))]).ids) == 8
+    shapes, shadowed = logo((0, 0, 0, 0), *INKS[1:], mode="RGBA"), Image.new("RGBA", (400, 300))
+    shadow = shapes.getchannel("A").filter(ImageFilter.GaussianBlur(6))
+    shadowed.putalpha(shadow.point(lambda level: level // 3))
+    assert codes_of(Image.alpha_composite(shadowed, shapes)) == sorted(INKS[1:])
+
+
+def test_curves_lie_between_the_pixels():
+    truth, small = np.asarray(logo(*INKS, size=(1600, 1200))), logo(*INKS, size=(200, 150))
+
+    def wrong(result):
+        return np.count_nonzero(abs(drawn(result.to_svg(), 1600)[..., :3] - truth).max(2) > 110)
+
+    of_labels = segment_image(palette(small).render("mean"), 4)
+    assert wrong(palette(small)) < 0.7 * wrong(of_labels)
+
+
 @settings(max_examples=25)
 @given(st.integers(0, 2**32))
 def test_fine_print_adds_no_ink(seed):

@@ -65,8 +65,8 @@ def palette(
 def palette_of(image: Image, options: PaletteOptions) -> Palette:
     """Return the palette of an opened image."""
     pixels, threads = image.whole("a palette"), thread_count(options.threads)
-    colors, labels = extract_palette(pixels, options.n_colors, seed_of(options.rng), threads)
-    if options.n_colors and len(colors) < options.n_colors:
-        made = counted(len(colors), "colour")
+    found = extract_palette(pixels, options.n_colors, seed_of(options.rng), threads)
+    if options.n_colors and len(found.colors) < options.n_colors:
+        made = counted(len(found.colors), "colour")
         notify(f"found {made}, not {options.n_colors}: any others are blends or look alike")
-    return Palette.of(pixels, labels, colors, options)
+    return Palette.of(pixels, found, options)

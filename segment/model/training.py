@@ -67,7 +67,8 @@ def _starting_from_inks(pixels: Pixels, space: FeatureSpace, options: ImageOptio
 
     A criterion of fit would count the blends along those edges as colours of their own.
     """
-    is_picture = pixels.storage == "uint8" and pixels.n_channels in (1, 3)
+    has_8_bits = pixels.storage == "uint8" or pixels.as_bytes(pixels.range.span) is not None
+    is_picture = pixels.n_channels in (1, 3) and (has_8_bits or pixels.white is not None)
     is_by_color = options.features is None and not (space.position or space.groups.n_channels)
     if not (is_picture and is_by_color) or options.flatten or options.colors is not None:
         return options

@@ -98,6 +98,7 @@ class LabelledImage:
     make_display: Callable[[], Display] | None = None  # By default it tells the ids' means apart.
     default_colors: Array | None = None  # (ids, 3) uint8: mean colours for ids with no pixels,
     has_fixed_colors: bool = False  # or for all ids, if the user chose the colours
+    has_blended_edges: bool = False  # Whether those are inks, which anti-aliasing has mixed
     min_size: int = 0  # In pixels. It holds for the objects too.
     known_sums: list[Sums] | None = None  # The `sums_by_time`, if a pass has made them already
 

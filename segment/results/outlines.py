@@ -22,7 +22,7 @@ from segment.io.vector import (
 )
 from segment.measure.components import label_components
 from segment.measure.contours import Outlines, trace
-from segment.measure.coverage import half_covered
+from segment.measure.coverage import covered, enlarged, subpixel_labels
 from segment.measure.curves import Curves, smooth_outlines
 from segment.measure.properties import mean_by_label
 from segment.results.labelled import LabelledImage
@@ -31,6 +31,7 @@ from segment.results.selection import Selection, selection_name
 # Limits on the total outline length, in pixel sides. Either makes a file of 100 MB or more.
 _MAX_GEOJSON_SIDES, _MAX_SVG_SIDES = 10_000_000, 5_000_000
 _TRAP_CELLS = 96  # Along the longer side. Traps hide hairlines down to about as many pixels.
+_ZOOM, _MAX_ZOOMED_PIXELS = 2, 16_000_000  # A larger picture is fine enough as it is.
 _PAGE_UNITS = "mm", "cm", "in"
 
 
@@ -43,6 +44,7 @@ class Drawing(NamedTuple):
     colors: Array
     kind: str = "annotation"  # QuPath's object type: "detection" suits many small objects.
     objects: Array | None = None  # A label image of objects, if each is to be one feature
+    blends: Array | None = None  # (H, W, 3) uint8: the picture, if its edges blend the `colors`
 
     def to_geojson(self) -> str:
         """Return GeoJSON text with a feature for each object or component, in every plane.
@@ -82,30 +84,40 @@ class Drawing(NamedTuple):
 
     def to_svg(self) -> str:
         """Return SVG text with a group of smoothed shapes for each id, in the middle plane."""
-        pixels, n_ids = self.pixels, len(self.names)
-        plane = pixels.grid.middle
-        labels = self.labels[plane]
-        if pixels.alpha is not None:
-            included = None if pixels.included is None else pixels.included[plane]
-            labels = labels * half_covered(pixels.alpha[plane], included)
+        n_ids, (labels, zoom) = len(self.names), self._shapes()
         outlines = trace(labels, _MAX_SVG_SIDES, every_step=True)
         first_rings = _first_rings(outlines, n_ids)
         curves, is_seam = smooth_outlines(labels, outlines)
+        curves = curves._replace(segments=curves.segments / zoom)
         paths, seams = path_data(*curves, first_rings), _seams(curves, is_seam, first_rings)
-        traps = _traps(labels, n_ids) if is_seam.any() else seams
+        traps = _traps(labels, zoom, n_ids) if is_seam.any() else seams
         colors = to_hex(self.colors)
         # The id with the longest outline is the likeliest to lie beside any gap.
         lengths = np.diff(outlines.ring_starts[first_rings])
         ground = colors[lengths.argmax()] if labels.all() else None
         groups = map(Group, range(1, n_ids + 1), self.names, colors, paths, seams, traps)
         used = [group for group in groups if group.name]  # A gap among the ids has no name.
-        return svg_text(used, labels.shape, _page_size(pixels.grid), ground)
+        return svg_text(used, self.labels.shape[-2:], _page_size(self.pixels.grid), ground)
+
+    def _shapes(self) -> tuple[Array, int]:
+        """Return the (y, x) labels to trace as curves, and how many times they are enlarged."""
+        plane, alpha = self.pixels.grid.middle, self.pixels.alpha
+        labels, zoom = self.labels[plane], 1
+        alpha = None if alpha is None else alpha[plane]
+        if self.blends is not None and labels.size * _ZOOM**2 <= _MAX_ZOOMED_PIXELS:
+            labels, zoom = subpixel_labels(labels, self.blends, self.colors, _ZOOM), _ZOOM
+            alpha = None if alpha is None else enlarged(alpha, zoom)
+        if alpha is None:
+            return labels, zoom
+        included = None if self.pixels.included is None or zoom > 1 else self.pixels.included[plane]
+        return labels * covered(alpha, included), zoom
 
 
 def draw_clusters(labelled: LabelledImage) -> Drawing:
     """Return the drawing of all ids, in their mean colours."""
     pixels, legend = labelled.image.whole("an outline"), labelled.legend
-    return Drawing(pixels, labelled.labels, legend.names.tolist(), legend.colors)
+    blends = labelled.photo(1, pixels.grid.middle) if labelled.has_blended_edges else None
+    return Drawing(pixels, labelled.labels, legend.names.tolist(), legend.colors, blends=blends)
 
 
 def draw_selection(labelled: LabelledImage, selection: Selection) -> Drawing:
@@ -140,12 +152,12 @@ def _seams(curves: Curves, is_seam: Mask, first_rings: Array) -> list[str]:
     return path_data(curves.segments[is_seam], curves.is_line[is_seam], starts, cuts, False)
 
 
-def _traps(labels: Array, n_ids: int) -> list[str]:
+def _traps(labels: Array, zoom: int, n_ids: int) -> list[str]:
     """Return the path data of each id in a coarse grey erosion of the (y, x) labels.
 
     So a border lies well inside the lower of its two ids, and nothing reaches an excluded pixel.
     """
-    cell = -(-max(labels.shape) // _TRAP_CELLS)
+    cell = zoom * -(-max(labels.shape) // (zoom * _TRAP_CELLS))
     lowest = labels
     for _ in range(2):
         rows = np.array(
@@ -154,7 +166,7 @@ def _traps(labels: Array, n_ids: int) -> list[str]:
         padded = np.pad(rows, [(1, 1), (0, 0)], "edge")
         lowest = np.minimum.reduce([padded[:-2], rows, padded[2:]]).T
     outlines = trace(lowest, _MAX_SVG_SIDES)
-    points = np.minimum(outlines.points * cell, labels.shape[::-1])
+    points = np.minimum(outlines.points * cell, labels.shape[::-1]) // zoom
     return polygon_data(points, outlines.ring_starts, _first_rings(outlines, n_ids))
 
 

@@ -19,6 +19,7 @@ from segment.options import PaletteOptions, thread_count
 from segment.plot.swatches import swatch_card
 from segment.results.labelled import LabelledImage, SingleFrame, with_merged_ids, with_min_size
 from segment.results.segmentation import Segmentation
+from segment.swatches.extraction import Extraction
 
 _PHOTO_SIDE = 1600  # In pixels: no more than this is read for the picture on the card.
 
@@ -31,7 +32,8 @@ class Palette(Segmentation):
     """
 
     @classmethod
-    def of(cls, pixels: Pixels, labels: Array, colors: Array, options: PaletteOptions) -> Self:
+    def of(cls, pixels: Pixels, found: Extraction, options: PaletteOptions) -> Self:
+        colors, labels, has_blended_edges = found
         labelled = LabelledImage(
             pixels,
             labels,
@@ -42,6 +44,7 @@ class Palette(Segmentation):
             make_display=partial(Display, pixels.range),
             default_colors=colors,
             has_fixed_colors=True,
+            has_blended_edges=has_blended_edges,
         )
         return cls(with_min_size(labelled, options.min_size))
 

@@ -12,7 +12,14 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.swatches.modes import cell_codes, distances_to, fullest_cell
-from segment.swatches.sample import Picture, Sample, Surroundings, surroundings_of, windows
+from segment.swatches.sample import (
+    Picture,
+    Sample,
+    Surroundings,
+    rim_contrasts,
+    surroundings_of,
+    windows,
+)
 from segment.swatches.strokes import Middles, with_stroke_inks
 
 MOST_INKS = 32
@@ -23,12 +30,15 @@ _COMPRESSION = 6.0  # JPEG's error far from any edge
 _MOST_NOISE = 24.0
 _LEAST_EDGE = 40.0
 # Shares of the contrast nearby
-_RINGING = 0.1, 0.25  # The least and most that resampling or JPEG moves a pixel from its ink
+_RINGING = 0.08, 0.22  # The least and most that resampling or JPEG moves a pixel from its ink
+_RIM = 0.16  # Lanczos's overshoot on a thin stroke
 _MOST_SLOPE = 0.06  # The spread that ringing leaves on a plateau
 _RIPPLES_PER_RING = 2.5  # Its height, in steps from one pixel to the next
 _LEAST_CONSTANT = 0.6  # With so many constant pixels near edges, there is no ringing.
 # The support that an ink needs
 _LEAST_SAMPLES, _LEAST_PIXELS = 4, 24
+_LEAST_OF_ICON = 0.001  # In a tiny picture, this share of it will do.
+_LEAST_OWN = 0.2  # Of the pixels of its colour, so many are not another ink's ringing.
 _MOST_SHADED, _MOST_UNEXPLAINED = 0.04, 0.2  # Of the pixels that are not background
 _LEAST_INKED = 0.2  # Of the pixels around an edge or a stroke
 _N_CHECKED = 2000
@@ -43,6 +53,19 @@ class Inks(NamedTuple):
 
 def find_inks(picture: Picture, sample: Sample) -> Inks | None:
     """Return the inks of a picture, or None if it is not flat artwork."""
+    return _inks_of_shapes(picture, sample) or _inks_of_pixel_art(sample)
+
+
+def _inks_of_pixel_art(sample: Sample) -> Inks | None:
+    """Return all colours as inks if they are few and plainly different, or else None."""
+    colors = sample.colors[np.unique(cell_codes(sample.colors), return_index=True)[1]]
+    if len(colors) > MOST_INKS or (distances_to(colors, colors) < _MOST_NOISE).sum() > len(colors):
+        return None
+    return Inks(colors, is_exact=True, has_blends=False, tolerance=_ROUNDING)
+
+
+def _inks_of_shapes(picture: Picture, sample: Sample) -> Inks | None:
+    """Return the inks of areas and of strokes, or None if they do not explain the picture."""
     noise = float(np.quantile(sample.spreads, 0.25))
     if noise > _MOST_NOISE:
         return None
@@ -51,9 +74,10 @@ def find_inks(picture: Picture, sample: Sample) -> Inks | None:
     tolerance = _COMPRESSION + noise if ringing else _ROUNDING
     slopes = _MOST_SLOPE * around.contrasts if ringing else 0
     is_plateau = sample.spreads <= np.maximum(tolerance + noise / 2, slopes)
-    least = max(_LEAST_SAMPLES, _LEAST_PIXELS / sample.step) if ringing else 1 + (sample.step > 1)
+    least = min(_LEAST_PIXELS / sample.step, _LEAST_OF_ICON * len(sample.places))
+    least = max(least, _LEAST_SAMPLES) if ringing else 1 + (sample.step > 1)
 
-    reaches = tolerance + ringing * around.contrasts
+    reaches = tolerance + ringing * around.contrasts + _RIM * rim_contrasts(picture, sample)
     areas = _area_inks(sample.colors[is_plateau], reaches[is_plateau], tolerance, least)
     if not 0 < len(areas) <= MOST_INKS:
         return None
@@ -147,9 +171,9 @@ def _area_inks(colors: Array, reaches: Array, tolerance: float, least: float) ->
             is_own[seeds] = True
         support, is_close = counts[is_own].sum(), distances <= tolerance
         # An ink is a peak. In a gradient, as many pixels lie just out of its reach as within it.
-        rim = np.minimum(reaches, np.average(reaches, weights=weights * is_own)) + 1.5 * tolerance
+        rim = np.minimum(reaches, np.average(reaches, weights=weights * is_own)) + tolerance
         shoulder = counts[(reaches < distances) & (distances <= rim)].sum()
-        is_ringing = 2 * counts[is_own & is_close].sum() < counts[is_close].sum()
+        is_ringing = counts[is_own & is_close].sum() < _LEAST_OWN * counts[is_close].sum()
         if support >= max(least, 4 * shoulder) and not is_ringing:
             inks.append(ink)
         else:

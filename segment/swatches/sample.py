@@ -81,6 +81,21 @@ def without_blends(picture: Picture, sample: Sample) -> Sample:
     )
 
 
+def rim_contrasts(picture: Picture, sample: Sample) -> Array:
+    """Return the (n,) distance from black of each pixel that is near an excluded one, or else 0.
+
+    Resampling premultiplies by alpha, and so rings beside transparency as it would beside black.
+    """
+    contrasts = np.zeros(len(sample.places))
+    if len(picture.included):
+        reach = _EDGE_RADIUS * np.array(
+            [[-1], [1], [-picture.rgb.shape[1]], [picture.rgb.shape[1]]]
+        )
+        is_rim = ~picture.included.take(sample.places + reach, mode="clip").all(axis=0)
+        contrasts[is_rim] = np.linalg.norm(sample.colors[is_rim], axis=1)
+    return contrasts
+
+
 def windows(picture: Picture, places: Array, radius: int) -> Array:
     """Return the (n, pixels, 3) colours in a square around each place, with its own for any gap."""
     height, width = picture.rgb.shape[:2]

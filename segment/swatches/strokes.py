@@ -14,11 +14,12 @@ from segment.swatches.modes import distances_to, fullest_cell
 from segment.swatches.sample import Picture, windows
 
 # How much of its ink a middle shows, if it is one pixel wide and if it is thicker
-_LEAST_COVER, _LEAST_CHROMA, _MOST_COVER = (0.6, 0.88), (0.3, 0.5), 1.25
+_LEAST_COVER, _LEAST_CHROMA, _MOST_COVER = (0.6, 0.88), (0.4, 0.6), 1.25
 _EXACT_MISFIT = 0.05  # As a share of the contrast, in a picture with no ringing
 _LEAST_SHARE = 0.02  # Of all middles, for an ink
 _CELL, _USUAL_CONTRAST = 20, 200  # In levels of RGB
-_LEAST_LUMA = 25  # With less contrast in luma, it does not tell how wide a stroke is.
+_LEAST_LUMA = 15  # With less contrast in luma, it does not tell how wide a stroke is.
+_LEAST_GROUND = 0.6  # Of a window. With less, a third ink may lie in it.
 _SPILL = 6  # In pixels: how far JPEG spreads a stroke's chroma
 _MOST_STROKE_INKS, _N_MEASURED = 32, 400
 
@@ -99,7 +100,10 @@ def _ink_of(middles: Middles, areas: Floats, picture: Picture, ringing: float) -
     grounds = areas[distances_to(np.median(around, axis=1), areas).argmin(axis=0)]
     sums, peaks = (around - grounds[:, None]).mean(axis=1), (middles.colors - grounds) @ LUMA
     is_clear = (np.abs(peaks) > _LEAST_LUMA) & ((sums @ LUMA) / (peaks + 1e-9) > 0.08)
-    if is_clear.mean() < 0.5:
+    offsets = np.linalg.norm(around - grounds[:, None], axis=2)
+    contrasts = np.linalg.norm(middles.colors - grounds, axis=1, keepdims=True)
+    is_clear &= (offsets < contrasts / 2).mean(axis=1) > _LEAST_GROUND
+    if is_clear.mean() < 0.25:
         return ink
     restored = grounds[is_clear] + sums[is_clear] * (peaks / (sums @ LUMA + 1e-9))[is_clear, None]
     return np.asarray(np.median(restored, axis=0).clip(0, 255))
