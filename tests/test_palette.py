@@ -233,6 +233,7 @@ def test_merged_swatches_keep_the_larger_colour_and_names_stay_text(tmp_path):
     [
         (logo(*INKS), 4),
         (as_jpeg(logo(*INKS), 80), 4),
+        (noisy(np.asarray(logo(*INKS))[None], np.array(0), 6), 4),
         (logo("white", "#f07818", "#f07818"), 2),
         (logo((0, 0, 0, 0), "#f07818", "#f07818", mode="RGBA"), 1),
     ],
@@ -240,6 +241,12 @@ def test_merged_swatches_keep_the_larger_colour_and_names_stay_text(tmp_path):
 def test_auto_counts_the_inks_of_a_logo(image, count):
     with pytest.warns(SegmentWarning, match=f"chose k={count}, the number of inks"):
         assert segment_image(image, "auto").n_clusters == count
+
+
+@pytest.mark.filterwarnings("ignore:chose k")
+def test_auto_does_not_take_colours_that_noise_hides_for_one_ink():
+    close = logo("#787878", "#848484", "#e02828")
+    assert segment_image(noisy(np.asarray(close)[None], np.array(0), 6), "auto").scores
 
 
 @pytest.mark.parametrize("opacity", [255, 90])

@@ -15,13 +15,13 @@ from segment.measure.small_components import merge_small
 from segment.options import DEFAULT_SWATCHES
 from segment.swatches.blends import unmix_edges
 from segment.swatches.choice import choose, perceptual, photo_swatches
-from segment.swatches.inks import MOST_INKS, Inks, find_inks
+from segment.swatches.inks import MOST_INKS, Inks, find_inks, hides_colors
 from segment.swatches.sample import Picture, Sample, draw_sample, without_blends
 
 _SPECK_PIXELS = 6  # In artwork with noise, a smaller patch is an artefact.
 _NEARLY_FULL = 0.9  # With less cover, a pixel's colour may be mixed with that of a shadow.
 _DRAWN_QUANTILES = 0.35, 0.8  # So many pixels of a drawing are constant, and so many are calm.
-_MOST_TOLERANCE = 12  # With more noise than this allows for, close colours may pass for one ink.
+_CALM_SPREAD = 12  # In levels of RGB
 
 
 class Extraction(NamedTuple):
@@ -46,7 +46,7 @@ def extract_palette(pixels: Pixels, count: int | None, seed: int, threads: int) 
     elif _is_drawn(sample) and (count or 0) <= MOST_INKS:
         pure = without_blends(picture, sample)
         colors = _dark_to_light(photo_swatches(pure, count or DEFAULT_SWATCHES, seed))
-        inks = Inks(colors, is_exact=True, has_blends=True, tolerance=_MOST_TOLERANCE)
+        inks = Inks(colors, is_exact=True, has_blends=True, tolerance=_CALM_SPREAD)
         labels = _ink_labels(picture, included, inks, threads)
     else:
         colors = _dark_to_light(photo_swatches(sample, count or DEFAULT_SWATCHES, seed))
@@ -56,8 +56,9 @@ def extract_palette(pixels: Pixels, count: int | None, seed: int, threads: int) 
 
 def blended_inks(pixels: Pixels) -> Array | None:
     """Return the (k, 3) inks, dark to light, of artwork with soft edges; or else None."""
-    inks = find_inks(*_sampled(pixels, 0))
-    if inks and inks.tolerance <= _MOST_TOLERANCE and _is_soft(inks, pixels):
+    sampled = _sampled(pixels, 0)
+    inks = find_inks(*sampled)
+    if inks and _is_soft(inks, pixels) and not hides_colors(inks, *sampled):
         return _dark_to_light(inks.colors)
     return None
 
@@ -87,7 +88,7 @@ def _sampled(pixels: Pixels, seed: int) -> tuple[Picture, Sample]:
 def _is_drawn(sample: Sample) -> bool:
     """Return whether a picture is constant in places and has no texture, as with gradient fills."""
     lowest, usual = np.quantile(sample.spreads, _DRAWN_QUANTILES)
-    return bool(lowest == 0 and usual <= _MOST_TOLERANCE)
+    return bool(lowest == 0 and usual <= _CALM_SPREAD)
 
 
 def _dark_to_light(colors: Array) -> Array:

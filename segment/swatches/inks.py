@@ -93,6 +93,15 @@ def _inks_of_shapes(picture: Picture, sample: Sample) -> Inks | None:
     return Inks(inks.round().astype(np.uint8), not ringing, bool(is_between.any()), tolerance)
 
 
+def hides_colors(inks: Inks, picture: Picture, sample: Sample) -> bool:
+    """Return whether noise has let close colours pass for one ink, as local means would show."""
+    around = windows(picture, sample.places[:: -(-len(sample.places) // _N_CHECKED)], 2)
+    means = around.mean(axis=1)
+    is_calm = np.linalg.norm(around - means[:, None], axis=2).max(axis=1) <= inks.tolerance
+    errors = distances_to(means[is_calm], inks.colors).min(axis=0)
+    return bool(np.count_nonzero(errors > _COMPRESSION) > _MOST_SHADED * len(errors))
+
+
 def _ringing(sample: Sample, around: Surroundings, noise: float) -> float:
     """Return how far pixels near an edge stray from their ink, as a share of its contrast.
 
@@ -171,7 +180,8 @@ def _area_inks(colors: Array, reaches: Array, tolerance: float, least: float) ->
             is_own[seeds] = True
         support, is_close = counts[is_own].sum(), distances <= tolerance
         # An ink is a peak. In a gradient, as many pixels lie just out of its reach as within it.
-        rim = np.minimum(reaches, np.average(reaches, weights=weights * is_own)) + tolerance
+        rim = np.minimum(reaches, np.average(reaches, weights=weights * is_own))
+        rim += max(2 * tolerance - _COMPRESSION, tolerance)
         shoulder = counts[(reaches < distances) & (distances <= rim)].sum()
         is_ringing = counts[is_own & is_close].sum() < _LEAST_OWN * counts[is_close].sum()
         if support >= max(least, 4 * shoulder) and not is_ringing:
