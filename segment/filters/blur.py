@@ -8,6 +8,7 @@ part of an image, given its halo, gets the same bits as the whole.
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
@@ -54,7 +55,7 @@ def gaussian_blur(image: Array, sigma: float | Sequence[float] | Array, threads:
     means (normalised convolution). Up to a sigma of 2.2 the filter is the sampled Gaussian. A wider
     one is its cubic B-spline approximation, which is right to within 1% of its peak.
     """
-    sigmas = np.full(2, sigma) if np.ndim(sigma) == 0 else np.asarray(sigma)
+    sigmas = sigma if isinstance(sigma, Sequence | np.ndarray) else (sigma, sigma)
 
     def blurred(values: Array) -> Array:
         for axis in range(-1, -len(sigmas) - 1, -1):
@@ -147,6 +148,7 @@ def _sum_by_doubling(lines: Lines, size: int, buffer: Array) -> None:
         store(buffer, at, load(sums, at))
 
 
+@lru_cache(maxsize=256)
 def _gaussian_taps(sigma: float) -> tuple[int, Array]:
     """Return the distance between the taps of the last pass, and their weights from the middle on.
 
@@ -158,7 +160,7 @@ def _gaussian_taps(sigma: float) -> tuple[int, Array]:
         step *= 2
     rest = math.sqrt(sigma**2 - (step**2 - 1) / 3) / step
     weights = np.exp(-0.5 * (np.arange(1, int(_TRUNCATE * rest + 0.5) + 1) / rest) ** 2)
-    return step, (np.append(1, weights) / (1 + 2 * weights.sum())).astype(np.float32)
+    return step, frozen((np.append(1, weights) / (1 + 2 * weights.sum())).astype(np.float32))
 
 
 @kernel

@@ -10,11 +10,23 @@ import numpy as np
 
 from segment.arrays import Array, Mask, frozen
 from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import (
+    WIDTH,
+    bits,
+    first_lane,
+    first_lanes,
+    load,
+    maximum,
+    minimum,
+    square_root,
+    store,
+)
 from segment.jit.parts import claim, run_parts
 
 _FAR = 1e30  # Stands for an infinite squared distance
-_COLUMNS_PER_PART = 1024
+_COLUMNS_PER_PART, _ROWS_PER_PART = 1024, 16
 _PIXELS_PER_THREAD = 1 << 17
+_REACH = 2 * WIDTH  # In pixels. Up to here it is faster to try every pixel of a row.
 _PLACE, _HEIGHT, _START = range(3)  # Of a parabola: its vertex, and where it becomes the lowest
 
 
@@ -32,11 +44,18 @@ def distance_transform(
     rows = squares.reshape(len(mask), -1)
     n_parts = -(-rows.shape[1] // _COLUMNS_PER_PART)
     run_parts(_first_axis, n_parts, threads, frozen(mask).reshape(rows.shape), weights[0], rows)
-    for axis, length in enumerate(mask.shape[1:], 1):
+    for axis, length in enumerate(mask.shape[1:-1], 1):
         slabs = squares.reshape(math.prod(mask.shape[:axis]), length, -1)
         parabolas = list(np.empty((threads, length, 3)))
-        run_parts(_later_axis, len(slabs), threads, slabs, weights[axis], private=parabolas)
-    return np.sqrt(squares, out=squares)
+        run_parts(_middle_axis, len(slabs), threads, slabs, weights[axis], private=parabolas)
+    if mask.ndim == 1:
+        return np.sqrt(squares, out=squares)
+    width = mask.shape[-1]
+    rows, padded = squares.reshape(-1, width), width + 2 * _REACH + WIDTH
+    scratch = [(np.empty((2, padded), np.float32), np.empty((width, 3))) for _ in range(threads)]
+    n_parts = -(-len(rows) // _ROWS_PER_PART)
+    run_parts(_last_axis, n_parts, threads, rows, weights[-1], private=scratch)
+    return squares
 
 
 def typical_radius(distances: Array) -> float:
@@ -47,8 +66,8 @@ def typical_radius(distances: Array) -> float:
     empty mask gives 1.
     """
     planes = distances.reshape(-1, *distances.shape[-2:])
-    places = np.empty(np.count_nonzero(distances), np.int64)
-    places = places[: _list_maxima(planes, places)]
+    places = np.empty(distances.size, np.min_scalar_type(max(distances.size, 1 << 16)))
+    places = places[: _list_maxima(frozen(planes), places)]
     if not len(places):
         return 1.0
     # Along a ridge, one maximum is kept in each square that is about as wide as the object.
@@ -66,21 +85,40 @@ def _list_maxima(planes: Array, places: Array) -> int:
     """Fill `places` with the flat indices of the local maxima over 0, and return how many."""
     depth, height, width = planes.shape
     count = 0
-    for z in range(depth):
-        for y in range(height):
-            row = planes[z, y]
-            for x in range(width):
-                own = row[x]
-                if own == 0 or own < row[max(x - 1, 0)] or own < row[min(x + 1, width - 1)]:
-                    continue
-                highest = own
-                for w in range(max(z - 1, 0), min(z + 2, depth)):
-                    for v in range(max(y - 1, 0), min(y + 2, height)):
-                        for u in range(max(x - 1, 0), min(x + 2, width)):
-                            highest = max(highest, planes[w, v, u])
-                places[count] = (z * height + y) * width + x
-                count += highest == own
+    for row in range(depth * height):
+        z, y = divmod(row, height)
+        for first in range(0, width, WIDTH):
+            candidates = first_lanes(min(WIDTH, width - first))
+            if 0 < y < height - 1 and (row + 1) * width + first + WIDTH < planes.size:
+                candidates &= _highest_in_plane(planes, z, y, first)
+            while candidates:
+                x = first + first_lane(candidates)
+                candidates &= candidates - 1
+                if planes[z, y, x] > 0 and planes[z, y, x] == _highest_around(planes, z, y, x):
+                    places[count] = row * width + x
+                    count += 1
     return count
+
+
+@inline
+def _highest_in_plane(planes: Array, z: int, y: int, first: int) -> int:
+    """Return a bit for each of 64 pixels, which is set if no pixel at its sides is higher."""
+    own, width = load(planes, (z, y, first)), planes.shape[2]
+    down = maximum(load(planes, (z, y - 1, first)), load(planes, (z, y + 1, first)))
+    across = maximum(load(planes, (z, y, first - 1)), load(planes, (z, y, first + 1)))
+    is_end = np.int64(first == 0) | ~first_lanes(min(WIDTH, width - 1 - first))
+    return int(bits(own > 0) & bits(down <= own) & (bits(across <= own) | is_end))
+
+
+@inline
+def _highest_around(planes: Array, z: int, y: int, x: int) -> float:
+    depth, height, width = planes.shape
+    highest: float = planes[z, y, x]
+    for w in range(max(z - 1, 0), min(z + 2, depth)):
+        for v in range(max(y - 1, 0), min(y + 2, height)):
+            for u in max(x - 1, 0), x, min(x + 1, width - 1):
+                highest = max(highest, planes[np.uint64(w), np.uint64(v), np.uint64(u)])
+    return highest
 
 
 @kernel
@@ -107,24 +145,69 @@ def _first_axis(queue: Array, mask: Mask, weight: float, squares: Array) -> None
 
 
 @kernel
-def _later_axis(queue: Array, slabs: Array, weight: float, parabolas: Array) -> None:
-    """Extend the squared distances in (outer, length, inner) `slabs` along their middle axis.
+def _middle_axis(queue: Array, slabs: Array, weight: float, parabolas: Array) -> None:
+    """Extend the squared distances in (outer, length, inner) `slabs` along their middle axis."""
+    for outer in claim(queue):
+        for inner in range(slabs.shape[2]):
+            _transform_line(slabs[outer, :, inner], weight, parabolas)
+
+
+@kernel
+def _last_axis(queue: Array, rows: Array, weight: float, scratch: tuple[Array, Array]) -> None:
+    """Extend the squared distances along the `rows`, and take their roots."""
+    padded, nearest, parabolas = scratch[0][0], scratch[0][1], scratch[1]
+    for at in range(len(padded)):
+        padded[at] = _FAR
+    for part in claim(queue):
+        for y in range(part * _ROWS_PER_PART, min((part + 1) * _ROWS_PER_PART, len(rows))):
+            row = rows[y]
+            for x in range(len(row)):
+                padded[np.uint64(_REACH + x)] = row[x]
+            if _search_nearby(padded, len(row), weight, nearest):
+                for x in range(len(row)):
+                    row[x] = nearest[x]
+            else:
+                _transform_line(row, weight, parabolas)
+                for x in range(len(row)):
+                    row[x] = np.sqrt(row[x])
+
+
+@inline
+def _search_nearby(padded: Array, width: int, weight: float, nearest: Array) -> bool:
+    """Fill in a row's `nearest` distances by looking ever further to both sides, 64 at a time.
+
+    Return False if a nearer pixel may lie beyond the reach.
+    """
+    for first in range(0, width, WIDTH):
+        at, step = _REACH + first, 1
+        best, in_row = load(padded, at), first_lanes(min(WIDTH, width - first))
+        while bits(best > weight * step * step) & in_row:
+            if step > _REACH:
+                return False
+            for offset in range(step, step + 4):
+                sides = minimum(load(padded, at - offset), load(padded, at + offset))
+                best = minimum(best, sides + weight * offset * offset)
+            step += 4
+        store(nearest, first, square_root(best))
+    return True
+
+
+@inline
+def _transform_line(line: Array, weight: float, parabolas: Array) -> None:
+    """Extend the squared distances along one line.
 
     Nothing beyond a pixel of the background can be nearer than it, so each run of the foreground is
     transformed by itself, together with the pixel at either end.
     """
-    length = slabs.shape[1]
-    for outer in claim(queue):
-        for inner in range(slabs.shape[2]):
-            line, end = slabs[outer, :, inner], 0
-            while end < length:
-                start = end
-                while start < length and line[np.uint64(start)] == 0:
-                    start += 1
-                end = start
-                while end < length and line[np.uint64(end)] != 0:
-                    end += 1
-                _lower_envelope(line, max(start - 1, 0), min(end + 1, length), weight, parabolas)
+    length, end = len(line), 0
+    while end < length:
+        start = end
+        while start < length and line[np.uint64(start)] == 0:
+            start += 1
+        end = start
+        while end < length and line[np.uint64(end)] != 0:
+            end += 1
+        _lower_envelope(line, max(start - 1, 0), min(end + 1, length), weight, parabolas)
 
 
 @inline

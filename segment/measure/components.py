@@ -98,6 +98,11 @@ def holes_filled(mask: Mask) -> Mask:
     return filled[(slice(1, -1),) * mask.ndim].copy()
 
 
+def run_starts(labels: Array) -> Array:
+    """Return the flat index at which each run of one label starts, and then the image's size."""
+    return _encode(labels)[0]
+
+
 def object_runs(labels: Array) -> Array:
     """Return the (n, 4) label, row, first x and end x of the runs of all labels but 0.
 

@@ -41,7 +41,7 @@ def find_valleys(
 
     `values` is the (..., channels) image, and `distances` is the distance transform of the mask.
     """
-    sampled = sample_indices(mask.size, 1 << 17)
+    sampled = sample_indices(mask.size, min(max(mask.size >> 4, 1 << 14), 1 << 17))
     contrast = _contrast_with_background(values, mask, included, sampled)
     if contrast is None:
         return None

@@ -285,4 +285,5 @@ def content_over(result: Clustering, pixels: Pixels, title: str) -> FigureConten
 
 
 def _display(model: FittedModel, image: Image) -> Display:
-    return space_display(model.space.adapted_to(image), model.centers)
+    space = replace(model.space, color=model.space.color.adapted_to(image))
+    return space_display(space, model.centers)

@@ -63,7 +63,9 @@ def select_pixels(
     is_chosen = np.zeros(labelled.n_ids + 1, bool)
     is_chosen[labelled.classes.used] = invert
     for item in items:
-        is_chosen[_ids_of(item, labels, grid, labelled.legend, labelled.classes)] = not invert
+        own = _ids_of_class(item, labelled.classes)
+        own = own or _ids_of(item, labels, grid, labelled.legend, labelled.classes)
+        is_chosen[own] = not invert
     ids = np.flatnonzero(is_chosen).tolist()
     mask: Mask = labels == ids[0] if len(ids) == 1 else looked_up(labels, is_chosen)
     if largest:
@@ -118,6 +120,16 @@ def selection_name(ids: list[int], legend: Legend) -> str:
     """Return the name that all the selected clusters share, or else "selection"."""
     names = {str(legend.names[number - 1]) for number in ids}
     return names.pop() if len(names) == 1 else "selection"
+
+
+def _ids_of_class(item: Any, classes: Classes) -> list[int]:
+    """Return the ids that were given a word as their name, if no id is named after its colour.
+
+    That spares the legend, whose mean colours take a pass over the image.
+    """
+    if not (isinstance(item, str) and item.isalpha() and set(classes.used) <= set(classes.names)):
+        return []
+    return [number for number, name in classes.names.items() if name == item]
 
 
 def _ids_of(item: Any, labels: Array, grid: Grid, legend: Legend, classes: Classes) -> list[int]:
