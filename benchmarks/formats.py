@@ -19,11 +19,11 @@ TILE, SIDE = 256, 63_488  # 4.03 gigapixels
 
 
 def write_clip(path: Path) -> None:
-    """Write 720p H.264 of a camera that circles over a photo, with fresh noise in each frame."""
+    """Write 720p H.264 at 5 Mbit/s, of a noisy camera that circles over a photo."""
     photo, rng = load(SAMPLES / "coffee.png", 2), np.random.default_rng(0)
     noise = rng.normal(0, 3, (820, 1380, 3)).round().astype(np.int16)
     with av.open(path, "w") as file:
-        stream = file.add_stream("libx264", 30, {"preset": "veryfast"})
+        stream = file.add_stream("libx264", 30, {"preset": "veryfast", "b": "5M"})
         stream.codec_context.width, stream.codec_context.height = 1280, 720
         for angle in np.linspace(0, 2 * math.pi, CLIP_FRAMES, endpoint=False):
             y, x = (round(200 + 200 * turn(angle)) for turn in (math.sin, math.cos))
