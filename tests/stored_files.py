@@ -10,7 +10,9 @@ CODECS = {"mp4": "libx264", "mov": "libx264", "avi": "mpeg4", "webm": "libvpx", 
 NTSC = Fraction(30000, 1001)
 
 
-def ome_zarr(path, values, axes, version="0.5", scale=None, translation=None, chunk=32):
+def ome_zarr(
+    path, values, axes, version="0.5", scale=None, translation=None, chunk=32, shards=None
+):
     """Write an OME-Zarr of one level, and return its array."""
     kinds = {"t": {"type": "time", "unit": "second"}, "c": {"type": "channel"}}
     space = {"type": "space", "unit": "micrometer"}
@@ -28,7 +30,7 @@ def ome_zarr(path, values, axes, version="0.5", scale=None, translation=None, ch
         options = {"dimension_names": list(axes)}
     group = zarr.create_group(path, zarr_format=2 if version == "0.4" else 3, attributes=attributes)
     chunks = tuple(1 if name in "tc" else chunk for name in axes)
-    return group.create_array("0", data=values, chunks=chunks, **options)
+    return group.create_array("0", data=values, chunks=chunks, shards=shards, **options)
 
 
 def slide(path, rgb, **options):

@@ -160,14 +160,15 @@ def test_a_cluster_shares_out_the_chunks_of_videos_zarrs_and_slides(
     run, photo, cluster, monkeypatch
 ):
     ome_zarr("in/a.zarr", photo.transpose(2, 0, 1), "cyx")
-    slide("in/b.svs", photo)
+    slide("in/b.tif", photo)
     video("in/c.mp4", np.stack([photo[n : n + 48, :64] for n in range(9)]))
     monkeypatch.setattr("segment.io.stored._CHUNK_PIXELS", 64 * 64)
     monkeypatch.setattr("segment.io.video._CHUNK_PIXELS", 64 * 64)
     for name, where in ("local", []), ("remote", ["--dask", cluster[0]]):
         assert run("fit", "in", "-k", 3, "-o", "model.json", *where).status == 0
         assert run("in", "--model", "model.json", "--select", 1, "-o", name, *where).status == 0
-        monkeypatch.setattr("segment.io.ngff.OmeZarr.read", None)  # Only workers may read now.
+        for kind in "ngff.OmeZarr", "slides.Slide", "video.Video":
+            monkeypatch.setattr(f"segment.io.{kind}.read", None)  # Only workers may read now.
     assert contents("remote") == contents("local")
 
 

@@ -157,6 +157,7 @@ def test_real_lossless_jpeg_in_colour():
         ("examples_ybr_color.dcm", "tyx", (30, 240, 320, 3)),
         ("examples_palette.dcm", "yx", (350, 800, 3)),
         ("JPGExtended.dcm", "yx", (1024, 256, 1)),
+        ("J2K_pixelrep_mismatch.dcm", "yx", (512, 512, 1)),
         ("rtdose.dcm", "zyx", (15, 10, 10, 1)),
         ("dicomdirtests/98892001/CT5N", "zyx", (5, 16, 16, 1)),
     ],

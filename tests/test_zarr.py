@@ -173,3 +173,13 @@ def test_pickled_chunks_are_not_opened(run, photo):
     path = Path("a.zarr/0/.zarray")
     path.write_text(json.dumps(json.loads(path.read_text()) | {"compressor": {"id": "pickle"}}))
     assert "pickle" in run("a.zarr").error
+
+
+def test_shards_in_the_layout_of_bioformats2raw(run, photo):
+    zarr.create_group("a.zarr", attributes={"ome": {"version": "0.5", "bioformats2raw.layout": 3}})
+    ome_zarr("a.zarr/0", photo[..., 0], "yx", shards=(64, 64))
+    assert run("a.zarr", "-k", 3).status == 0
+    assert np.array_equal(written()[0][0], segment_image(photo[..., 0], 3).labels)
+    data = (shard := Path("a.zarr/0/0/c/1/1")).read_bytes()
+    shard.write_bytes(data[:-9])
+    assert "chunk 0/0/c/1/1 is damaged" in run("a.zarr").error

@@ -111,7 +111,7 @@ class ImageRun:
                 len(jobs), self.jobs, self.dask, task.options.threads, announce_compiling
             ) as workers,
         ):
-            outcomes = _outcomes(task, jobs, workers)
+            outcomes = _outcomes(task, jobs, workers, bool(self.dask))
             for seen, ((source, folder), (report, notices)) in enumerate(
                 zip(jobs, outcomes, strict=True), 1
             ):
@@ -140,8 +140,9 @@ class ImageRun:
     def _command(self, task: ImageTask, source: Path) -> str:
         """Return the command that runs a k-means task on `source`, quoted for the shell."""
         # A bare word could be taken for a flag or a command.
-        is_bare = str(source).startswith("-") or str(source).isalpha()
-        words = ["segment", f"./{source}" if is_bare else str(source), *["--stack"] * self.stack]
+        names = map(str, self.inputs if task.joined else [source])
+        safe = (f"./{name}" if name.startswith("-") or name.isalpha() else name for name in names)
+        words = ["segment", *safe, *["--stack"] * self.stack]
         words += words_for(task.options, task.outputs)
         if self.output != Path(DEFAULT_OUTPUT):
             words += ["-o", f"{self.output}/"]
@@ -156,14 +157,26 @@ class ImageRun:
         return f"{printable(source)}: {self.report_format.in_one_line(report, folder)}"
 
 
-def _outcomes(task: ImageTask, jobs: Jobs, workers: "Workers") -> Iterator[Outcome[Report]]:
+def _outcomes(
+    task: ImageTask, jobs: Jobs, workers: "Workers", is_cluster: bool
+) -> Iterator[Outcome[Report]]:
     """Yield the outcome of each job in turn.
 
     A worker takes a whole image. One that is read by chunks is run from here, since Dask shares
     out its chunks.
     """
     shared = replace(task, options=replace(task.options, threads=workers.threads))
-    for is_chunked, group in groupby(jobs, lambda job: is_stored_name(job[0])):
+
+    def has_chunks(job: tuple[Path, Path]) -> bool:
+        if is_stored_name(job[0]) or not is_cluster:
+            return is_stored_name(job[0])
+        from segment.io.images import stored_kind
+
+        # A pyramid may be named as any TIFF is, and would then have just one of the machines.
+        kind, _ = attempt(stored_kind, job[0], task.options.max_pixels)
+        return isinstance(kind, str)
+
+    for is_chunked, group in groupby(jobs, has_chunks):
         # Workers elsewhere have their own working directory.
         calls = ((source.absolute(), folder.absolute()) for source, folder in group)
         if is_chunked:

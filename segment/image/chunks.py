@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
 from itertools import islice, pairwise, product
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
@@ -13,6 +13,7 @@ import numpy as np
 
 from segment.arrays import Array, Mask
 from segment.errors import InputError, SegmentError
+from segment.image.dask_arrays import chunk_starts, dask_array_of, geometry_of
 from segment.image.grid import Grid, View, calibrated
 from segment.image.loading import (
     ImageLike,
@@ -29,8 +30,7 @@ from segment.image.loading import (
 from segment.image.pixels import Pixels, Value
 from segment.image.ranges import RangeStatistics, ValueRange, storage_of
 from segment.io.images import open_stored, stored_kind
-from segment.io.raster import DecodeOptions, Geometry, Raster, is_too_large
-from segment.io.stacking import with_stack_axis
+from segment.io.raster import DecodeOptions, is_too_large
 from segment.io.stored import SLIDE, StoredImage, chunks_in_flight
 from segment.notices import report_progress
 from segment.options import PixelOptions
@@ -82,7 +82,7 @@ class Chunks:
         if options.min_size > 1:
             self.whole("min_size")
         if self.stored:
-            array, geometry = _dask_array_of(self.stored), _geometry_of(self.stored, options)
+            array, geometry = dask_array_of(self.stored), geometry_of(self.stored, options)
             is_said = options.alpha and array.shape[-1] in (2, 4)
             with_alpha, white = self.stored.has_alpha or bool(is_said), self.stored.white
         else:
@@ -100,7 +100,7 @@ class Chunks:
         parts = (array[..., :-1], array[..., -1]) if with_alpha else (array, None)
         read_options = ReadOptions.of(options, parts[0], parts[1], white=white)
         self._reader = _ChunkReader(
-            self.grid, _starts(chunks), with_alpha, read_options, (0,) * len(chunks), white
+            self.grid, chunk_starts(chunks), with_alpha, read_options, (0,) * len(chunks), white
         )
 
     @property
@@ -110,7 +110,9 @@ class Chunks:
     @property
     def views(self) -> list[View]:
         """The place of each chunk, without any halo."""
-        spans = ([slice(*ends) for ends in pairwise(starts)] for starts in _starts(self._chunks))
+        spans = (
+            [slice(*ends) for ends in pairwise(starts)] for starts in chunk_starts(self._chunks)
+        )
         return list(product(*spans))
 
     def __len__(self) -> int:
@@ -157,9 +159,9 @@ class Chunks:
         if not any(halo):
             return self
         chunks = tuple(map(ensure_minimum_chunksize, halo, self._array.chunks))
-        other = self._with_reader(self._reader._replace(starts=_starts(chunks), halo=halo))
+        other = self._with_reader(self._reader._replace(starts=chunk_starts(chunks), halo=halo))
         if self.stored:
-            other._array = _dask_array_of(self.stored, chunks, halo)
+            other._array = dask_array_of(self.stored, chunks, halo)
         else:
             other._array = overlap(self._array.rechunk((*chunks, -1)), (*halo, 0), "none")
         if self._mask is not None:
@@ -271,7 +273,7 @@ class Chunks:
         if is_path(mask) and (kind := stored_kind(Path(mask), options.max_pixels)):
             decoding = DecodeOptions(options.max_pixels, threads=self._threads, as_stored=True)
             stored = open_stored(Path(mask), kind, decoding)
-            mask = binarize(_dask_array_of(stored).max(axis=-1), stored.is_lossy)
+            mask = binarize(dask_array_of(stored).max(axis=-1), stored.is_lossy)
         elif is_dask_array(mask):
             mask = binarize(mask)
         else:
@@ -279,40 +281,6 @@ class Chunks:
         if mask.shape != shape[-max(2, mask.ndim) :]:
             raise InputError(f"the mask must be an array of shape {shape}")
         return da.broadcast_to(mask.rechunk(self._chunks[-mask.ndim :]), shape, self._chunks)
-
-
-def _dask_array_of(
-    stored: StoredImage, chunks: Sequence[Sequence[int]] = (), halo: Sequence[int] = ()
-) -> Any:
-    """Return a stored image as a Dask array, each of whose chunks is read with any `halo`.
-
-    Dask's own overlap would read all the neighbouring chunks to make that.
-    """
-    import dask.array as da
-
-    *shape, n_channels = stored.shape
-    chunks = chunks or da.core.normalize_chunks(stored.chunk_shape, tuple(shape))
-    spans = [
-        np.column_stack([np.subtract(at[:-1], extra), np.add(at[1:], extra)]).clip(0, at[-1])
-        for at, extra in zip(_starts(chunks), halo or [0] * len(shape), strict=True)
-    ]
-    sizes = (tuple(np.diff(along)[:, 0].tolist()) for along in spans)
-    meta = np.empty((0,) * len(stored.shape), stored.dtype)
-    return da.map_blocks(partial(_read, stored, spans), chunks=(*sizes, (n_channels,)), meta=meta)
-
-
-def _read(stored: StoredImage, spans: list[Array], block_id: tuple[int, ...] = ()) -> Array:
-    places = zip(spans, block_id, strict=False)
-    return stored.read(tuple(slice(*along[number].tolist()) for along, number in places))
-
-
-def _geometry_of(stored: StoredImage, options: PixelOptions) -> Geometry:
-    """Return a stored image's geometry, with its planes as the user says that they are."""
-    is_fixed = options.stack_axis == "bands" or (stored.is_video and options.stack_axis == "z")
-    if is_fixed and stored.geometry.axes != "yx":
-        raise InputError(f"the planes of {stored.kind} cannot be {options.stack_axis}")
-    raster = Raster(np.empty(0), geometry=stored.geometry)
-    return with_stack_axis(raster, options.stack_axis).geometry
 
 
 def _apply(
@@ -324,11 +292,6 @@ def _apply(
 ) -> Array:
     pixels = reader.read(block, None if mask is None else mask[..., 0], block_id)
     return function(pixels, 1)[pixels.core or ()]
-
-
-def _starts(chunks: Sequence[Sequence[int]]) -> list[list[int]]:
-    """Return, for each axis, the index at which each chunk starts and then the axis's length."""
-    return [np.cumsum((0, *sizes)).tolist() for sizes in chunks]
 
 
 def _range_statistics_of(pixels: Pixels, threads: int) -> RangeStatistics:

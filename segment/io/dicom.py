@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pydicom
 from pydicom.pixels import apply_color_lut, apply_modality_lut
+from pydicom.uid import UID
 
 from segment.arrays import Array, Floats
 from segment.errors import InputError, SegmentError
@@ -72,7 +73,8 @@ def _reading(path: Path, is_one_of_several: bool) -> Iterator[None]:
         raise
     except Exception as error:
         detail = " ".join(str(error).split())[:200]
-        problem = str(error) if isinstance(error, SegmentError) else f"it is damaged ({detail})"
+        is_ours = isinstance(error, SegmentError)
+        problem = str(error) if is_ours else f"it is truncated or damaged ({detail})"
         raise InputError(f"{path.name}: {problem}" if is_one_of_several else problem) from error
 
 
@@ -85,7 +87,8 @@ def _planes_of_series(paths: Sequence[Path], max_pixels: int) -> tuple[list[_Pla
         with _reading(path, len(paths) > 1):
             header = pydicom.dcmread(path, stop_before_pixels=True)
             if "Rows" not in header:  # A report, a plan or an index
-                if "Image Storage" in header.file_meta.MediaStorageSOPClassUID.name:
+                kind = UID(header.file_meta.get("MediaStorageSOPClassUID") or "").name
+                if not kind or "Image Storage" in kind:
                     raise InputError(TRUNCATED)
                 continue
             if "TotalPixelMatrixColumns" in header:

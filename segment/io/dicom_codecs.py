@@ -3,10 +3,10 @@
 Scanners often write lossless JPEG and JPEG-LS, which imagecodecs decodes.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import imagecodecs
+import numpy as np
 from pydicom import uid
 from pydicom.pixels import as_pixel_options, get_decoder
 from pydicom.pixels.decoders.base import Decoder
@@ -23,8 +23,8 @@ _CODECS: dict[str, Any] = {
 }
 
 
-def decoded_frames(dataset: Any) -> Iterator[Array]:
-    """Yield each frame's stored values, as (H, W) or as (H, W, 3) RGB."""
+def decoded_frames(dataset: Any) -> Array:
+    """Return the stored values, as (frames, H, W) or as (frames, H, W, 3) RGB."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if not any(f"{kind}PixelData" in dataset for kind in ("", "Float", "DoubleFloat")):
         raise InputError(TRUNCATED)
@@ -39,11 +39,8 @@ def decoded_frames(dataset: Any) -> Iterator[Array]:
     if not decoder.is_available:
         raise InputError(f"its compression, {syntax.name}, is not read; decompress it first")
     options = as_pixel_options(dataset)
-    frames = decoder.iter_array(dataset, allow_excess_frames=False, **options)
-    for _ in range(options["number_of_frames"]):
-        if (frame := next(frames, None)) is None:
-            raise InputError(TRUNCATED)
-        yield frame[0]
+    values, _ = decoder.as_array(dataset, allow_excess_frames=False, **options)
+    return np.asarray(values if options["number_of_frames"] > 1 else values[None])
 
 
 def is_available(syntax: str) -> bool:
