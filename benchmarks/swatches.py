@@ -16,7 +16,7 @@ from benchmarks.harness import duration, load, photos_in, row, seconds, table, t
 
 INK_MISSED, ACCENT_MISSED = 5, 10  # The CIEDE2000 difference to the nearest swatch
 N_DRAWINGS, FIRST_SEED, QUALITIES, N_SWATCHES = 20, 5000, (None, 90, 60), 6
-MATERIAL_SIDE = 128  # Material's own guide shrinks a picture to this, and takes 128 colours.
+MATERIAL_SIDE = 128  # A theme picker shrinks a picture to this, and takes 128 colours.
 
 
 def _ours(image, count):
