@@ -394,7 +394,7 @@ class OutputOptions:
         (),
         "--select",
         "items",
-        "A name (green), id, point (@120,45) or colour; repeatable. Writes a mask and a cut-out.",
+        "Cut out a name (green), id, point (@120,45) or colour; repeatable.",
     )
     invert: bool = option(False, "--invert", bool, "Select the other clusters.")
     largest: bool = option(

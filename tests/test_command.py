@@ -226,11 +226,20 @@ def test_a_missing_file_is_one_line(run):
 )
 def test_help_has_every_flag_under_a_heading(name):
     command = pkgutil.resolve_name(f"segment.cli.{name}")
-    text = command.get_help(click.Context(command))
+    text = command.get_help(click.Context(command, **command.context_settings))
     flags = [flag.opts[0] for flag in command.params if isinstance(flag, click.Option)]
     assert [flag for flag in flags if not re.search(rf"^  {flag}\b", text, re.MULTILINE)] == []
     assert command.callback.__doc__.splitlines()[0] in " ".join(text.split())
     assert text.index("\nCommon:") < text.index("\nThe run:")
+
+
+@pytest.mark.parametrize("words", [[], ["fit"], ["cut"], ["palette"], ["regions"], ["table"]])
+def test_the_short_help_is_a_screenful_that_leads_to_the_rest(run, words):
+    brief, full = run(*words, "-h")[1], run(*words, "--help")[1]
+    assert len(brief.splitlines()) <= 42
+    assert brief.endswith("--help lists every option.\n")
+    assert "--threads" in full
+    assert "--threads" not in brief
 
 
 def test_help_and_version_load_nothing_heavy():

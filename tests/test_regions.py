@@ -273,6 +273,9 @@ def test_the_command(run):
     assert np.array_equal(read(last, "RGB"), read("outputs/a-regions/labels.png", "RGB"))
     assert run("regions", "in", "--superpixels", 40).status == 0
     assert len(read_csv("outputs/in/a-regions/clusters.csv")) == pytest.approx(40, abs=5)
+    assert Path("outputs/in/a-regions/overlay.png").exists()
+    assert run("regions", "in/a.png", "--no-overlay").status == 0
+    assert not Path("outputs/a-regions/overlay.png").exists()
     assert run("regions", "in", "--superpixels", 40, "-n", 3).status == 2
 
 

@@ -47,25 +47,25 @@ def _run_flags(command: flags.Command) -> flags.Command:
 def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
     """Segment images, or folders of them, by k-means on colour and position.
 
-    Prints the clusters, and writes labels.png, mean.png and clusters.csv into outputs/<name>/.
+    Writes labels.png, mean.png and clusters.csv into outputs/<name>/.
 
     \b
     Examples:
-      segment photo.jpg                          8 clusters by colour
-      segment photo.jpg -k 5 --features rgbxy    by colour and position
-      segment photo.jpg --gif --show             watch the iterations
-      segment plots/ --find green                measure plant cover
-      segment cells.tif --find bright --objects --split
-      segment photos/ --model model.json         the same ids in every image
+      segment photo.jpg                         8 clusters by colour
+      segment photo.jpg -k 5 --features rgbxy   by colour and position
+      segment photo.jpg --show                  watch the iterations
+      segment plots/ --find green               measure plant cover
+      segment cells.tif --find bright --objects --split     count nuclei
+      segment page.jpg --flatten                clean up a photographed page
 
     \b
-    Other commands, each with its own --help:
-      segment fit INPUT... -o model.json         learn one set of clusters from many images
-      segment cut INPUT... --box L,T,R,B         cut an object out of a photo
-      segment palette INPUT...                   take a photo's colours, or a logo's inks
-      segment regions INPUT...                   split photos into connected regions
-      segment table FILE -k K                    cluster the rows of a table
-      segment compile                            compile ahead of the first run
+    Other commands, each with its own -h:
+      segment cut photo.jpg                     cut out an object
+      segment palette logo.png                  take a palette, or a logo's inks
+      segment regions photo.jpg                 split it into connected regions
+      segment table data.csv -k 3               cluster the rows of a table
+      segment fit photos/ -o model.json         learn one set of clusters
+      segment compile                           compile ahead of the first run
     """
     if model and (given := _fitting_flags(context)):
         raise OptionError(given[0], "is fixed by the model; leave it out, or fit again")
@@ -82,17 +82,18 @@ def images(context: click.Context, /, model: Path | None, **values: Any) -> int:
 
 
 @flags.command
-@flags.flags_for(RegionOptions, OutputOptions, without=["probabilities"])
+@flags.flags_for(RegionOptions, OutputOptions, without=["probabilities", "overlay"])
+@click.option("--overlay/--no-overlay", default=True, help="Write overlay.png.  [default: on]")
 @_run_flags
 @click.pass_obj
 def regions(console: Console, /, **values: Any) -> int:
     """Split photos into connected regions, such as the sky, the dog and the grass.
 
-    Writes the same files as `segment`, into outputs/<name>-regions/.
+    Writes overlay.png beside the files of `segment`, into outputs/<name>-regions/.
 
     \b
     Examples:
-      segment regions photo.jpg --overlay             let it choose how many
+      segment regions photo.jpg                       let it choose how many
       segment regions photo.jpg -n 6 --select @90,40  cut out the region at a point
       segment regions photo.jpg --superpixels 500
     """

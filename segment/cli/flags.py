@@ -36,17 +36,25 @@ SECTIONS = {
     "The fit": "init n_init max_iter tol empty standardize rng",
     "The run": "jobs threads resume dask version help",
 }
+_BRIEF_SECTIONS = "What to keep", "The picture", "Common", "What the table is"
 
 
 class SectionedCommand(click.Command):
-    """A command whose --help groups the flags under the headings of `SECTIONS`."""
+    """A command whose --help groups the flags under headings, and whose -h shows the first few."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["is_brief"] = "--help" not in args
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows = {flag.name: flag.get_help_record(ctx) for flag in self.get_params(ctx)}
-        for title, names in SECTIONS.items():
-            if listed := [row for name in names.split() if (row := rows.get(name))]:
+        is_brief = ctx.meta.get("is_brief")
+        for title in _BRIEF_SECTIONS if is_brief else SECTIONS:
+            if listed := [row for name in SECTIONS[title].split() if (row := rows.get(name))]:
                 with formatter.section(title):
                     formatter.write_dl(listed)
+        if is_brief:
+            formatter.write(f"\n{ctx.command_path} --help lists every option.\n")
 
 
 def command(function: Callable[..., Any]) -> click.Command:
