@@ -218,3 +218,11 @@ def test_names_that_only_look_like_slips_work(run):
     for output in "out.png/", "out.png", "v1.2":
         assert run("region", "-o", output).status == 0
     assert "No such file" in run("table.png").error
+
+
+@posix_only
+def test_workers_start_with_ctrl_c_held_back_and_their_parent_does_not():
+    """Or a worker that is still importing would print a traceback."""
+    with workers_for(1, 1, None, None, print) as workers:
+        blocked = workers.executor.submit(signal.pthread_sigmask, signal.SIG_BLOCK, []).result()
+    assert signal.SIGINT in blocked - signal.pthread_sigmask(signal.SIG_BLOCK, [])

@@ -78,6 +78,12 @@ def test_a_huge_mask_is_refused_before_it_is_decoded(tmp_path, monkeypatch, opti
         segment_image(stripes(0, 9), **{option: source})
 
 
+def test_a_huge_sidecar_mask_is_refused_too(tmp_path):
+    Image.new("1", (4200, 4100)).save(tmp_path / "a.png.msk", "TIFF")
+    with pytest.raises(InputError, match="msk cannot be used: it is far larger"):
+        segment_image(save(tmp_path / "a.png", stripes(0, 9)))
+
+
 def test_the_ids_of_a_stack_have_every_slice(run):
     tifffile.imwrite("v.tif", np.stack([stripes(0, 9), stripes(9, 0)]), photometric="minisblack")
     run("v.tif", "-k", 2, "--ids")

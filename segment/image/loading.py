@@ -30,6 +30,7 @@ from segment.io.raster import (
     check_size,
     is_too_large,
     looks_like_alpha,
+    mask_limit,
     split_alpha,
 )
 from segment.io.stacking import with_stack_axis
@@ -45,7 +46,6 @@ _FAINTEST_ALPHA = 1 / 32  # Up to this fraction of the largest alpha, a pixel is
 ImageLike: TypeAlias = ArrayLike | Image.Image | str | os.PathLike[str] | Sequence[os.PathLike[str]]
 
 _BYTES_PER_THREAD = 1 << 22
-_SMALL_PIXELS = 1 << 24  # A mask up to this size costs little to decode, whatever the image's.
 NOTHING_LEFT = "no pixels are left: all are masked out, transparent, NaN or nodata"
 
 
@@ -293,7 +293,7 @@ def read_stored(
 
     `has_channels` tells whether an array's last axis is one of channels.
     """
-    limit = min(decoding.max_pixels, max(grid.size, _SMALL_PIXELS))
+    limit = min(decoding.max_pixels, mask_limit(grid.size))
     axis: ChannelAxis = "auto" if _is_file(source) else -1 if has_channels else None
     stored = DecodeOptions(limit, None, axis, decoding.threads, as_stored=True)
     try:

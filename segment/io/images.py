@@ -12,7 +12,7 @@ from segment.errors import InputError, SegmentError, require_extra
 from segment.io.animations import read_frames
 from segment.io.maps import read_map
 from segment.io.photos import HEIF_BRANDS, read_photo
-from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster
+from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, is_too_large, mask_limit
 from segment.io.stacking import joined, natural_order, with_stack_axis
 from segment.io.stored import SLIDE, VIDEO, ZARR, StoredImage
 from segment.io.suffixes import is_dicom, is_image_file, is_stored_name, is_zarr, sidecars_of
@@ -189,10 +189,12 @@ def _with_mask_file(raster: Raster, path: Path, options: DecodeOptions) -> Raste
     if not (mask_path := sidecars_of(path).get("msk")):
         return raster
     try:
-        mask = read_image(mask_path, DecodeOptions(options.max_pixels, as_stored=True)).values
+        limit = min(options.max_pixels, mask_limit(raster.values[..., 0].size))
+        mask = read_image(mask_path, DecodeOptions(limit, as_stored=True)).values
         if mask.shape[:-1] != raster.values.shape[:-1]:
             raise InputError("it is not of the image's size")
     except InputError as error:
-        raise InputError(f"its mask {mask_path.name} cannot be used: {error}") from error
+        cause = "it is far larger than the image" if is_too_large(error) else error
+        raise InputError(f"its mask {mask_path.name} cannot be used: {cause}") from None
     missing = np.asarray(~mask.any(axis=-1))
     return raster._replace(missing=missing if raster.missing is None else missing | raster.missing)

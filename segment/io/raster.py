@@ -18,6 +18,7 @@ TRUNCATED = "the file is truncated; copy or export it again"
 RAW_PHOTO = "it is a camera's raw file; develop it, and export a TIFF or JPEG"
 
 _MOST_UNNAMED_CHANNELS = 16
+_CHEAP_PIXELS = 1 << 24  # A mask up to this size is decoded, so that an error can give its shape.
 _BANDS_PER_PIXEL = 8  # An image with more bands counts as that many more pixels.
 
 
@@ -101,6 +102,11 @@ def looks_like_alpha(band: Any) -> bool:
 
 class _TooLargeError(InputError):
     """An image over the limit on pixels."""
+
+
+def mask_limit(n_pixels: int) -> int:
+    """Return the most pixels worth decoding for the mask of an image that has `n_pixels`."""
+    return max(n_pixels, _CHEAP_PIXELS)
 
 
 def is_too_large(error: BaseException | None) -> bool:
