@@ -82,7 +82,8 @@ def pool_part(
         dtype, n_channels
     ):
         counted_part = pixels.without_halo()
-        content = count_colors(counted_part.values, counted_part.included, 1)
+        codes, counts = count_colors(counted_part.values, counted_part.included, 1)
+        content = Histogram(codes.copy(), counts.copy())  # They are views of far larger buffers.
     else:
         rng = np.random.default_rng((settings.seed, number))
         content = draw_sample(pixels, coordinates, window, cutoff, rng)
