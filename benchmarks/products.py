@@ -8,9 +8,11 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
 
-import segment
 from benchmarks.cutout_objects import Case, measured_cases
 from benchmarks.harness import row, table
+from segment.cutout.cutter import Cutter
+from segment.cutout.editing import Draft, rgba_of
+from segment.cutout.hints import Hints
 
 _OVERSAMPLING = 2
 _UNITS = 100  # Objects are drawn in a square of this side.
@@ -116,10 +118,30 @@ def _grater(sketch, color, pale):
         sketch.oval(None, 31 + 11 * x, 19 + 11 * y, 36 + 11 * x, 24 + 11 * y)
 
 
+def _scissors(sketch, color, pale):
+    for x in 35, 65:
+        sketch.line(0.75 * pale, 4, x, 66, 100 - x, 10)
+        sketch.oval(color, x - 12, 62, x + 12, 90)
+        sketch.oval(None, x - 8, 66, x + 8, 86)
+
+
+def _bag(sketch, color, pale):
+    sketch.oval(0.5 * color, 30, 10, 70, 75)
+    sketch.oval(None, 32, 12, 68, 73)
+    sketch.block(color, 16, 42, 84, 88, radius=7)
+    sketch.block(pale, 42, 52, 58, 62)
+
+
 # The method's constants were chosen on the first group, and the second only measures it.
 TRIED = {"mug": _mug, "pale mug": _pale_mug, "sunglasses": _sunglasses, "jar": _jar}
-TRIED |= {"chair": _chair, "bottle": _bottle}
-HELD_OUT = {"wheel": _wheel, "earrings": _earrings, "shoe": _shoe, "grater": _grater}
+TRIED |= {"chair": _chair, "bottle": _bottle, "wheel": _wheel}
+HELD_OUT = {
+    "scissors": _scissors,
+    "bag": _bag,
+    "earrings": _earrings,
+    "shoe": _shoe,
+    "grater": _grater,
+}
 
 
 def _backdrop(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -167,19 +189,37 @@ def composites(data: Path) -> Iterator[Case]:
     """Yield the GrabCut and Berkeley objects, each moved onto a plain backdrop."""
     for seed, case in enumerate(measured_cases(data)):
         rng, cover = np.random.default_rng(seed), (case.truth == 255)[..., None]
-        layer = (np.insert(case.photo, 3, 255, axis=2) * cover)[
-            ndimage.find_objects(cover * 1)[0][:2]
-        ]
+        (place,) = ndimage.find_objects(cover[..., 0] * 1)
+        layer = (np.insert(case.photo, 3, 255, axis=2) * cover)[place]
         backdrop = _backdrop(rng, tuple(int(1.3 * side) + 60 for side in layer.shape[:2]))
         yield Case(case.name, *_photographed(rng, backdrop, layer.astype(float)), {"none": {}})
 
 
+def _iou(case: Case, general: bool = False) -> float:
+    cutter = Cutter(case.photo, None, 1)
+    cut = (cutter.coarse_cut if general else cutter.cut)(Hints())
+    return case.iou(rgba_of(cutter, Draft(Hints(), cut))[..., 3] >= 128)
+
+
 def quality(data: Path) -> None:
-    table("Cut-outs from a plain backdrop, with no hint", "Objects", "Photos", "IoU", "Over 0.9")
+    table(
+        "Cut-outs from a plain backdrop, with no hint",
+        "Objects",
+        "Photos",
+        "IoU",
+        "Over 0.9",
+        "General method",
+    )
     groups = {
         ", ".join(kinds).capitalize(): (product(kind, 100 + n) for kind in kinds for n in range(10))
         for kinds in (TRIED, HELD_OUT)
     }
     for name, cases in (groups | {"GrabCut and Berkeley objects": composites(data)}).items():
-        ious = np.array([case.iou(segment.cut_out(case.photo).mask) for case in cases])
-        row(name, len(ious), f"{ious.mean():.3f}", np.count_nonzero(ious > 0.9))
+        ious, general = np.transpose([(_iou(case), _iou(case, general=True)) for case in cases])
+        row(
+            name,
+            len(ious),
+            f"{ious.mean():.3f}",
+            np.count_nonzero(ious > 0.9),
+            f"{general.mean():.3f}",
+        )

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from segment import options
-from segment.cutout.hints import CutOptions
+from segment.cutout.hints import CutOptions, CutOutputs
 from segment.plot import viewer
 
 ROOT = Path(__file__).parent.parent
@@ -55,6 +55,7 @@ def test_every_option_is_in_the_manual():
         options.TableOptions,
         options.OutputOptions,
         CutOptions,
+        CutOutputs,
     )
     flags = {
         flag

@@ -13,6 +13,7 @@ from PIL import Image
 from segment.arrays import Array, Floats, Mask
 from segment.cutout.cells import component_ids, holding
 from segment.filters.blur import binomial_blur
+from segment.filters.morphology import erosion
 
 _SIDE = 64  # The surface is fitted to this many patches along each side.
 _FRAME = 2  # In patches
@@ -20,9 +21,9 @@ _DEGREE = 6
 _RIGID, _STIFFNESS = 1e6, 1e-3  # Penalties on the terms above the quadratic ones
 _CLIPPED = 254
 _N_ROUNDS = 8
-_LEAST_FRAME = 0.7  # The share of the frame that has to be backdrop
+_LEAST_FRAME = 0.75  # The share of the frame that has to be backdrop
 _MISFIT = 4.0  # The levels by which a patch of backdrop may differ from the surface
-_LEAST_BEND = 0.8  # In levels, above what rounding does
+_LEAST_BEND = 0.5  # In levels, above what rounding does
 _MOST_GRAIN = 8.0  # Its mean absolute deviation within a patch, in levels
 
 
@@ -47,7 +48,8 @@ def plain_backdrop(cells: Array) -> Backdrop | None:
 
     terms = np.einsum("yi,xj->yxij", _basis(_SIDE), _basis(_SIDE)).reshape(_SIDE, _SIDE, -1)
     surface = np.broadcast_to(np.median(patches[is_even & is_frame], axis=0), patches.shape)
-    is_smooth = is_even & _is_smooth(patches, is_frame)
+    # Eroded, so that the backdrop cannot leak through a gap in a pale object's outline
+    is_smooth = is_even & (is_frame | (erosion(_is_smooth(patches, is_frame) * 1.0, 1) > 0))
     for stiffness in [_RIGID] * _N_ROUNDS + [_STIFFNESS] * _N_ROUNDS:
         # Where the photo is overexposed, the backdrop may be any brighter.
         wanted = np.where(patches >= _CLIPPED, np.maximum(surface, patches), patches)

@@ -11,6 +11,7 @@ from segment.filters.distance import distance_transform
 _REACH = 0.2  # How far a stroke spreads, as a share of the grid's longer side
 _COLOR = 0.03  # The weight of a cell's log-odds, against one cell's length of outline
 _DOUBT = 0.3  # Log-odds up to this say nothing, so a stroke cannot flood an even background.
+_BANDWIDTH = 5.0  # In Lab. A dab has few colours, and stands for those that are this near.
 _LEAST_COST = 0.02
 
 
@@ -44,8 +45,10 @@ def _color_gains(lab: Array, seeds: Mask, is_open: Mask) -> Array:
     """Return how much more each of (h, w, 3) colours is like the seeds than like the open cells."""
     codebook = ColorCodebook.of(lab.reshape(-1, 3))
     codes = codebook.nearest(lab.reshape(-1, 3)).reshape(seeds.shape)
+    squares = ((codebook.centers[:, None] - codebook.centers) ** 2).sum(axis=2)
+    similarity = np.exp(-squares.astype(float) / (2 * _BANDWIDTH**2))
     wanted, others = (
-        np.bincount(codes[mask], minlength=len(codebook.centers)) @ codebook.similarity
+        np.bincount(codes[mask], minlength=len(codebook.centers)) @ similarity
         for mask in (seeds, is_open)
     )
     odds = log_odds(wanted, others)

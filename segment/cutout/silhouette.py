@@ -21,18 +21,20 @@ from segment.measure.components import ConnectedComponents
 # A cell's gains, in units of the cost of one cell's length of outline where there is no edge
 _COLORED, _BARE = 0.5, -0.1
 _SHADED = np.array([-0.03, -0.01, 0, 0.01, 0.02], np.float32)  # By how many sides have an edge
-_VOTE, _INNER_VOTE = 0.2, 0.08  # Of an edge beside the bare backdrop, and of any other
+_LINED = np.array([-np.inf, 0.015, 0.04, 0.04, 0.04], np.float32)  # Or an outline's inner side
+_VOTE, _INNER_VOTE = 0.2, 0.05  # Of an edge beside the bare backdrop, and of any other
 _LEAST_COST = 0.03
 
 _LIGHT = 0.3, 1.3  # How far light may scale the backdrop's colour
 _TINT = 0.12  # The share of a shadow's depth by which its hue may differ
 _SOFTNESS = 0.3  # A blur takes less than this share off the slope of a shadow.
-_LEAST_DIFFERENCE, _LEAST_SLOPE = 2.5, 0.5  # Noise floors, in levels and in levels a cell
+_LEAST_DIFFERENCE, _LEAST_SLOPE = 2.0, 0.5  # Noise floors, in levels and in levels a cell
 # JPEG and lenses spread a share of each contrast over some cells: (share, cells)
-_HALO, _RINGING, _BLEEDING = (0.05, 4), (0.1, 8), (0.15, 12)  # Of differences, slopes and hues
+_HALO, _RINGING, _BLEEDING = (0.05, 4), (0.15, 10), (0.15, 12)  # Of differences, slopes and hues
 _NEAR = 4  # In cells
 _SPECK = 20  # An edge or an island of fewer cells is noise.
 _LEAST_BARE = 0.1  # The share of a hole that has to show the backdrop itself
+_LIT = 0.3  # In a shaded hole, that is where the shadow has this share of its mean depth.
 _LEAST_PART = 0.02  # Of the largest; smaller ones are dust.
 _MOST_FRAME = 0.25  # The share of the frame that objects may cover
 
@@ -48,9 +50,9 @@ def silhouette(cells: Array) -> Mask | None:
     photo, behind = _weighted(photo), _weighted(backdrop.colors)
     difference, sharp = _length(photo - behind), _sharp_edges(photo - behind, backdrop)
     noise = _noise(difference, backdrop, _LEAST_DIFFERENCE)
-    gains = _gains(difference, _unexplained(photo, behind), sharp, noise)
+    gains = _gains(photo, behind, difference, sharp, noise)
     is_kept = cut_grid(gains, _costs(photo, sharp, 0), _costs(photo, sharp, 1))
-    is_kept = _without_dust(_with_false_holes_filled(is_kept, difference, sharp, noise))
+    is_kept = _without_dust(_with_false_holes_filled(is_kept, difference, noise))
     return is_kept if is_kept.any() and _stands_free(is_kept) else None
 
 
@@ -59,20 +61,31 @@ def object_ids(is_kept: Mask) -> Array:
     return component_ids(_grown(is_kept, _NEAR))
 
 
-def _gains(difference: Array, unexplained: Array, sharp: Array, noise: float) -> Array:
+def _gains(photo: Array, behind: Array, difference: Array, sharp: Array, noise: float) -> Array:
     """Return what is gained by keeping each of the (h, w) cells, infinite where it is sure."""
-    is_bare = difference <= noise + _spread(difference, *_HALO)
+    is_bare, unexplained = difference <= noise, _unexplained(photo, behind)
     is_fringe = difference < _spread(difference, 0.5, 1)  # On an edge, and less than half covered
     is_colored = ~is_fringe & (unexplained > noise + _spread(unexplained, *_BLEEDING))
     is_colored &= unexplained > _spread(unexplained, 0.5, 2)
+
+    # An edge's inner side is the one that is less like the backdrop.
     is_inner = difference > np.maximum(binomial_blur(difference[None], 1, 2)[0], noise)
-    votes = dilation(sharp, 1) * np.where(_grown(is_bare, _NEAR + 1), _VOTE, _INNER_VOTE)
-    shaded = _SHADED[_enclosure(sharp > 0.5, difference <= noise)]
+    is_by_bare, is_edge = _grown(is_bare, _NEAR + 1), _grown(sharp > 0.5, 1)
+    votes = dilation(sharp, 1) * np.where(is_by_bare, _VOTE, _INNER_VOTE).astype(np.float32)
+    shaded = _SHADED[_sides_meeting(sharp > 0.5, is_bare)]
+    shaded[(photo - behind).mean(axis=0) > noise] = _SHADED[-1]  # No shadow is brighter.
+    is_halo = difference <= noise + _spread(difference, *_HALO)
     gains = np.select(
-        [is_colored, is_inner, is_bare | is_fringe],
-        [_COLORED, shaded + votes, _BARE - votes],
+        [is_colored, is_inner, is_fringe | is_bare, is_halo],
+        [np.float32(_COLORED), shaded + votes, _BARE - votes, _SHADED[1]],
         shaded,
     )
+    # A white object's shading may pass through the backdrop's own colour.
+    is_lining = is_edge & is_inner & is_by_bare & (difference > _spread(difference, 0.5, 12))
+    lined = _LINED[_sides_meeting(is_lining, is_edge)]
+    np.maximum(gains, lined, out=gains, where=~is_edge)
+    gains[[0, -1]] -= 1  # An outline along the frame has its cost too.
+    gains[:, [0, -1]] -= 1
     gains[~_grown(~is_colored, 2)] = np.inf
     gains[~_bounding_box(gains > _INNER_VOTE)] = -np.inf
     return gains
@@ -124,14 +137,14 @@ def _sharp_edges(offsets: Array, backdrop: Backdrop) -> Array:
     return np.asarray(sharp * (np.bincount(ids.ravel(), sharp.ravel()) >= _SPECK)[ids])
 
 
-def _enclosure(is_edge: Mask, is_bare: Mask) -> Array:
-    """Return on how many of its four sides each cell meets an edge before any bare backdrop."""
-    count = np.zeros(is_edge.shape, np.uint8)
+def _sides_meeting(is_target: Mask, is_stop: Mask) -> Array:
+    """Return in how many of the four directions each (h, w) cell meets a target before a stop."""
+    count = np.zeros(is_target.shape, np.uint8)
     for turns in range(4):
-        edge, bare = np.rot90(is_edge, turns), np.rot90(is_bare, turns)
-        rows = np.arange(len(edge), dtype=np.int32)[:, None]
-        last = np.maximum.accumulate((2 * rows + edge) * (edge | bare))  # Odd for an edge
-        count += np.rot90(last % 2 == 1, -turns)
+        target, is_free = (np.rot90(mask, turns).copy() for mask in (is_target, ~is_stop))
+        for row in range(1, len(target)):
+            target[row] |= target[row - 1] & is_free[row]
+        count += np.rot90(target, -turns)
     return count
 
 
@@ -153,10 +166,10 @@ def _bounding_box(mask: Mask) -> Mask:
     return np.outer(rows, columns)
 
 
-def _with_false_holes_filled(is_kept: Mask, difference: Array, sharp: Array, noise: float) -> Mask:
+def _with_false_holes_filled(is_kept: Mask, difference: Array, noise: float) -> Mask:
     """Return the mask with only its real holes.
 
-    Those show some bare backdrop. They have a sharp rim, unlike a highlight, and nothing floats in
+    Those show some bare backdrop. They have a steep rim, unlike a highlight, and nothing floats in
     them, as print does on a label.
     """
     components = ConnectedComponents(np.pad(is_kept, 1))  # Component 0 is the outside.
@@ -167,14 +180,20 @@ def _with_false_holes_filled(is_kept: Mask, difference: Array, sharp: Array, noi
         return np.bincount(ids[mask], minlength=count)
 
     is_rim = _grown(is_kept, 1) & ~is_kept
-    is_filled = counts(difference <= noise) < _LEAST_BARE * components.sizes
-    is_filled |= counts(is_rim & _grown(sharp > 0, 2)) < counts(is_rim) / 2
+    depths = np.bincount(ids.ravel(), difference.ravel(), count) / components.sizes
+    is_filled = counts(difference <= noise + _LIT * depths[ids]) < _LEAST_BARE * components.sizes
+    is_filled |= (
+        counts(is_rim & (dilation(difference, 3) > _spread(difference, 0.5, 12)))
+        < counts(is_rim) / 2
+    )
     everything = np.ones(count, bool)
     pairs = np.sort(components.adjacent_pairs(everything, everything))
     around = np.arange(count)  # In raster order, a component comes after the one around it.
     np.minimum.at(around, pairs[:, 1], pairs[:, 0])
     is_island = (components.labels > 0) & (counts(difference > difference.max() / 4) > _SPECK)
-    is_filled[around[is_island]] = True
+    is_label = np.bincount(around[is_island], minlength=count) > 0
+    is_label[0] = False
+    is_filled |= is_label | is_label[around[around]]  # With the insides of its letters
     is_filled[0] = False
     return np.asarray(is_kept | is_filled[ids])
 
