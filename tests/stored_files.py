@@ -45,11 +45,13 @@ def slide(path, rgb, **options):
     return path
 
 
-def video(name, frames, codec=None, rate=NTSC, layout="yuv420p", stamps=None, prepare=None):
+def video(
+    name, frames, codec=None, rate=NTSC, layout="yuv420p", stamps=None, prepare=None, **settings
+):
     suffix = str(name).rpartition(".")[2]
     options = {"movflags": "faststart"} if suffix == "mp4" else {}
     with av.open(str(name), "w", options=options) as container:
-        stream = container.add_stream(codec or CODECS[suffix], rate, {"g": "6"})
+        stream = container.add_stream(codec or CODECS[suffix], rate, {"g": "6", **settings})
         stream.codec_context.height, stream.codec_context.width = frames.shape[1:3]
         stream.codec_context.pix_fmt = layout
         if prepare:

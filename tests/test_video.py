@@ -89,16 +89,42 @@ def test_uneven_times_odd_sides_and_oblong_pixels_are_kept(run):
         assert Fraction(container.streams.video[0].sample_aspect_ratio) == Fraction(4, 3)
 
 
+def test_an_avi_that_ends_by_holding_a_frame_is_whole(tmp_path):
+    with av.open(path := str(tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream("mpeg4", 25)
+        stream.codec_context.height, stream.codec_context.width = 48, 64
+        for packet in [
+            *stream.encode(av.VideoFrame.from_ndarray(scene(1)[0][0])),
+            *stream.encode(),
+        ]:
+            packet.duration = 3
+            container.mux(packet)
+    with av.open(path) as container:
+        assert container.streams.video[0].frames == 3
+    assert segment_image(path, 2).labels.shape == (1, 48, 64)
+
+
 def test_deep_grey_keeps_its_values(tmp_path):
     frames = np.where(scene(3)[1], 3001, 1000).astype(np.uint16)
     result = segment_image(write(tmp_path / "a.mkv", frames, "ffv1", layout="gray16le"), 2)
     assert result.stats()["gray"].tolist() == [1000, 3001] * 3
 
 
-@pytest.mark.parametrize("suffix", CODECS)
-def test_frames_can_be_read_in_any_order_and_in_another_process(tmp_path, monkeypatch, suffix):
+@pytest.mark.parametrize(
+    ("suffix", "settings"),
+    [
+        ("webm", {}),
+        ("mp4", {"x264-params": "open-gop=1"}),
+        ("mkv", {"codec": "mpeg2video", "bf": "2"}),
+        ("avi", {"bf": "2"}),
+        ("avi", {"codec": "libx264"}),
+    ],
+)
+def test_frames_can_be_read_in_any_order_and_in_another_process(
+    tmp_path, monkeypatch, suffix, settings
+):
     monkeypatch.setattr(video, "chunks_in_flight", lambda threads: 2)
-    frames = read(path := write(tmp_path / f"a.{suffix}", scene(40)[0]))[0]
+    frames = read(path := write(tmp_path / f"a.{suffix}", scene(40)[0], **settings))[0]
     stored = segment_image(path, 1).image.stored
     for image in stored, pickle.loads(pickle.dumps(stored)):
         for time in np.random.default_rng(0).permutation(40).tolist():

@@ -108,11 +108,7 @@ class Video(StoredImage):
         """Return the container. With its demuxer fixed, no file is taken for a list of URLs."""
         options = {"protocol_whitelist": "file"}
         try:
-            return av.open(
-                f"file:{self._path}",
-                format=self._demuxer,
-                options=options,
-            )
+            return av.open(f"file:{self._path}", format=self._demuxer, options=options)
         except (av.InvalidDataError, EOFError) as error:
             raise InputError(_BROKEN) from error
 
@@ -142,21 +138,21 @@ class Video(StoredImage):
         FFmpeg would end the video there, or go on after the gap, and each container shows it in
         another way.
         """
-        count, last, size = 0, -1, self._path.stat().st_size
+        count, size = 0, self._path.stat().st_size
         with _error_log() as log, self._open() as container:
             stream = _stream_of(container)
             try:
                 for packet in container.demux(stream):
                     if packet.is_corrupt:
                         raise InputError(_BROKEN)
-                    if packet.size:
-                        count, last = count + 1, packet.dts
+                    count += packet.size > 0
             except av.FFmpegError as error:
                 raise InputError(_BROKEN) from error
             if self._demuxer == "mov":
                 is_cut = any(entry.pos + entry.size > size for entry in stream.index_entries)
             elif self._demuxer == "avi":
-                is_cut = last + 1 < stream.frames
+                n_listed = sum(entry.size > 0 for entry in stream.index_entries)
+                is_cut = count < n_listed or _riff_length(self._path) > size
             else:
                 is_cut = any(source.startswith(self._demuxer) for _, source, _ in log)
         if is_cut:
@@ -249,6 +245,16 @@ def _error_log() -> Iterator[list[tuple[int, str, str]]]:
         finally:
             av.logging.set_level(level)
             av.logging.set_skip_repeated(skips)
+
+
+def _riff_length(path: Path) -> int:
+    """Return how many bytes an AVI says that it has. A long one is several RIFF chunks."""
+    end = 0
+    with path.open("rb") as file:
+        while (header := file.read(8)).startswith(b"RIFF"):
+            end = file.tell() + int.from_bytes(header[4:], "little")
+            file.seek(end + end % 2)
+    return end
 
 
 def _damaged(number: int) -> InputError:
