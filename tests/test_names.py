@@ -67,10 +67,12 @@ def test_an_absent_colour_selects_nothing():
 def test_the_selected_share_is_printed_and_saved(run):
     save("in/a.png", stripes(RED, (190, 0, 0), BLUE, BLUE))
     save("in/b.png", stripes(BLUE))
-    assert "selected ids 2, 3: 240 pixels, 50.00%" in run("in/a.png", "--select", "red").out
-    report = json.loads(run("in/a.png", "--select", "red", "--json").out)
+    assert (
+        "selected ids 2, 3: 240 pixels, 50.00%" in run("in/a.png", "-k", 8, "--select", "red").out
+    )
+    report = json.loads(run("in/a.png", "-k", 8, "--select", "red", "--json").out)
     assert report["selected"] == {"ids": [2, 3], "pixels": 240, "percent": 50}
-    finished = run("in", "--select", "red")
+    finished = run("in", "-k", 8, "--select", "red")
     assert (finished.status, finished.out.count("selected")) == (0, 2)
     assert [list(row.values()) for row in read_csv("outputs/selected.csv")] == [
         ["in/a.png", "2 3", "240", "50.0"],
