@@ -88,3 +88,6 @@ def test_overlays_are_gathered_too(run):
     assert not Path("outputs/in-overlays").exists()
     assert run("in", "-k", 2, "--overlay", "--jobs", 1).status == 0
     assert names_in("outputs/in-overlays") == {"a.png", "b.png", "contact-sheet.png"}
+    assert run("in", "-k", 2, "--select", 1, "--overlay", "--jobs", 1).status == 0
+    outlined = Path("outputs/in/a/selection-overlay.png").read_bytes()
+    assert Path("outputs/in-overlays/a.png").read_bytes() == outlined

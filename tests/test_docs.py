@@ -9,6 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from stand_ins import write_stand_ins
 
 from segment import options
 from segment.cutout.hints import CutOptions, CutOutputs
@@ -22,6 +23,8 @@ assert len(PAGES) > 1
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(run, page, monkeypatch):
     shutil.copytree(ROOT / "sample_images", "sample_images")
+    if page.name == "recipes.md":
+        write_stand_ins()
     monkeypatch.setattr(viewer, "show", lambda content, view, *_: viewer.figure_png(content, view))
     text = page.read_text("utf-8")
     for kind, block in re.findall(r"```(console|python)\n(.*?)```", text, re.DOTALL):

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -210,6 +211,15 @@ def test_each_object_is_measured_at_its_own_latitude(run):
     assert larger == pytest.approx([south], rel=1e-4)
     report = json.loads(run("a.tif", "-k", 2, "--select", 2, "--unit", "km", "--json").out)
     assert report["selected"]["area"] == pytest.approx(north + south, rel=1e-4)
+
+
+def test_a_selection_lies_on_its_map_and_its_area_is_in_plain_digits(run):
+    place = Affine(1000, 0, 500_000, 0, -1000, 4_000_000)
+    write_map(Path("scene.tif"), "EPSG:32633", place)
+    assert re.search(r", \d+(,\d{3})+ m²", run("scene.tif", "-k", 2, "--select", 1).out)
+    with rasterio.open("outputs/scene/selection.tif") as file:
+        assert (file.crs, file.transform) == ("EPSG:32633", place)
+        assert np.array_equal(file.read(1), Image.open("outputs/scene/selection.png"))
 
 
 def test_a_spacing_overrides_the_ground_with_a_notice_if_it_differs(tmp_path):

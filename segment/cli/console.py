@@ -222,7 +222,8 @@ def _coverage(selected: dict[str, Any]) -> str:
     for name, power in ("area", "²"), ("volume", "³"):
         if name in selected:
             size, unit = selected[name], selected["unit"]
-            line += printable(f", {size:,.6g} {unit}{power}" if unit else f", {name} {size:,.6g}")
+            amount = f"{size:,.0f}" if 1e5 <= size < 1e18 else f"{size:,.6g}"
+            line += printable(f", {amount} {unit}{power}" if unit else f", {name} {amount}")
     return line
 
 

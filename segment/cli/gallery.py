@@ -29,7 +29,7 @@ def gather_pictures(
         return None
     places = {item.path: item.place for item in inputs}
     top = Path(os.path.commonpath([place.parent for place in places.values()])).parts[:1]
-    name = "-".join([*top, f"{stem_of(picture)}s"])
+    name = "-".join([*top, f"{stem_of(picture).removeprefix('selection-')}s"])
     # What the folder is made from tells it from another run's, which is left alone.
     source = Path(os.path.commonpath([path.absolute().parent for path in places]))
     (folder,) = result_folders([Input(source, Path(name))], root, others=places)

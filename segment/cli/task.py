@@ -118,9 +118,12 @@ class ImageTask:
     @property
     def picture(self) -> str | None:
         """The file of each result that a run on many inputs gathers, if there is one."""
-        if isinstance(self.outputs, OutputOptions):
-            return "overlay.png" if self.outputs.overlay else None
-        return "cutout.png"
+        if not isinstance(self.outputs, OutputOptions):
+            return "cutout.png"
+        if not self.outputs.overlay:
+            return None
+        is_selection = self.outputs.select and not self.outputs.objects
+        return "selection-overlay.png" if is_selection else "overlay.png"
 
     @property
     def option_files(self) -> dict[str, Path]:

@@ -193,10 +193,12 @@ def _label_files(
 
 
 def _selection_files(labelled: LabelledImage, pixels: Pixels, selection: Mask) -> Files:
-    """Yield the selection's mask, and for a 2-D image its cut-out."""
+    """Yield the selection's mask, and for a 2-D image its cut-out. A map's mask is placed too."""
     yield _grey_file("selection", lambda: selection, pixels)
     if not pixels.grid.is_stack:
         yield "cutout.png", png_writer(lambda: _cutout(labelled, pixels, selection))
+        if pixels.geometry.geotags:
+            yield "selection.tif", partial(write_stack, values=selection, geometry=pixels.geometry)
 
 
 def _grey_file(stem: str, make: Callable[[], Array], pixels: Pixels) -> tuple[str, Writer]:
