@@ -45,23 +45,11 @@ def find_images(
     """
     found: dict[str, Input] = {}
     problems: list[InputError] = []
-    named = (
-        tuple(path for path in paths if not is_folder(path) and not is_stored_name(path))
-        if as_stacks
-        else ()
-    )
+    planes = (path for path in paths if not (is_folder(path) or is_stored_name(path)))
+    named = tuple(planes) if as_stacks else ()
     for path in paths:
         if is_folder(path) and not is_zarr(path):
-            place = Path(Path(os.path.normpath(path.absolute())).name)
-            inputs = []
-            for file in images_below(path, problems):
-                parent = place / file.parent.relative_to(path)
-                is_plane = as_stacks and not is_stored_name(file)
-                inputs.append(
-                    Input(file.parent, parent)
-                    if is_plane
-                    else Input(file, parent / stem_of(file.name))
-                )
+            inputs = list(_inputs_below(path, as_stacks, problems))
             if not inputs:
                 problems.append(
                     InputError(f"{path}: no images here, apart from any result folders")
@@ -73,6 +61,17 @@ def find_images(
         for item in inputs:
             found.setdefault(os.path.normpath(item.path.absolute()), item)
     return list(found.values()), problems
+
+
+def _inputs_below(folder: Path, as_stacks: bool, problems: list[InputError]) -> Iterator[Input]:
+    """Yield the input that each image under `folder` is, or is a plane of."""
+    place = Path(Path(os.path.normpath(folder.absolute())).name)
+    for file in images_below(folder, problems):
+        parent = place / file.parent.relative_to(folder)
+        if as_stacks and not is_stored_name(file):
+            yield Input(file.parent, parent)
+        else:
+            yield Input(file, parent / stem_of(file.name))
 
 
 def images_below(folder: Path, problems: list[InputError]) -> Iterator[Path]:

@@ -9,7 +9,6 @@ import numpy as np
 from PIL import UnidentifiedImageError
 
 from segment.errors import InputError, SegmentError, require_extra
-from segment.io.animations import read_frames
 from segment.io.maps import read_map
 from segment.io.photos import HEIF_BRANDS, read_photo
 from segment.io.raster import RAW_PHOTO, TRUNCATED, DecodeOptions, Raster, is_too_large, mask_limit
@@ -130,8 +129,11 @@ def _read_picture(path: Path, head: bytes, options: DecodeOptions) -> Raster:
         from segment.io.nifti import read_nifti
 
         return read_nifti(path, head.startswith(_GZIP_MAGIC), options)
-    if options.stack_axis and (animation := read_frames(path, options)):
-        return animation
+    if options.stack_axis:
+        from segment.io.animations import read_frames
+
+        if animation := read_frames(path, options):
+            return animation
     return _read_placed_photo(path, head, options)
 
 
