@@ -14,6 +14,7 @@ import numpy as np
 
 from segment.arrays import Array
 from segment.errors import InputError, OptionError, require_valid
+from segment.features.color_fit import COLOR_BLUR, fit_colors
 from segment.features.groups import FeatureGroup
 from segment.features.hues import bright_field_white, color_amounts, has_hue
 from segment.features.pixelwise import Color, Position
@@ -24,7 +25,6 @@ from segment.features.tophat import (
     Sensor,
     fit_top_hat,
     peak_margin,
-    radius_in_planes,
     top_hat,
 )
 from segment.features.validation import remove_false_objects
@@ -35,7 +35,6 @@ from segment.image.chunks import Image
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
 from segment.image.ranges import ValueRange
-from segment.measure.thresholds import otsu_threshold, sample_of
 from segment.notices import counted
 from segment.options import FIND_WORDS, ImageOptions, thread_count
 
@@ -54,13 +53,12 @@ class _Rule(NamedTuple):
 # differ a hundredfold.
 _RULES = {"dark": _Rule(0.45, 1.25, 0.5, 1 / 16), "bright": _Rule(0.4, 1.2, 0.5, 1 / 16)}
 _OF_COLORS = _Rule(0.42, 1.1, 0.8, 1 / 16)
-_OF_STAINS = _Rule(0.4, 1.2, 0.6, 1 / 3, 2.0)
+_OF_STAINS = _Rule(0.4, 1.2, 0.6, 0.4, 2.0)
 
 _OVER_NOISE = 5.0  # How many deviations of the noise a threshold is, however an image has faded
-_FAINTEST_COLOR, _PLAINEST_COLOR = 0.04, 0.24  # The limits of a threshold on a colour's amount
-_COLOR_BLUR = 1.0  # In working pixels. Cameras and JPEG keep colour at half the resolution.
 _LEAST_SLICE_BLUR = 0.7  # In slices. It is about the mean of three, as the fit took.
-_COLOR_PIXELS = 1 << 20  # A colour is fitted on a copy of at most this size.
+# A colour is fitted at half the size from the first of these on, and on no more than the second.
+_FEW_PIXELS, _COLOR_PIXELS = 1 << 17, 1 << 20
 _SOFTEST = 0.55  # The least sharpness of an outline, as a share of the typical one
 _LARGEST_RADIUS = 1e5
 
@@ -106,10 +104,12 @@ class Finder(FeatureGroup):
             if word in _RULES:
                 standards[word] = finder._fit_contrast(word, examples, color.range, threads)
         if colors := finder._colors:
-            factor = math.ceil(math.sqrt(examples.grid.size / _COLOR_PIXELS))
+            size = examples.grid.size
+            factor = max(1 + (size > _FEW_PIXELS), math.ceil(math.sqrt(size / _COLOR_PIXELS)))
             rgb = finder._rgb(examples, factor, color.range, threads)
             finder = replace(finder, white=bright_field_white(rgb))
-            standards |= {word: finder._fit_color(word, rgb, factor, threads) for word in colors}
+            fits = fit_colors(rgb, factor, colors, finder.white, threads)
+            standards |= {word: Standard(*fit) for word, fit in zip(colors, fits, strict=True)}
         return replace(finder, standards=tuple(standards[word] for word in words))
 
     @classmethod
@@ -152,7 +152,7 @@ class Finder(FeatureGroup):
         for word, standard in zip(self.words, self.standards, strict=True):
             if standard:
                 scale = Scale.of(standard.radius, self._rule(word).grain, standard.span)
-                own = gaussian_halo(max(_COLOR_BLUR, scale.sigma))
+                own = gaussian_halo(max(COLOR_BLUR, scale.sigma))
                 own = scale.background_halo if word in _RULES else own
                 within = max(within, scale.factor * (own + scale.peak_halo + scale.widest + 4))
                 sigma, depth = _across_slices(grid, scale)
@@ -245,24 +245,6 @@ class Finder(FeatureGroup):
         rgb = np.stack(planes, axis=1)
         return rgb if len(rgb) == 3 else rgb.repeat(3, axis=0)
 
-    def _amounts(self, word: str, rgb: Array, sigma: float, threads: int) -> Array:
-        """Return the (planes, h, w) amount of a colour word, after a blur of at least `sigma`."""
-        blurred = gaussian_blur(rgb, max(sigma, _COLOR_BLUR), threads)
-        return np.asarray(
-            color_amounts(blurred, self._colors, self.white)[self._colors.index(word)]
-        )
-
-    def _fit_color(self, word: str, rgb: Array, factor: int, threads: int) -> Standard:
-        """Return the standard of a colour word, from an image that was reduced by `factor`."""
-        amounts = self._amounts(word, rgb, 0, threads)
-        threshold = _color_threshold(amounts)
-        radius = _radius_above(amounts, threshold, threads)
-        if self.white:  # A pale nucleus is a cluster of grains, until it is blurred.
-            amounts = self._amounts(word, rgb, 0.4 * radius, threads)
-            threshold = _color_threshold(amounts)
-            radius = _radius_above(amounts, 0.7 * threshold, threads)
-        return Standard(factor * radius, threshold)
-
     def _levels(
         self, word: str, standard: Standard, pixels: Pixels, value_range: ValueRange, threads: int
     ) -> Array:
@@ -284,7 +266,8 @@ class Finder(FeatureGroup):
             threshold = max(faded, min(threshold, _OVER_NOISE * standard.noise))
         else:
             rgb = self._rgb(pixels, factor, value_range, threads)
-            amounts = self._amounts(word, rgb, scale.sigma, threads)
+            blurred = gaussian_blur(rgb, max(scale.sigma, COLOR_BLUR), threads)
+            amounts = color_amounts(blurred, self._colors, self.white)[self._colors.index(word)]
             contrast = gaussian_blur(amounts, sigmas, threads)
 
         margin = peak_margin(
@@ -307,24 +290,6 @@ class Finder(FeatureGroup):
             margin = enlarge(margin, factor, shape, offset, threads)
         margin += 128
         return margin
-
-
-def _color_threshold(amounts: Array) -> float:
-    """Return the amount of a colour that parts its objects from the background.
-
-    The threshold is half the mean of Otsu's upper class. So the lower centre stays at no colour
-    at all, and an image that is green throughout is not cut into lighter and darker green.
-    """
-    sample = sample_of(amounts)
-    upper = sample[sample >= otsu_threshold(sample)]
-    half = float(upper.mean()) / 2 if len(upper) else 0
-    return min(max(half, _FAINTEST_COLOR), _PLAINEST_COLOR)
-
-
-def _radius_above(amounts: Array, threshold: float, threads: int) -> float:
-    inside = amounts > threshold
-    inside[:, [0, -1]] = inside[..., [0, -1]] = False  # So that a full canopy has a width too
-    return radius_in_planes(inside, threads)
 
 
 def _across_slices(grid: Grid, scale: Scale) -> tuple[float, int]:

@@ -135,7 +135,7 @@ class FeatureGroup(ABC):
 
     def _as_cells(self, pixels: Pixels, channels: Array) -> CellImage:
         means = cell_means(pixels, self.stride)
-        cells = replace(means, values=_stacked([means.values, channels]))
+        cells = replace(means, values=stacked([means.values, channels]))
         return CellImage.of(pixels, self.stride, cells, cell_means(pixels, self.detail_stride))
 
 
@@ -229,13 +229,13 @@ class FeatureGroups:
             if group.names and group is not strided
         ]
         if not strided:
-            return replace(pixels, values=_stacked([pixels.values, *dense])) if dense else pixels
+            return replace(pixels, values=stacked([pixels.values, *dense])) if dense else pixels
         cells = strided.cells(pixels, value_range, threads)
         if not dense:
             return cells
-        means = cell_means(replace(pixels, values=_stacked(dense)), self.stride).values
+        means = cell_means(replace(pixels, values=stacked(dense)), self.stride).values
         own, last = np.split(cells.values, [pixels.n_channels], axis=-1)
-        return replace(cells, values=_stacked([own, means, last]))
+        return replace(cells, values=stacked([own, means, last]))
 
     def _corrected(self, pixels: Pixels, value_range: ValueRange, threads: int) -> Pixels:
         for group in self:
@@ -247,7 +247,7 @@ class FeatureGroups:
         zeros = np.zeros((*cell_grid(pixels.grid, self.stride).shape, self.n_channels), np.uint8)
         if self.strided:
             return self.strided._as_cells(pixels, zeros)
-        return replace(pixels, values=_stacked([pixels.values, zeros]))
+        return replace(pixels, values=stacked([pixels.values, zeros]))
 
 
 def group_class(option: str) -> type[FeatureGroup]:
@@ -267,7 +267,7 @@ def halo_in_plane(grid: Grid, width: int) -> tuple[int, ...]:
     return tuple(width * (axis in "yx") for axis in grid.axes)
 
 
-def _stacked(images: Sequence[Array]) -> Array:
+def stacked(images: Sequence[Array]) -> Array:
     """Return the channels of several (*shape, channels) images as one, in a type that holds all."""
     planes = [plane for image in images for plane in np.moveaxis(image, -1, 0)]
     # NumPy copies a few interleaved channels several times as fast when it takes one at a time.

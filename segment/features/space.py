@@ -12,7 +12,7 @@ from segment.cluster.blocks import Blocks, pack, points_of, row_blocks, unpack
 from segment.cluster.samples import Samples
 from segment.cluster.tiling import Tiling
 from segment.errors import InputError
-from segment.features.groups import FeatureGroup, FeatureGroups
+from segment.features.groups import FeatureGroup, FeatureGroups, stacked
 from segment.features.pixelwise import Color, Position
 from segment.image.chunks import Image
 from segment.image.grid import Grid
@@ -127,7 +127,7 @@ class FeatureSpace:
         if self.groups.n_channels:
             if self.color:
                 return pixels.values, self
-            added = np.ascontiguousarray(pixels.values[..., self.color.n_channels :])
+            added = stacked([pixels.values[..., self.color.n_channels :]])
             return added, replace(self, color=replace(self.color, n_channels=0))
         _, low, white = self.color.range
         is_picture = low == 0 and white in WHITES.get(pixels.storage, ())

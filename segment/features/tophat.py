@@ -30,10 +30,14 @@ from segment.measure.thresholds import (
 WINDOW, _CROWDED_WINDOW = 3.5, 12.0  # The half width of the opening, which has to span a clump
 _BLUR = 0.1
 _PEAK_REACH = 0.5
+_ROW_STEP = 0.4  # Between the rows on which outlines are judged
 _SPECK_BLUR = 0.25  # A peak has to stay over the threshold after this blur.
 
 _LEAST_BLUR = 0.7  # In pixels
 _WORKING_RADIUS = 8  # Larger objects are reduced to between this many pixels and twice that.
+# A radius is measured in the coarsest octave in which it should be the first of these, in pixels,
+# and in the next finer one if it turns out to be under the second.
+_ROUGH_RADIUS, _RESOLVED_RADIUS = 4, 3.5
 _WINDOW_CELLS = 12  # The least half width of the opening, in the cells that it is taken on
 _SMALLEST_OCTAVE = 24  # In pixels a side
 _NEARLY_BEST = 0.75  # As a share of the best octave's score
@@ -42,6 +46,8 @@ _GRADIENT_OF_NOISE = 0.13  # Its lower quartile after a blur of 1 pixel, for whi
 _LEAST_STEEPNESS = 4.5  # The outlines of Gaussian noise have 2 to 3.
 # The least interquartile range of a crowded image's top-hat, in its median brightness and its noise
 _CROWDED_CONTRAST, _CROWDED_OVER_NOISE = 0.06, 1.5
+_CROWDED_STEEPNESS = 5.0  # Below it, such an image is cut at Otsu's threshold.
+_CROWDED_SCORE = 0.1  # Its least score, as a multiple of its noise times its side
 _CROWDED_RADII = 10  # The least side of such an image
 
 
@@ -60,9 +66,19 @@ class Sensor(NamedTuple):
 
 class _Outlined(NamedTuple):
     contrast: Array  # The top-hat less its lower quartile
+    sample: Array  # Of that
     lowest: float  # That quartile
     outline: OutlineThreshold
-    median: float  # Of the signal
+    blurred: Array
+
+
+class _Look(NamedTuple):
+    """A signal as it looks at one scale."""
+
+    seen: _Outlined
+    level: float
+    is_clear: bool  # Whether the outlines are steeper than the noise
+    is_crowded: bool
 
 
 class Scale(NamedTuple):
@@ -76,7 +92,7 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, radius: float, grain: float = 1.0, span: float = WINDOW) -> Self:
         """Return the scale for objects whose radius is so many of the image's pixels."""
-        factor = max(1, int(radius / _WORKING_RADIUS))
+        factor = max(1, int(radius * math.sqrt(grain) / _WORKING_RADIUS))
         return cls(factor, radius / factor, grain, span)
 
     @property
@@ -185,40 +201,45 @@ def fit_top_hat(
 
     See `outline_threshold` for `compress`, and `peak_margin` for `share`.
     """
-    deviation = noise_deviation(signal)
-    radius = _first_radius(signal, deviation, sensor.quantum, compress, threads)
-    span = WINDOW
-    for is_last in False, True:
-        scale = Scale.of(radius, span=span)
-        reduced = signal
-        if scale.factor > 1:
-            reduced = block_mean(signal, scale.factor, threads=threads)
-        sigma = max(scale.sigma, 1)
+    deviation, octaves = noise_deviation(signal), [signal]
+    while len(octaves) == 1 or min(octaves[-1].shape[1:]) >= 2 * _SMALLEST_OCTAVE:
+        octaves.append(block_mean(octaves[-1], 2, threads=threads))
+    radius = _first_radius(octaves, deviation, sensor.quantum, compress, threads)
+
+    def look(scale: Scale, sigma: float) -> _Look:
+        reduced = _reduced(octaves, scale.factor, threads)
         noise = max(deviation / scale.factor / sigma**2, sensor.quantum)
-        seen = _outlined(reduced, sigma, scale.window, noise, compress, threads)
-        sample, level = sample_of(seen.contrast), seen.outline.level
-        is_clear = seen.outline.score > 0 and seen.outline.steepness >= _LEAST_STEEPNESS
-        has_room = _CROWDED_RADII * radius < math.sqrt(signal.size)
-        is_crowded = has_room and _is_crowded(sample, seen, sensor.black, noise)
-        if is_crowded and not is_clear:
-            is_clear, level = True, otsu_threshold(sample)
-        inside = peak_margin(seen.contrast, scale, share, 1.25 * level, 0, threads) > 0
-        if not is_last:
-            radius = scale.factor * radius_in_planes(inside, threads)
-            is_wide = (
-                is_crowded and radius > _WORKING_RADIUS / 2
-            )  # A dense page is no second phase.
-            span = _CROWDED_WINDOW if is_wide and not compress else WINDOW
-    background = sample[: np.searchsorted(sample, np.float32(level))]
+        step = int(_ROW_STEP * scale.radius)
+        seen = _outlined(reduced, sigma, scale.window, noise, compress, step, threads)
+        has_room = _CROWDED_RADII * scale.factor * scale.radius < math.sqrt(signal.size)
+        is_crowded = has_room and _is_crowded(seen, sensor.black, noise)
+        least = _CROWDED_STEEPNESS if is_crowded else _LEAST_STEEPNESS
+        is_clear = seen.outline.score > 0 and seen.outline.steepness >= least
+        level = otsu_threshold(seen.sample) if is_crowded and not is_clear else seen.outline.level
+        return _Look(seen, level, is_clear, is_crowded)
+
+    coarsest = min(max(int(math.log2(radius / _ROUGH_RADIUS)), 0), len(octaves) - 1)
+    for factor in (2**n for n in range(coarsest, -1, -1)):
+        scale = Scale(factor, radius / factor)
+        rough = look(scale, scale.sigma if factor > 1 else 1)
+        inside = peak_margin(rough.seen.contrast, scale, share, 1.25 * rough.level, 0, threads) > 0
+        if (measured := radius_in_planes(inside, threads)) >= _RESOLVED_RADIUS:
+            break
+    radius = factor * measured
+    is_wide = rough.is_crowded and radius > _WORKING_RADIUS / 2  # A dense page is no second phase.
+    scale = Scale.of(radius, span=_CROWDED_WINDOW if is_wide and not compress else WINDOW)
+    seen, level, is_clear, is_crowded = look(scale, max(scale.sigma, 1))
+
+    background = seen.sample[: np.searchsorted(seen.sample, np.float32(level))]
     # Faint objects and haze only add to the upper side, so the lower side shows the noise.
     baseline = quantile_of(background, 0.3)
-    if not (is_clear and level > baseline):
+    if not ((is_clear or is_crowded) and level > baseline):
         return None
     noise = baseline - quantile_of(background, 0.06)  # For a Gaussian these are one σ apart.
-    sharpness = typical_sharpness(inside, seen.contrast) / scale.factor
+    sharpness = _sharpness(seen.contrast, scale, share, level, threads) / scale.factor
     score = seen.outline.score * scale.factor
     return TopHatFit(
-        radius, span, seen.lowest + baseline, noise, level - baseline, sharpness, score
+        radius, scale.span, seen.lowest + baseline, noise, level - baseline, sharpness, score
     )
 
 
@@ -228,8 +249,24 @@ def radius_in_planes(mask: Array, threads: int) -> float:
     return typical_radius(distances[0] if len(mask) == 1 else np.vstack(distances))
 
 
+def _sharpness(contrast: Array, scale: Scale, share: float, level: float, threads: int) -> float:
+    """Return the typical sharpness of outlines that are drawn roughly as `peak_margin` would."""
+    peaks = dilation(contrast, scale.peak_reach, threads)
+    inside = (peaks > 1.25 * level) & (contrast > level / 2)
+    peaks *= share
+    inside &= contrast > peaks
+    return typical_sharpness(inside, contrast, math.pi * (scale.radius / 2) ** 2)
+
+
+def _reduced(octaves: list[Array], factor: int, threads: int) -> Array:
+    """Return the block means of a signal, made from the coarsest octave that will do."""
+    octave = max(n for n in range(len(octaves)) if factor % 2**n == 0)
+    rest = factor >> octave
+    return octaves[octave] if rest == 1 else block_mean(octaves[octave], rest, threads=threads)
+
+
 def _first_radius(
-    signal: Array, deviation: float, quantum: float, compress: bool, threads: int
+    octaves: list[Array], deviation: float, quantum: float, compress: bool, threads: int
 ) -> float:
     """Return the objects' radius in the coarsest octave whose outlines are nearly the best.
 
@@ -237,17 +274,14 @@ def _first_radius(
     hollows them out. In a coarser one they blur away, and the window takes in stains and shadows.
     The first octave is half the size, since at full size single photons would pass for objects.
     """
-    masks: list[Array] = []
-    scores = []
-    while not masks or min(signal.shape[1:]) >= 2 * _SMALLEST_OCTAVE:
-        signal = block_mean(signal, 2, threads=threads)
-        noise = max(deviation / 2 ** (len(masks) + 1), quantum)
-        seen = _outlined(signal, 1.0, (2, _WINDOW_CELLS // 2), noise, compress, threads)
-        scores.append(seen.outline.score * 2 ** len(masks))
-        masks.append(seen.contrast > seen.outline.level)
-    good = [n for n, score in enumerate(scores) if score > _NEARLY_BEST * max(*scores, 0)]
-    octave = max(good, default=0)
-    return math.ldexp(radius_in_planes(masks[octave], threads), octave + 1)
+    window, seen = (2, _WINDOW_CELLS // 2), {}
+    for n in range(1, len(octaves)):
+        noise = max(deviation / 2**n, quantum)
+        seen[n] = _outlined(octaves[n], 1.0, window, noise, compress, 2, threads)
+    scores = {n: each.outline.score * 2**n for n, each in seen.items()}
+    best = max(*scores.values(), 0)
+    n = max((n for n, score in scores.items() if score > _NEARLY_BEST * best), default=1)
+    return math.ldexp(radius_in_planes(seen[n].contrast > seen[n].outline.level, threads), n)
 
 
 def _outlined(
@@ -256,6 +290,7 @@ def _outlined(
     window: tuple[int, int],
     noise: float,
     compress: bool,
+    step: int,
     threads: int,
 ) -> _Outlined:
     """Return the top-hat of the blurred signal, with its best threshold.
@@ -265,18 +300,21 @@ def _outlined(
     """
     blurred = gaussian_blur(signal, sigma, threads)
     contrast = top_hat(blurred, *window, threads=threads)
-    lowest = quantile_of(sample_of(contrast), 0.25)
+    sample = sample_of(contrast)
+    lowest = quantile_of(sample, 0.25)
     contrast -= lowest
-    outline = outline_threshold(contrast, blurred, _GRADIENT_OF_NOISE * noise, compress)
-    return _Outlined(contrast, lowest, outline, quantile_of(sample_of(blurred), 0.5))
+    least_noise = _GRADIENT_OF_NOISE * noise
+    outline = outline_threshold(contrast, blurred, least_noise, compress, step, threads)
+    return _Outlined(contrast, sample - lowest, lowest, outline, blurred)
 
 
-def _is_crowded(sample: Array, seen: _Outlined, black: float, noise: float) -> bool:
+def _is_crowded(seen: _Outlined, black: float, noise: float) -> bool:
     """Return whether strong contrast is everywhere, so that no plain background shows the noise."""
-    spread = quantile_of(sample, 0.75) - quantile_of(sample, 0.25)
-    brightness = abs(seen.median - black)
+    spread = quantile_of(seen.sample, 0.75) - quantile_of(seen.sample, 0.25)
+    brightness = abs(quantile_of(sample_of(seen.blurred), 0.5) - black)
     least = max(_CROWDED_CONTRAST * brightness, _CROWDED_OVER_NOISE * noise)
-    return seen.outline.score > 0 and spread > least
+    has_outlines = seen.outline.score > _CROWDED_SCORE * noise * math.sqrt(seen.contrast.size)
+    return has_outlines and spread > least
 
 
 def _across_planes(planes: Array, depth: int) -> Array:

@@ -13,15 +13,17 @@ from segment.measure.components import ConnectedComponents, Runs
 _GRADIENT, _CONTRAST, _TOP, _BOTTOM, _LEFT, _RIGHT = range(6)
 
 
-def typical_sharpness(inside: Array, contrast: Array) -> float:
+def typical_sharpness(inside: Array, contrast: Array, least_area: float) -> float:
     """Return the gradient of the usual outline over its contrast, for (planes, h, w) arrays.
 
-    Each object counts by its gradient summed along its outline. With no object it is 0.
+    Each object of `least_area` or more counts by its gradient summed along its outline. With no
+    such object it is 0.
     """
     tables = []
     for mask, plane in zip(inside, contrast, strict=True):
         components = ConnectedComponents(mask)
-        tables.append(_describe(components, plane)[components.labels > 0])
+        is_counted = (components.labels > 0) & (components.sizes >= least_area)
+        tables.append(_describe(components, plane)[is_counted])
     table = np.concatenate(tables)
     table = table[table[:, _CONTRAST] > 0]
     sharpness = table[:, _GRADIENT] / table[:, _CONTRAST]

@@ -203,6 +203,8 @@ def _sum_across(image: _BlockedImage, line: Array, first: int, stride: int, tota
     """Sum every `stride`-th number of `line`, from `first` on, by the block that it lies in."""
     if image.factor == 2 and stride == 1:  # Constants let the steps of a pyramid be vectorised.
         _sum_groups(line, 0, 1, 2, image.before, totals)
+    elif image.factor == 1 and stride == 3:
+        _sum_groups(line, first, 3, 1, 0, totals)
     else:
         _sum_groups(line, first, stride, image.factor, image.before, totals)
 

@@ -11,10 +11,12 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.filters.blur import gaussian_blur
+from segment.measure.thresholds import quantile_of, sample_of
 
 _LEAST_RADIUS = 0.3  # Of the image's shorter side
 _LEAST_COHERENCE = 0.8  # Of the structure tensor, which is 1 along a straight edge
 _OVER_NOISE = 3.0  # Times the median gradient magnitude
+_STEP = 2  # Between the pixels that are looked at. A blurred edge is wider than that.
 _N_ANGLES = 72
 _RING_WIDTH = 0.01  # As a share of its radius
 _N_RINGS = 100
@@ -55,33 +57,35 @@ def find_dish(plane: Array) -> Dish | None:
     if side < _N_ANGLES:
         return None
     points, normals = _long_edges(plane)
-    if len(points) < side:
+    if len(points) < side / _STEP**2:
         return None
     center = _meeting_point(points, normals, complex(*plane.shape[::-1]) / 2)
-    is_facing = np.abs(_sines(points - center, normals)) < _MOST_SLANT
-    offsets = points[is_facing] - center
-    if len(offsets) < side:
+    offsets = points - center
+    offsets = offsets[(np.abs(_sines(offsets, normals)) < _MOST_SLANT)]
+    if len(offsets) < side / _STEP**2:
         return None
-    coverages = np.array([_coverages(_rounded(offsets, each) / side) for each in _STRETCHES])
+    coverages = _coverages(offsets.astype(np.complex64) / side)
     shape, rim = np.unravel_index(coverages.argmax(), coverages.shape)
     if coverages[shape, rim] < _RIM_COVERAGE:
         return None
     first = max(int(rim) - _WALL_RINGS, 0)
-    innermost = first + np.argmax(coverages[shape, first:] > _WALL_COVERAGE)
+    innermost = first + np.argmax(coverages[shape, first:] > _WALL_COVERAGE) - 1  # Clear of it
     radius = _LEAST_RADIUS * side * np.exp(_RING_WIDTH * innermost)
     return Dish(center, float(radius), complex(_STRETCHES[shape]))
 
 
 def _long_edges(plane: Array) -> tuple[Array, Array]:
     """Return the places and the unit normals of the pixels on long edges, as complex numbers."""
-    down, across = np.gradient(gaussian_blur(plane, 1.0))
+    blurred = gaussian_blur(plane, 1.0)
+    across = blurred[1:-1:_STEP, 2::_STEP] - blurred[1:-1:_STEP, :-2:_STEP]
+    down = blurred[2::_STEP, 1:-1:_STEP] - blurred[:-2:_STEP, 1:-1:_STEP]
     tensor = np.stack([across * across - down * down, 2 * across * down, across**2 + down**2])
-    squares = tensor[2, ::2, ::2]
-    squares = squares[~np.isnan(squares)]
-    is_steep = tensor[2] > _OVER_NOISE**2 * (np.median(squares) if len(squares) else 0)
-    cosines, sines, energies = gaussian_blur(tensor, 2.0)
-    y, x = np.nonzero(is_steep & (cosines**2 + sines**2 > (_LEAST_COHERENCE * energies) ** 2))
-    return x + 0.5 + 1j * (y + 0.5), np.exp(0.5j * np.arctan2(sines[y, x], cosines[y, x]))
+    is_long = tensor[2] > _OVER_NOISE**2 * quantile_of(sample_of(tensor[2]), 0.5)
+    cosines, sines, energies = gaussian_blur(tensor, 2.0 / _STEP)
+    is_long &= cosines**2 + sines**2 > (_LEAST_COHERENCE * energies) ** 2
+    y, x = np.divmod(np.flatnonzero(is_long), is_long.shape[1])
+    angles = np.arctan2(sines[y, x], cosines[y, x]) / 2
+    return _STEP * (x + 1j * y) + (1.5 + 1.5j), np.cos(angles) + 1j * np.sin(angles)
 
 
 def _meeting_point(points: Array, normals: Array, center: complex) -> complex:
@@ -90,7 +94,9 @@ def _meeting_point(points: Array, normals: Array, center: complex) -> complex:
     reaches = tangents[0] * points.real + tangents[1] * points.imag
     for tolerance in 0.4, 0.2, 0.1, 0.05, 0.05:
         weighted = tangents / (1 + (_sines(points - center, normals) / tolerance) ** 2) ** 2
-        center = complex(*np.linalg.lstsq(weighted @ tangents.T, weighted @ reaches)[0])
+        ((xx, xy), (_, yy)), (x, y) = (weighted @ tangents.T).tolist(), weighted @ reaches
+        if determinant := xx * yy - xy * xy:  # Otherwise all edges are parallel.
+            center = complex(yy * x - xy * y, xx * y - xy * x) / determinant
     return center
 
 
@@ -98,16 +104,19 @@ def _sines(offsets: Array, normals: Array) -> Floats:
     return np.asarray((offsets * normals.conj()).imag / (np.abs(offsets) + 1))
 
 
-def _rounded(offsets: Array, stretch: complex) -> Array:
+def _rounded(offsets: Array, stretch: complex | Array) -> Array:
     """Return offsets from an ellipse's centre after the linear map that makes it a circle."""
     return np.asarray(offsets + stretch * offsets.conj())
 
 
 def _coverages(offsets: Array) -> Floats:
-    """Return, for each ring, the share of the angles at which it or a neighbour has an edge."""
-    rings = np.floor(np.log(np.abs(offsets) / _LEAST_RADIUS + 1e-9) / _RING_WIDTH).astype(int)
+    """Return (stretches, rings): the share of angles at which a ring or a neighbour has an edge."""
+    lengths = np.abs(_rounded(offsets, np.array(_STRETCHES, offsets.dtype)[:, None]))
+    rings = np.log(lengths / _LEAST_RADIUS + 1e-9) / _RING_WIDTH + 2
     angles = ((np.angle(offsets) / (2 * np.pi) + 1) * _N_ANGLES).astype(int) % _N_ANGLES
-    is_in_range = (rings >= 0) & (rings < _N_RINGS)
-    has_edge = np.zeros((_N_RINGS + 2, _N_ANGLES), bool)
-    has_edge[rings[is_in_range] + 1, angles[is_in_range]] = True
-    return np.asarray((has_edge[:-2] | has_edge[1:-1] | has_edge[2:]).mean(axis=1))
+    # Two rings at either end lie outside the range, and the outer one takes all that is beyond.
+    has_edge = np.zeros((len(_STRETCHES), _N_RINGS + 4, _N_ANGLES), bool)
+    places = rings.clip(0, _N_RINGS + 3).astype(int) * _N_ANGLES + angles
+    np.put_along_axis(has_edge.reshape(len(_STRETCHES), -1), places, True, axis=1)
+    is_near = has_edge[:, 1:-3] | has_edge[:, 2:-2] | has_edge[:, 3:-1]
+    return np.asarray(is_near.sum(axis=2, dtype=np.uint8) / _N_ANGLES)
