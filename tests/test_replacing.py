@@ -165,11 +165,14 @@ def test_what_the_last_release_wrote_is_still_ours(run, released):
     assert len(load_model("model.json").centers) == 1
 
 
-@pytest.mark.parametrize("age", [-60, 60])
-def test_an_edited_result_of_the_last_release_is_kept(run, released, age):
+@pytest.mark.parametrize("is_whole", [False, True])
+def test_an_edited_result_of_the_last_release_is_kept(run, released, is_whole):
     edited, time = edit("out/in/a/clusters.csv"), Path("out/in/a", MANIFEST).stat().st_mtime
-    for path in Path("out/in/a").glob("[!s]*"):
-        os.utime(path, (time, time + age if path.name == "clusters.csv" else time - 60))
+    if not is_whole:
+        Path("out/in/a/mean.png").unlink()
+    newer = "selection.png" if is_whole else "clusters.csv"  # Copying leaves any times.
+    for path in set(Path("out/in/a").iterdir()) - {Path("out/in/a", MANIFEST)}:
+        os.utime(path, (time, time + (60 if path.name == newer else -60)))
     assert "clusters.csv has changed" in run("in", "-k", 2, "-o", "out", "--jobs", 1).error
     assert Path("out/in/a/clusters.csv").read_bytes() == edited
 

@@ -204,7 +204,8 @@ class OwnFiles:
     def _unchanged_since_0_3(self, manifest: dict[str, Any], names: set[str]) -> set[str]:
         """Return the unchanged files of a manifest that has one checksum for all, or none.
 
-        Unless that checksum holds, times decide, since the manifest was written last.
+        If that checksum fails, any file may be the changed one. Only where it cannot be checked do
+        times decide, since the manifest was written last.
         """
         expected = manifest.pop("checksum", None)
         checksum: int | None = _json_checksum(manifest)
@@ -212,10 +213,10 @@ class OwnFiles:
             checksum = checksum_of(self._folder / name, checksum or 0)
         if not names or checksum == expected:
             return names
+        if expected is not None and names == self._names_in(manifest):
+            return set()
         written = self._path.stat().st_mtime_ns
-        older = {name for name in names if (self._folder / name).stat().st_mtime_ns <= written}
-        is_unexplained = expected is not None and older == self._names_in(manifest)
-        return set() if is_unexplained else older
+        return {name for name in names if (self._folder / name).stat().st_mtime_ns <= written}
 
 
 def checksum_of(path: Path, checksum: int = 0) -> int | None:
