@@ -39,6 +39,7 @@ SUITES = {
     "marks": ("marks:quality", "data"),
     "cut": ("cutouts:quality", "data"),
     "products": ("products:quality", "data"),
+    "semantic": ("semantic:quality", "data"),
     "large-cut": ("cutouts:large", "data"),
     "objects": ("measuring:objects", None),
     "split": ("measuring:splitting", "data"),

@@ -1,15 +1,13 @@
 """Fit the cost of merging regions on the BSDS500 training set. The validation set is never read.
 
-    python -m benchmarks.tune_regions BSDS500_FOLDER [--weights]
+    python -m benchmarks.tune_regions BSDS500_FOLDER [--semantic]
 
-This fits the network to how often people keep two regions apart, rewrites network.txt in
-segment/regions/, and prints the threshold for cost.py there: the one with the best
-covering + PRI − 0.12 VI. Each photo also counts mirrored, and some of those in grey.
-With --weights it instead searches for better linear weights, starting from the present ones.
+This fits a network to how often people keep two regions apart, and rewrites its file in
+segment/regions/. The threshold is the one with the best covering + PRI − 0.12 VI. Each photo also
+counts mirrored, and some of those in grey. Cut-outs use the networks, so refit those afterwards.
 """
 
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,17 +18,17 @@ from scipy.special import expit, xlogy
 from benchmarks import bsds
 from segment.api.regions import oversegment
 from segment.image.loading import load_pixels
-from segment.options import RegionOptions, thread_count
-from segment.regions.cost import LINEAR_WEIGHTS, ROWS, TABLE, MergeCost
+from segment.options import RegionOptions
+from segment.regions.cost import LINEAR_WEIGHTS, MergeCost, network_path, row_names
 from segment.regions.merging import Merger, merge_hierarchical
 from segment.regions.rag import RegionGraph
 
-GENERATIONS, POPULATION, BATCH, SPREAD = 40, 16, 100, 0.08
 MEAN_COUNTS = np.geomspace(16, 7, 13)  # Thresholds are tried that leave this many regions.
 FINEST = 60
 
 STOPS = 1000, 600, 350, 200, 120, 70, 45, 30, 20, 14, 10, 7, 5, 3, 2  # Where examples are taken
 BORDERS_PER_STOP = 120
+N_AVERAGED = 3  # Networks, from different random starts
 N_HIDDEN, N_STEPS, EXAMPLES_PER_STEP, RATE, DECAY = 16, 8000, 512, 0.01, 3e-4
 GAIN = 2.0  # Of the network's log-odds, against the linear cost
 
@@ -41,18 +39,19 @@ class Example(NamedTuple):
     people: np.ndarray  # The first column of each
 
 
-def prepare(photo, people):
-    found = oversegment(load_pixels(photo, RegionOptions(), 1), RegionOptions())
+def prepare(photo, people, options):
+    found = oversegment(load_pixels(photo, options, 1), options)
     tables = [bsds.overlaps(found.labels, truth) for truth in people]
     firsts = np.cumsum([0, *(table.shape[1] for table in tables[:-1])])
     return Example(found.graph, np.hstack(tables), firsts)
 
 
-def training_set(folder):
+def training_set(folder, options):
     images = []
     for number, (photo, people) in enumerate(bsds.load_split(folder, "train")):
         mirrored = photo[:, ::-1] if number % 5 else photo[:, ::-1, 1]
-        images += [prepare(photo, people), prepare(mirrored, [truth[:, ::-1] for truth in people])]
+        images.append(prepare(photo, people, options))
+        images.append(prepare(mirrored, [truth[:, ::-1] for truth in people], options))
     return images
 
 
@@ -107,7 +106,7 @@ def fit_table(edges, rng):
     mean, deviation = some.mean(axis=0), some.std(axis=0)
     inputs = np.column_stack([(features - mean) / deviation, np.ones(len(apart), np.float32)])
 
-    table = rng.normal(0, 0.08, (len(ROWS), 1 + N_HIDDEN)).astype(np.float32)
+    table = rng.normal(0, 0.08, (inputs.shape[1] + 1, 1 + N_HIDDEN)).astype(np.float32)
     momentum, power = np.zeros_like(table), np.zeros_like(table)
     for step, batch in enumerate(batches):
         table[-1, 0] = 1
@@ -130,52 +129,37 @@ def fit_table(edges, rng):
     return table.round(2) + 0
 
 
-def fit_network(images, rng):
+def averaged(tables):
+    """Return one network whose output is the mean of those of several."""
+    linear = np.mean([table[:, :1] for table in tables], axis=0)
+    units = np.hstack([table[:, 1:] for table in tables])
+    units[-1] /= len(tables)
+    return np.hstack([linear, units]).round(2) + 0
+
+
+def fit_network(images, names, rng):
     """Return a table fitted on the edges that the linear cost meets, and then also on its own."""
-    edges, table = [], None
-    for _ in range(2):
+    edges, table = [], np.zeros((len(names), 1))
+    for n_networks in 1, N_AVERAGED:
         cost = MergeCost.of(LINEAR_WEIGHTS, table)
         edges += [found for image in images for found in edges_met(image, cost, rng)]
-        table = fit_table(edges, rng)
+        table = averaged([fit_table(edges, rng) for _ in range(n_networks)])
     return table
 
 
-def improve_linear_weights(images, rng):
-    """Return the linear weights after an evolution strategy that starts from the present ones."""
-
-    def named(values):
-        return dict(zip(LINEAR_WEIGHTS, values.tolist(), strict=True))
-
-    path = [np.array(list(LINEAR_WEIGHTS.values()))]
-    with ThreadPoolExecutor(thread_count(None)) as pool:
-        for _ in range(GENERATIONS):
-            batch = [images[index] for index in rng.permutation(len(images))[:BATCH]]
-            moves = rng.normal(0, SPREAD, (POPULATION // 2, len(LINEAR_WEIGHTS)))
-            moves = np.vstack([moves, -moves])
-            tried = [MergeCost.of(named(weights)) for weights in path[-1] + moves]
-            scores = [found[0] for found in pool.map(evaluate, [batch] * POPULATION, tried)]
-            ranks = np.argsort(np.argsort(scores)) / (POPULATION - 1) - 0.5
-            path.append(path[-1] + 2 * ranks @ moves / POPULATION)
-    return named(np.mean(path[-GENERATIONS // 3 :], axis=0).round(2))
-
-
-def write_table(table):
-    lines = ["# Written by benchmarks/tune_regions.py, and explained in cost.py"]
-    for name, numbers in zip(ROWS, table, strict=True):
-        lines.append(f"{name:18}" + "".join(f"{number:7.2f}" for number in numbers))
-    TABLE.write_text("\n".join(lines) + "\n")
-
-
-def main(folder, flags):
-    images, rng = training_set(folder), np.random.default_rng(0)
-    if "--weights" in flags:
-        print(improve_linear_weights(images, rng))
-        return
-    table = fit_network(images, rng)
-    write_table(table)
+def main(folder, is_semantic):
+    images, names = (
+        training_set(folder, RegionOptions(semantic=is_semantic)),
+        row_names(is_semantic),
+    )
+    table = fit_network(images, names, np.random.default_rng(0))
     score, threshold, scores = evaluate(images, MergeCost.of(LINEAR_WEIGHTS, table))
-    print(f"THRESHOLD = {threshold:.2f}", f"training: {score:.4f} {scores}", sep="\n")
+    lines = ["# Written by benchmarks/tune_regions.py, and explained in cost.py"]
+    for name, numbers in [*zip(names, table, strict=True), ("threshold", [threshold])]:
+        lines.append(f"{name:18}" + "".join(f" {number:6.2f}" for number in numbers))
+    network_path(is_semantic).write_text("\n".join(lines) + "\n")
+    print(f"training: {score:.4f} {scores}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(Path(sys.argv[1]), "--semantic" in sys.argv[2:])

@@ -29,8 +29,12 @@ class KeywordError(SegmentError, TypeError):
     """A keyword that the function does not take."""
 
 
-class CompilerError(SegmentError):
-    """The kernels cannot be compiled. No input is at fault, so a run over many stops at once."""
+class SetupError(SegmentError):
+    """Something that every input needs is missing, so a run over many stops at once."""
+
+
+class CompilerError(SetupError):
+    """The kernels cannot be compiled."""
 
 
 class SegmentWarning(UserWarning):

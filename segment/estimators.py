@@ -223,6 +223,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         position_weight: float | None = None,
         smooth: float = 0.0,
         texture: bool = False,
+        semantic: bool = False,
         flatten: bool = False,
         find: str | Sequence[str] | None = None,
         standardize: bool = False,
@@ -246,6 +247,7 @@ class ImageSegmenter(base.TransformerMixin, base.BaseEstimator):
         self.position_weight = position_weight
         self.smooth = smooth
         self.texture = texture
+        self.semantic = semantic
         self.flatten = flatten
         self.find = find
         self.standardize = standardize

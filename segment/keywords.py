@@ -131,6 +131,9 @@ smooth : float
     same label for neighbouring pixels. 0 is off, 1 suits most images, and 2 is smoother.
 texture : bool
     Cluster on local texture as well as colour. The labels are smoothed too.
+semantic : bool
+    Also use the features of a pretrained network, DINOv2-small, so that the objects in a photo
+    stay whole. It needs the extra "semantic", and downloads 88 MB on first use.
 flatten : bool
     Correct uneven illumination before clustering. Statistics still use the original values.
 find : str or sequence of str, optional

@@ -57,6 +57,12 @@ def thread_count(threads: int | None) -> int:
     return min(int(threads or core_count()), MAX_THREADS)
 
 
+def semantic_option() -> Any:
+    """Return the field that clusters, regions and cut-outs each have."""
+    text = "Find whole objects in photos, with a pretrained network (88 MB, downloaded once)."
+    return option(False, "--semantic", bool, text)
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class RunOptions:
     """Options that every job has."""
@@ -232,6 +238,7 @@ class ImageOptions(PixelOptions, ClusterOptions):
     texture: bool = option(
         False, "--texture", bool, "Cluster on local texture as well as colour. It also smooths."
     )
+    semantic: bool = semantic_option()
     flatten: bool = option(False, "--flatten", bool, "Correct uneven illumination first.")
     find: str | Sequence[str] | None = option(
         None, "--find", "items", "Find what is dark, bright or of a colour (green); repeatable."
@@ -276,6 +283,7 @@ class ImageOptions(PixelOptions, ClusterOptions):
             marks=self.marks is not None,
             smooth=bool(self.smooth),
             texture=self.texture,
+            semantic=self.semantic,
             position_weight=self.position_weight is not None,
             color_space=self.color_space != "rgb",
         )
@@ -302,6 +310,7 @@ class RegionOptions(PixelOptions, RunOptions):
     superpixels: int | None = option(
         None, "--superpixels", int, "Make about this many superpixels, and do not merge them."
     )
+    semantic: bool = semantic_option()
 
     def __post_init__(self) -> None:
         RunOptions.__post_init__(self)
@@ -311,6 +320,8 @@ class RegionOptions(PixelOptions, RunOptions):
                 require_whole(name, getattr(self, name), 1, MAX_CLUSTERS)
         if self.n_regions and self.superpixels:
             raise OptionError("superpixels", "are not merged into regions, so leave out -n")
+        if self.semantic and self.superpixels:
+            raise OptionError("semantic", "guides the merging, and superpixels are not merged")
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Executor, Future
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from segment.errors import CompilerError, SegmentError
+from segment.errors import SegmentError, SetupError
 from segment.notices import listener, listening
 
 Value = TypeVar("Value")
@@ -24,7 +24,7 @@ def attempt(function: Callable[..., Value], *arguments: Any) -> Outcome[Value]:
     try:
         with listening(listener()._replace(notice=notices.append)):
             return Outcome(function(*arguments), notices)
-    except (CompilerError, CancelledError):
+    except (SetupError, CancelledError):
         raise
     except Exception as error:
         return Outcome(as_failure(error), notices)

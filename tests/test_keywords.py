@@ -56,7 +56,7 @@ def test_help_stands_alone(name):
         (segment.kmeans, ClusterOptions, set()),
         (segment.Model.apply, PixelOptions, set()),
         (segment.segment_regions, RegionOptions, {"superpixels"}),
-        (segment.superpixels, RegionOptions, {"superpixels", "n_regions"}),
+        (segment.superpixels, RegionOptions, {"superpixels", "n_regions", "semantic"}),
         (segment.Segmentation.save, OutputOptions, {"merge"}),
     ],
 )

@@ -15,7 +15,7 @@ LAYERS = [
     "colors io",
     "image",
     "filters",
-    "cluster measure",
+    "cluster measure semantic",
     "features",
     "mrf swatches",
     "model regions table",

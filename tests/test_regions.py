@@ -17,7 +17,7 @@ from benchmarks import bsds
 from segment import SegmentWarning, segment_regions, superpixels
 from segment.image.grid import Grid
 from segment.regions.boundaries import refine_borders
-from segment.regions.cost import THRESHOLD, MergeCost, fitted_cost
+from segment.regions.cost import MergeCost, fitted_cost
 from segment.regions.merging import merge_hierarchical
 from segment.regions.miniature import shrink
 from segment.regions.oversegmentation import Oversegmentation
@@ -157,7 +157,9 @@ def test_the_hidden_layer_keeps_shaded_objects_whole():
         image, truth = dead_leaves(np.random.default_rng(seed))
         found = Oversegmentation(image, None, 300, truth.size, 1)
         trees = found.tree, merge_hierarchical(found.graph, MergeCost.of({}, linear))
-        cuts = (tree.region_of(tree.count_at(THRESHOLD))[found.labels] for tree in trees)
+        cuts = (
+            tree.region_of(tree.count_at(fitted_cost().threshold))[found.labels] for tree in trees
+        )
         scores.append([bsds.score([labels], [[truth]]).covering for labels in cuts])
     whole, without = np.mean(scores, axis=0)
     assert whole > max(0.85, without + 0.05)

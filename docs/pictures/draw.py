@@ -10,6 +10,7 @@ import draw_marks
 import draw_measuring
 import draw_noise_and_texture
 import draw_palettes
+import draw_semantic
 import numpy as np
 from panels import HERE, SAMPLES, on_checks, side_by_side
 from sklearn.datasets import load_breast_cancer
@@ -82,5 +83,12 @@ if __name__ == "__main__":
     draw_lesson.draw()
     draw_palettes.draw()
     draw_study()
-    for page in draw_cutouts, draw_lighting, draw_marks, draw_measuring, draw_noise_and_texture:
+    for page in (
+        draw_cutouts,
+        draw_lighting,
+        draw_marks,
+        draw_measuring,
+        draw_noise_and_texture,
+        draw_semantic,
+    ):
         page.draw()

@@ -17,6 +17,7 @@ from segment.keywords import gather, public_api
 from segment.notices import notify
 from segment.options import DEFAULT_MAX_PIXELS, ChannelAxis, thread_count
 from segment.results.cutout import Cutout
+from segment.semantic.patches import require_picture
 
 _N_SAMPLES = 4096
 
@@ -29,6 +30,7 @@ def cut_out(
     keep: Sequence[Sequence[float]] | Sequence[float] = (),
     drop: Sequence[Sequence[float]] | Sequence[float] = (),
     marks: ImageLike | None = None,
+    semantic: bool = False,
     mask: ImageLike | None = None,
     channel_axis: ChannelAxis = "auto",
     stack_axis: str | None = None,
@@ -81,7 +83,10 @@ def cut_image(image: Image, options: CutOptions) -> Cutout:
             f"a cut-out is made from one picture, and this is a stack of {pixels.grid}; "
             "pass one slice, or cluster the stack and select from that"
         )
-    cutter = Cutter(_as_srgb(pixels), pixels.included, thread_count(options.threads))
+    if options.semantic:
+        require_picture(pixels.grid, pixels.n_channels)
+    threads = thread_count(options.threads)
+    cutter = Cutter(_as_srgb(pixels), pixels.included, threads, options.semantic)
     hints = hints_of(options, pixels)
     cutout = Cutout(pixels, cutter, Draft(hints, cutter.cut(hints)))
     if not cutout.mask.any():

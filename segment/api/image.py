@@ -27,6 +27,7 @@ def segment_image(
     position_weight: float | None = None,
     smooth: float = 0.0,
     texture: bool = False,
+    semantic: bool = False,
     flatten: bool = False,
     find: str | Sequence[str] | None = None,
     marks: ImageLike | None = None,

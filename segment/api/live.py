@@ -40,7 +40,7 @@ def refitter_for(
         controls.add("color_space")
     if options.marks is None:
         controls |= {"n_clusters", "start", "n_init", "seed"}
-        if not options.texture:  # A texture belongs to an area, and not to one pixel.
+        if not (options.texture or options.semantic):  # Those belong to an area, not a pixel.
             controls.add("points")
     return Refitter(
         fit.initial,
@@ -95,7 +95,8 @@ class _LiveFit:
     def _step(self) -> int:
         """The step at which rows and columns are taken for the reduced copy."""
         options = self._options
-        if options.smooth or options.texture or options.flatten or options.marks is not None:
+        is_spatial = options.smooth or options.texture or options.semantic or options.flatten
+        if is_spatial or options.marks is not None:
             return 1  # These look at a pixel's neighbours, so a copy would show something else.
         return math.ceil(math.sqrt(self.pixels.count / _MAX_PREVIEW_PIXELS))
 

@@ -48,6 +48,7 @@ def fit_images(
     position_weight: float | None = None,
     smooth: float = 0.0,
     texture: bool = False,
+    semantic: bool = False,
     flatten: bool = False,
     find: str | Sequence[str] | None = None,
     marks: Sequence[ImageLike | None] | None = None,

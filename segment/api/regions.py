@@ -21,6 +21,7 @@ from segment.regions.miniature import Projection
 from segment.regions.oversegmentation import Oversegmentation
 from segment.regions.slic import find_superpixels
 from segment.results.regions import Regions
+from segment.semantic.patches import patches_of, require_picture
 
 _WORKING_CELLS = 481 * 321  # The size of the photos that the weights were fitted on
 _FEWEST_LEAVES, _MOST_LEAVES = 16, 1000
@@ -32,6 +33,7 @@ def segment_regions(
     image: ImageLike,
     n_regions: int | None = None,
     *,
+    semantic: bool = False,
     min_size: int = 0,
     mask: ImageLike | None = None,
     channel_axis: ChannelAxis = "auto",
@@ -124,6 +126,8 @@ def superpixels(
 def split_image(image: Image, options: RegionOptions) -> Regions:
     """Return the regions, superpixels or supervoxels of an opened image."""
     pixels = image.whole("finding regions")
+    if options.semantic:
+        require_picture(pixels.grid, pixels.n_channels)
     if pixels.grid.is_stack:
         leaves, count = _supervoxels(pixels, options)
         tree = MergeTree.unmerged(count)
@@ -169,7 +173,10 @@ def oversegment(pixels: Pixels, options: RegionOptions) -> Oversegmentation:
     photo, projection = _projected(pixels)
     n_cells = max(_WORKING_CELLS, _CELLS_PER_SUPERPIXEL * count)
     count, threads = min(count, MAX_CLUSTERS), thread_count(options.threads)
-    return Oversegmentation(photo, pixels.included, count, n_cells, threads, projection)
+    patches = (
+        patches_of(photo, pixels.included, pixels.range, threads) if options.semantic else None
+    )
+    return Oversegmentation(photo, pixels.included, count, n_cells, threads, projection, patches)
 
 
 def _projected(pixels: Pixels) -> tuple[Array, Projection]:

@@ -198,6 +198,7 @@ def fit(
     from segment.model.model import merged_model
     from segment.plot.content import Legend
     from segment.results.statistics import legend_rows
+    from segment.semantic.weights import fetch_weights
 
     options, groups = gather(ImageOptions, values), merge_groups(values["merge"])
     check_replaceable(output)
@@ -222,6 +223,8 @@ def fit(
             console.notice(f"found marks for {n_marked:,} of {counted(len(paths), 'image')}")
     joined = {item.path: [path.absolute() for path in item.files] for item in found}
     sources = [joined[path] or (path.absolute() if dask else path) for path in paths]
+    if paths and options.semantic and not dask:
+        fetch_weights()  # Here, so that there is one notice and one bar for all workers
     with workers_for(len(paths), jobs, dask, options.threads, announce_compiling) as workers:
         fitted = fit_stream(sources, options, workers.executor, workers.in_flight, skip)
     model, sizes = fitted.model, fitted.sizes

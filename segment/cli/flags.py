@@ -25,7 +25,9 @@ SECTIONS = {
         "n_clusters n_colors n_regions superpixels features find select marks overlay show "
         "output model"
     ),
-    "Better labels": "smooth texture flatten min_size merge color_space position_weight colors",
+    "Better labels": (
+        "smooth texture semantic flatten min_size merge color_space position_weight colors"
+    ),
     "Selections": "invert largest fill_holes fill_slices objects split diameter edge",
     "More files": "gif figure frames fps view masks ids probabilities svg geojson as_json",
     "What the table is": "columns ignore classes header decimal sheet",

@@ -12,7 +12,7 @@ from segment.cli.console import Console, ReportFormat, announce_compiling, print
 from segment.cli.flags import DEFAULT_OUTPUT, words_for
 from segment.cli.inputs import Input, find_images, result_folders
 from segment.cli.task import ImageTask, Report
-from segment.errors import CompilerError, InputError, OptionError, SegmentError
+from segment.errors import InputError, OptionError, SegmentError, SetupError
 from segment.io.suffixes import is_stored_name
 from segment.notices import counted, listening
 from segment.tasks import Outcome, as_failure, attempt, run_in_order
@@ -59,6 +59,10 @@ class ImageRun:
             raise OptionError("show", "takes one image file; use --figure for several")
         for problem in problems:
             console.error(problem)
+        if inputs and task.is_semantic and not self.dask:
+            from segment.semantic.weights import fetch_weights
+
+            fetch_weights()  # Here, so that there is one notice and one bar for all workers
         also_read = [path for path in (*task.option_files.values(), *joined, model) if path]
         folders = result_folders(inputs, self.output, task.method.folder_suffix, also_read)
         jobs = [(item.path, folder) for item, folder in zip(inputs, folders, strict=True)]
@@ -85,7 +89,7 @@ class ImageRun:
                     report, open_window = task.save(source, folder, source.name, announce_refit)
                 else:
                     report, open_window = task.process(source, folder), None
-        except (OptionError, CompilerError):
+        except (OptionError, SetupError):
             raise
         except Exception as error:
             raise SegmentError(f"{source}: {as_failure(error)}") from error

@@ -131,6 +131,13 @@ class ImageTask:
         named = {name: getattr(self.options, name, None) for name in ("mask", "marks")}
         return {name: Path(path) for name, path in named.items() if path is not None}
 
+    @property
+    def is_semantic(self) -> bool:
+        """Whether the options or the model need the pretrained network."""
+        groups = self.model.space.groups if self.model else ()
+        is_asked: bool = getattr(self.options, "semantic", False)
+        return is_asked or any(group.option == "semantic" for group in groups)
+
     def settings(self) -> dict[str, Any]:
         """Return everything that the output depends on, in the form that a manifest stores."""
         settings = {

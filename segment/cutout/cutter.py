@@ -12,6 +12,7 @@ from segment.cutout.outline import refine_outline
 from segment.cutout.plain import PlainScene
 from segment.cutout.priors import priors_of
 from segment.cutout.superpixels import SuperpixelGraph
+from segment.cutout.weights import FittedWeights, fitted_weights
 
 _SURROUNDINGS = 0.25  # What is looked at beyond a box, as a share of its mean side
 _LEAST_SURROUNDINGS = 8  # In pixels
@@ -24,9 +25,12 @@ _LEAST_OBJECT = 0.01  # Of the photo
 class Cutter:
     """Cuts an (H, W, 3) 8-bit sRGB photo. Its superpixels are reused until the box changes."""
 
-    def __init__(self, photo: Array, included: Mask | None, threads: int) -> None:
+    def __init__(
+        self, photo: Array, included: Mask | None, threads: int, semantic: bool = False
+    ) -> None:
         self.photo, self.included, self.threads = photo, included, threads
         self.whole = Box.filling(photo.shape[:2])
+        self._is_semantic = semantic
         self._rag: SuperpixelGraph | None = None
         self._plain = PlainScene(photo, included)
 
@@ -44,7 +48,9 @@ class Cutter:
             margin = max(int(_SURROUNDINGS * np.prod(box.shape) ** 0.5), _LEAST_SURROUNDINGS)
             crop = box.widened(margin).clipped_to(self.whole)
         if self._rag is None or self._rag.crop != crop:
-            self._rag = SuperpixelGraph.of(self.photo, self.included, crop, self.threads)
+            self._rag = SuperpixelGraph.of(
+                self.photo, self.included, crop, self.threads, self._is_semantic
+            )
         return self._rag
 
     def coarse_cut(self, hints: Hints) -> CoarseCut:
@@ -64,7 +70,9 @@ class Cutter:
         cells = seen.cells(rag.crop, rag.step)
         labels, is_keep = rag.labels[cells], sides[cells] == KEEP
         if not 0 < np.count_nonzero(np.bincount(labels)) <= _MOST_POINTS:
-            return foreground_probability(rag, priors_of(rag, sides, hints.box))
+            return foreground_probability(
+                rag, priors_of(rag, sides, hints.box, self._weights), self._weights
+            )
         first_sides = _sides(rag, Hints(hints.box))
         if not hints.box and is_keep.any():
             first_sides[tuple(axis[is_keep.argmax()] for axis in cells)] = KEEP
@@ -87,10 +95,10 @@ class Cutter:
 
         The exception is a keep on a smaller object that stands apart and is not tiny.
         """
-        priors = priors_of(rag, sides, box)
+        priors = priors_of(rag, sides, box, self._weights)
         if box or not priors.is_kept.any():
-            return foreground_probability(rag, priors)
-        probability = foreground_probability(rag, priors, _CONSENSUS)
+            return foreground_probability(rag, priors, self._weights)
+        probability = foreground_probability(rag, priors, self._weights, _CONSENSUS)
         subject = self._without_hints
         if (subject[priors.is_dropped] > 0.5).any():  # The drops trim it first.
             subject = self._from_points(rag, sides * (sides == DROP), None)
@@ -101,6 +109,10 @@ class Cutter:
         if is_apart and _LEAST_OBJECT * len(probability) < chosen.sum() < missed.sum():
             return probability
         return np.where(is_missed, subject, probability)
+
+    @property
+    def _weights(self) -> FittedWeights:
+        return fitted_weights(self._is_semantic)
 
     @cached_property
     def _without_hints(self) -> Floats:

@@ -13,15 +13,11 @@ from segment.cutout.graph import min_cut, shortest_distances
 from segment.cutout.priors import Priors
 from segment.cutout.superpixels import SuperpixelGraph
 from segment.cutout.weights import (
-    BOXED,
-    MARKED,
-    SPREAD,
-    UNAIDED,
     AppearanceWeights,
-    BoundaryFeatures,
     CutQuality,
-    CutWeights,
+    FittedWeights,
     UnaryFeatures,
+    columns,
 )
 
 N_CUTS, N_ROUNDS = 12, 3
@@ -30,15 +26,17 @@ _MEMORY = 0.1  # The share of the first guess that stays in later ones
 _SPECK = 0.1  # Of the median cut's area
 
 
-def foreground_probability(rag: SuperpixelGraph, priors: Priors, consensus: float = 0) -> Floats:
+def foreground_probability(
+    rag: SuperpixelGraph, priors: Priors, fitted: FittedWeights, consensus: float = 0
+) -> Floats:
     """Return the (n,) weighted fraction of the cuts that keep each superpixel.
 
     `consensus` is the extra score of a cut that all the others agree with. If it is set, tiny cuts
     are left out.
     """
     is_boxed, is_marked = priors.insets is not None, priors.is_kept.any()
-    weights = BOXED if is_boxed else MARKED if is_marked else UNAIDED
-    settings = perturbed_weights(weights, np.random.default_rng(0))
+    weights = fitted.boxed if is_boxed else fitted.marked if is_marked else fitted.unaided
+    settings = perturbed(weights.settings, weights.spread, np.random.default_rng(0))
     cuts = grab_cuts(rag, priors, settings)
     scores = quality_features(rag, priors, cuts) @ weights.quality
     scores += consensus * _agreement(cuts, rag.nodes.areas)
@@ -47,17 +45,16 @@ def foreground_probability(rag: SuperpixelGraph, priors: Priors, consensus: floa
     return np.asarray(normalized(np.exp(scores - scores.max())) @ cuts)
 
 
-def perturbed_weights(weights: CutWeights, rng: np.random.Generator) -> Floats:
-    """Return (N_CUTS, weights) random settings, in antithetic pairs around `weights`."""
-    spread = np.concatenate(SPREAD)
+def perturbed(settings: Floats, spread: Floats, rng: np.random.Generator) -> Floats:
+    """Return (N_CUTS, weights) random settings, in antithetic pairs around `settings`."""
     shifts = spread * rng.normal(size=(N_CUTS // 2, len(spread)))
-    return np.asarray(np.concatenate(weights[:3]) + np.vstack([shifts, -shifts]))
+    return np.asarray(settings + np.vstack([shifts, -shifts]))
 
 
 def grab_cuts(rag: SuperpixelGraph, priors: Priors, settings: Floats) -> Mask:
     """Return the (cuts, n) foreground mask of the superpixels for each row of `settings`."""
     nodes, edges = rag.nodes, rag.edges
-    ends = np.cumsum([len(UnaryFeatures._fields), len(BoundaryFeatures._fields)])
+    ends = np.cumsum([priors.features.shape[1], edges.features.shape[1]])
     prior_weights, cost_weights, others = np.split(settings, ends, axis=1)
     appearance = AppearanceWeights(*others.T[..., None])
     unary = prior_weights @ priors.features.T
@@ -69,8 +66,10 @@ def grab_cuts(rag: SuperpixelGraph, priors: Priors, settings: Floats) -> Mask:
         sides = np.stack([guess, 1 - guess]).astype(np.float32) * nodes.areas
         colors = log_odds(*sides @ nodes.smooth_colors) @ nodes.colors.T
         textures = log_odds(*sides @ nodes.textures) @ nodes.textures.T
-        gains = (unary + appearance.color * colors + appearance.texture * textures) * nodes.areas
-        pairs = zip(gains + forced, costs, strict=True)
+        gains = unary + appearance.color * colors + appearance.texture * textures
+        if nodes.kinds:
+            gains += appearance.kind * nodes.kinds.log_odds(*sides)
+        pairs = zip(gains * nodes.areas + forced, costs, strict=True)
         cuts = np.array([min_cut(rag.arcs, *pair) for pair in pairs])
         guess = (1 - _MEMORY) * cuts + _MEMORY * first_guess
         if priors.insets is not None:
@@ -85,17 +84,24 @@ def quality_features(rag: SuperpixelGraph, priors: Priors, cuts: Mask) -> Floats
     nodes, (a, b), odds = rag.nodes, rag.edges.ends, priors.outline_odds
     cut_lengths = (cuts[:, a] != cuts[:, b]) * rag.edges.lengths
     lengths, areas = cut_lengths.sum(axis=1) + 0.1, cuts @ nodes.areas + 1
-    kept, dropped = normalized((np.stack([cuts, ~cuts]) * nodes.areas) @ nodes.smooth_colors)
+    sides = np.stack([cuts, ~cuts]) * nodes.areas
     gaps = np.zeros((len(cuts), 1)) if priors.insets is None else _gaps(priors.insets, cuts)
     scores = CutQuality(
         outline=cut_lengths @ (odds / (1 + odds)) / lengths,
         length=np.log(lengths),
         area=np.log(areas),
-        overlap=np.sqrt(kept * dropped).sum(axis=1),
+        overlap=_overlap(sides @ nodes.smooth_colors),
         shortfall=(gaps - _SLACK).clip(0).sum(axis=1),
         cost=np.log(cut_lengths @ odds**-0.5 / areas + 0.1),
     )
-    return np.column_stack(scores)
+    if nodes.kinds:
+        objectness = UnaryFeatures(*priors.features.T).objectness
+        chances = (1 + np.tanh(objectness / 2)) / 2 * ~priors.is_dropped
+        scores = scores._replace(
+            kind_overlap=_overlap(sides @ nodes.kinds.histograms),
+            objectness=sides[0] @ chances / (areas + sides[1] @ chances),
+        )
+    return columns(scores)
 
 
 def connected_to(rag: SuperpixelGraph, cut: Mask, seeds: Mask) -> Mask:
@@ -103,6 +109,12 @@ def connected_to(rag: SuperpixelGraph, cut: Mask, seeds: Mask) -> Mask:
     a, b = rag.edges.ends
     steps = np.where(cut[a] & cut[b], 0, np.inf)
     return np.asarray(shortest_distances(rag.arcs, steps, seeds & cut) == 0)
+
+
+def _overlap(counts: Array) -> Array:
+    """Return the (cuts,) Bhattacharyya coefficients of the two sides' (2, cuts, k) histograms."""
+    kept, dropped = normalized(counts)
+    return np.asarray(np.sqrt(kept * dropped).sum(axis=1))
 
 
 def _agreement(cuts: Mask, areas: Array) -> Array:

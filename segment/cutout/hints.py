@@ -14,7 +14,7 @@ from segment.errors import InputError, OptionError
 from segment.image.marks import read_marks
 from segment.image.pixels import Pixels
 from segment.keywords import as_numbers, option, require_whole
-from segment.options import PixelOptions, RunOptions
+from segment.options import PixelOptions, RunOptions, semantic_option
 
 
 class Box(NamedTuple):
@@ -73,6 +73,7 @@ class CutOptions(PixelOptions, RunOptions):
     marks: Any = option(
         None, "--marks", "file", "Strokes: 1 keeps and 2 drops, or green and red on a clear layer."
     )
+    semantic: bool = semantic_option()
 
     def __post_init__(self) -> None:
         RunOptions.__post_init__(self)

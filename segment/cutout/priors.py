@@ -14,7 +14,7 @@ from segment.cutout.colors import log_odds
 from segment.cutout.graph import shortest_distances, solve_laplacian
 from segment.cutout.hints import DROP, KEEP, Box
 from segment.cutout.superpixels import SuperpixelGraph
-from segment.cutout.weights import OUTLINE, BoundaryFeatures, UnaryFeatures
+from segment.cutout.weights import BoundaryFeatures, FittedWeights, UnaryFeatures, columns
 
 _SURE, _LIKELY = 100.0, 0.2  # The rates at which a hint and the image's frame absorb a walk
 _AT_FRAME = 4  # In cells
@@ -31,7 +31,9 @@ class Priors(NamedTuple):
     outline_odds: Floats  # For each edge, that it is part of an outline
 
 
-def priors_of(rag: SuperpixelGraph, sides: Array, box: Box | None) -> Priors:
+def priors_of(
+    rag: SuperpixelGraph, sides: Array, box: Box | None, weights: FittedWeights
+) -> Priors:
     """Return the priors for a box and the (h, w) `sides`, which are KEEP, DROP or 0."""
     nodes = rag.nodes
     corners = np.divide((box or rag.crop).relative_to(rag.crop), rag.step)
@@ -41,7 +43,7 @@ def priors_of(rag: SuperpixelGraph, sides: Array, box: Box | None) -> Priors:
     # Objects often stand on the bottom of the frame, and seldom touch its other sides.
     is_framing = nodes.on_frame[:, :3].any(axis=1) & ~is_kept
     is_outside = is_dropped | is_framing
-    odds = np.exp(rag.edges.features @ OUTLINE)
+    odds = np.exp(rag.edges.features @ weights.outline)
     barriers = (odds / (1 + odds)) ** 1.5
 
     def geodesic(sources: Mask) -> Floats:
@@ -84,7 +86,16 @@ def priors_of(rag: SuperpixelGraph, sides: Array, box: Box | None) -> Priors:
         nearer_keeps=_geodesic_ratio(rag, is_kept, is_outside) if n_kept else zeros,
         off_center=(2 * insets[0] - 1).clip(-1, 1) ** 2 - 0.3,
     )
-    return Priors(is_kept, is_dropped, np.column_stack(features), insets if box else None, odds)
+    if kinds := nodes.kinds:
+        features = features._replace(
+            objectness=kinds.descriptors @ weights.probe,
+            attention=kinds.attention,
+            foreign=np.log((1.05 - kinds.likeness(is_outside)) / 0.3),
+            kind_inside=kinds.log_odds(inner, amounts[2]),
+            kind_kept=kinds.log_odds(amounts[1], amounts[2]) if n_kept else zeros,
+            akin=kinds.likeness(is_kept) - 0.4 * bool(n_kept),
+        )
+    return Priors(is_kept, is_dropped, columns(features), insets if box else None, odds)
 
 
 def _seed_nodes(

@@ -11,8 +11,11 @@ from segment.cutout.cells import CellGrid, cell_grid
 from segment.cutout.colors import ColorCodebook, lab_of
 from segment.cutout.graph import ArcGraph, arc_graph
 from segment.cutout.hints import Box
-from segment.cutout.weights import BoundaryFeatures
+from segment.cutout.kinds import Kinds
+from segment.cutout.weights import BoundaryFeatures, columns
+from segment.image.ranges import BYTES
 from segment.regions.oversegmentation import Oversegmentation
+from segment.semantic.patches import patches_of
 
 _CELLS = 200_000  # About this many are each kept or dropped.
 _SLIC_PIXELS = 45_000  # Superpixels are found in a copy of this size.
@@ -31,6 +34,7 @@ class SuperpixelNodes(NamedTuple):
     gradient: Floats  # The mean log gradient magnitude, less the photo's
     on_frame: Mask  # Whether it touches the left, the top, the right and the bottom
     regions: list[Array]  # Its region, at each of a few levels of merging
+    kinds: Kinds | None  # If the cut is semantic
 
 
 class SuperpixelEdges(NamedTuple):
@@ -52,14 +56,17 @@ class SuperpixelGraph(CellGrid):
     arcs: ArcGraph
 
     @classmethod
-    def of(cls, photo: Array, included: Mask | None, crop: Box, threads: int) -> "SuperpixelGraph":
+    def of(
+        cls, photo: Array, included: Mask | None, crop: Box, threads: int, semantic: bool = False
+    ) -> "SuperpixelGraph":
         """Return the graph of the part `crop` of an (H, W, 3) 8-bit sRGB photo."""
         grid = cell_grid(photo, included, crop, _CELLS)
         step, cells, included = grid.step, grid.cells, grid.included
         small = _resized(cells)
         n_pixels = small[..., 0].size
         wanted = min(_N_NODES, max(n_pixels // _LEAST_NODE_SIZE, min(n_pixels, 64)))
-        found = Oversegmentation(small, None, wanted, n_pixels, threads)
+        patches = patches_of(cells, included, BYTES, threads) if semantic else None
+        found = Oversegmentation(small, None, wanted, n_pixels, threads, patches=patches)
 
         labels, lab, count = found.labels.astype(np.int32) - 1, lab_of(small), found.count
         codebook, shape = ColorCodebook.of(lab), cells.shape[:2]
@@ -99,7 +106,8 @@ def _nodes(
         textures=found.graph.texton_histograms(),
         gradient=mean_gradient - mean_gradient.mean(),
         on_frame=on_frame,
-        regions=[found.linear_tree.region_of(min(level, len(sizes)))[1:] for level in _LEVELS],
+        regions=[found.tree.region_of(min(level, len(sizes)))[1:] for level in _LEVELS],
+        kinds=found.semantics and Kinds.of(found.semantics),
     )
 
 
@@ -111,7 +119,7 @@ def _edges(found: Oversegmentation, nodes: SuperpixelNodes, lab: Array) -> Super
     # Inside a logarithm, what is added is a noise floor, and the divisor is a typical value.
     features = BoundaryFeatures(
         base=np.ones(len(a)),
-        persistence=np.log(100 / found.linear_tree.count_before_joining(boundaries.ends)),
+        persistence=np.log(100 / found.tree.count_before_joining(boundaries.ends)),
         relative_gradient=np.log(boundaries.relative_gradient + 0.1),
         color=np.log((boundaries.color_distance + 0.01) / 0.1),
         texture=np.log((1.01 - (textures[a] * textures[b]).sum(axis=1)) / 0.3),
@@ -119,4 +127,10 @@ def _edges(found: Oversegmentation, nodes: SuperpixelNodes, lab: Array) -> Super
         hue=np.log((np.hypot(steps[:, 1], steps[:, 2]) + 2) / 8),
         gradient=(nodes.gradient[a] + nodes.gradient[b]) / 2,
     )
-    return SuperpixelEdges(ends, boundaries.lengths / side, np.column_stack(features))
+    if kinds := nodes.kinds:
+        gaps = kinds.discriminants[a] - kinds.discriminants[b]
+        features = features._replace(
+            semantic=np.log((1.01 - kinds.cosines[a, b]) / 0.1),
+            discriminant=np.log((np.vecdot(gaps, gaps) + 0.02) / 0.2),
+        )
+    return SuperpixelEdges(ends, boundaries.lengths / side, columns(features))

@@ -1,11 +1,17 @@
 """The features of a cut and their fitted weights.
 
-`python -m benchmarks.tune_cutouts` prints `OUTLINE`, `MARKED` and `UNAIDED` as they stand. `BOXED`
-was fitted before `walk` became a mean of two walks, so the script prints other weights for it,
-which score about the same.
+`python -m benchmarks.tune_cutouts` writes the weights into weights.json, and with `--semantic` into
+semantic_weights.json. The fields that default to None are those that need the pretrained network.
 """
 
-from typing import Any, NamedTuple
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from segment.arrays import Floats
 
 
 class BoundaryFeatures(NamedTuple):
@@ -19,6 +25,8 @@ class BoundaryFeatures(NamedTuple):
     lightness: Any  # The step in mean lightness
     hue: Any  # And in a and b
     gradient: Any  # The mean log gradient magnitude within the two sides
+    semantic: Any = None  # The cosine distance between their embeddings
+    discriminant: Any = None  # And the distance between their discriminants
 
 
 class UnaryFeatures(NamedTuple):
@@ -39,6 +47,12 @@ class UnaryFeatures(NamedTuple):
     like_keeps: Any  # How much likelier its colours are among the keeps than outside
     nearer_keeps: Any  # The log ratio of its geodesic colour distances to drops and keeps
     off_center: Any  # To the left or the right
+    objectness: Any = None  # The log-odds of an object, from a linear probe of its embedding
+    attention: Any = None  # Of the class token
+    foreign: Any = None  # The distance to the most similar embedding that is dropped or framing
+    kind_inside: Any = None  # How much commoner its kind is inside than there
+    kind_kept: Any = None  # And among the keeps
+    akin: Any = None  # The cosine of its embedding with the most similar keep's
 
 
 class AppearanceWeights(NamedTuple):
@@ -48,6 +62,7 @@ class AppearanceWeights(NamedTuple):
     color: Any  # The weight of the colours' odds
     texture: Any  # And of the textures'
     tightness: Any  # The pull towards a side of the box that the object falls short of
+    kind: Any = None  # The weight of the odds of its kind of thing
 
 
 class CutQuality(NamedTuple):
@@ -59,48 +74,61 @@ class CutQuality(NamedTuple):
     overlap: Any  # Of the colours on its two sides
     shortfall: Any  # From the sides of the box
     cost: Any  # Of its border, for its area
+    kind_overlap: Any = None  # Of the kinds of thing on its two sides
+    objectness: Any = None  # Its soft IoU with what the probe takes for objects
+
+
+def columns(features: tuple[Any, ...]) -> Floats:
+    """Return the features that are not None as the columns of a matrix."""
+    return np.column_stack([values for values in features if values is not None])
 
 
 class CutWeights(NamedTuple):
     """All the weights for one kind of hint."""
 
-    prior: UnaryFeatures
-    cost: BoundaryFeatures  # For the logarithm of what cutting a border costs
-    appearance: AppearanceWeights
-    quality: CutQuality
+    settings: Floats  # For `UnaryFeatures`, the log cost of `BoundaryFeatures`, `AppearanceWeights`
+    spread: Floats  # The standard deviation of each of those in the ensemble
+    quality: Floats  # For `CutQuality`
 
 
-# The standard deviation of each weight in the ensemble. These are set by hand, and not fitted:
-# most are about 0.2 over the feature's own standard deviation, which suits a new feature too.
-SPREAD = (
-    UnaryFeatures(0.7, 0.12, 0.1, 0.12, 0.15, 0.2, 0.3, 0.3, 0.7, 0.5, 0.12, 0.2, 0.12, 0.2, 0.4),
-    BoundaryFeatures(0.35, 0.12, 0.4, 0.2, 0.25, 0.25, 0.25, 0.3),
-    AppearanceWeights(1.0, 0.3, 0.3, 1.5),
-)
+class FittedWeights(NamedTuple):
+    """All that is fitted, with semantic features or without them."""
 
-# For the log-odds that a border is part of an object's outline
-OUTLINE = BoundaryFeatures(-4.14, 0.7, 0.71, 0.36, 0.3, 0.08, 0.05, -0.07)
+    outline: Floats  # For `BoundaryFeatures`: the log-odds that a border is an object's outline
+    probe: Floats  # For a superpixel's `descriptors`; empty without semantic features
+    boxed: CutWeights
+    marked: CutWeights
+    unaided: CutWeights
 
-# fmt: off
-BOXED = CutWeights(
-    UnaryFeatures(0.03, 0.65, 0.06, -0.07, 0.57, 0.64, -0.05, 0.33,
-          -1.86, 0.13, 0.51, 0.04, 0.01, 0.09, -0.46),
-    BoundaryFeatures(1.18, -0.55, -1.04, -0.4, -0.6, -0.04, -0.2, 0.07),
-    AppearanceWeights(-1.21, 0.94, 0.92, 4.72),
-    CutQuality(-17.57, 7.17, -8.43, -1.76, -7.66, -7.21),
-)
-MARKED = CutWeights(
-    UnaryFeatures(-1.15, 0.7, -0.01, -0.07, 0.7, 0.35, -0.36, 0.47,
-          -1.44, 0.5, 0.51, -0.08, 0.11, 0.33, 0.15),
-    BoundaryFeatures(0.82, -0.46, -0.8, -0.52, -0.8, -0.12, -0.22, 0.25),
-    AppearanceWeights(-1.29, 1.25, 0.81, 1.46),
-    CutQuality(0.92, 7.55, -9.38, 6.17, 0.0, -4.11),
-)
-UNAIDED = CutWeights(
-    UnaryFeatures(-1.6, 1.0, -0.07, -0.04, 0.57, 0.43, -0.29, -0.14,
-          -1.99, 0.19, 0.52, -0.05, 0.04, -0.12, -0.31),
-    BoundaryFeatures(1.63, -0.32, -0.98, -0.37, -0.65, -0.11, -0.22, 0.27),
-    AppearanceWeights(-1.81, 1.28, 0.82, 0.66),
-    CutQuality(25.44, 2.7, -3.05, 10.75, 0.0, -0.2),
-)
-# fmt: on
+    @classmethod
+    def of(cls, named: dict[str, Any]) -> Self:
+        """Return the weights from the content of their file."""
+
+        def listed(kind: Any, weights: dict[str, float]) -> Floats:
+            return np.array([weights[name] for name in kind._fields[: len(weights)]])
+
+        def settings(groups: dict[str, Any]) -> Floats:
+            return np.concatenate([listed(kind, groups[name]) for name, kind in SETTINGS.items()])
+
+        def cut_weights(own: dict[str, Any]) -> CutWeights:
+            quality = listed(CutQuality, own["quality"])
+            return CutWeights(settings(own["settings"]), settings(own["spread"]), quality)
+
+        by_hint = (cut_weights(named[hint]) for hint in ("boxed", "marked", "unaided"))
+        return cls(listed(BoundaryFeatures, named["outline"]), np.array(named["probe"]), *by_hint)
+
+
+SETTINGS: dict[str, Any] = {
+    "prior": UnaryFeatures,
+    "cost": BoundaryFeatures,
+    "appearance": AppearanceWeights,
+}
+
+
+def weights_path(is_semantic: bool) -> Path:
+    return Path(__file__).with_name("semantic_weights.json" if is_semantic else "weights.json")
+
+
+@cache
+def fitted_weights(is_semantic: bool) -> FittedWeights:
+    return FittedWeights.of(json.loads(weights_path(is_semantic).read_bytes()))

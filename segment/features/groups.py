@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from importlib import import_module
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -27,11 +27,21 @@ REGISTRY = {
     "flatten": "segment.features.background.Lighting",
     "find": "segment.features.find.Finder",
     "texture": "segment.features.texture.Texture",
+    "semantic": "segment.features.semantic.Semantic",
 }
 """Each group's class under the name of its option, in the order in which they are applied."""
 
-_DETAILS_PER_CELL = 4
 _TYPICAL_DEVIATION = 0.05  # Of the range: colours closer than this hardly move a border.
+
+
+class CellSettings(NamedTuple):
+    """How the cells of a group with a stride are clustered, and how finely borders are placed."""
+
+    details_per_side: int = 4
+    smooth: float = 1.0  # Unless the user gives it
+    # The least standard deviation of a cluster, for features whose plain distances mean something.
+    # Without it, features are whitened by how they vary between neighbours.
+    cluster_spread: float | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,7 @@ class FeatureGroup(ABC):
     fit_reads_values: ClassVar[bool] = True  # If not, `fit` may be given a single pixel
     n_examples: ClassVar[int] = 1  # How many images of a set it is fitted on
     file_version: ClassVar[int] = 3  # The first version of the model file that could hold it
+    cell_settings: ClassVar[CellSettings] = CellSettings()  # For a group with a stride
 
     @classmethod
     @abstractmethod
@@ -68,6 +79,10 @@ class FeatureGroup(ABC):
     def stride(self) -> int:
         """The side, in pixels, of the square cell that shares one value of each channel."""
         return 1
+
+    def cell_side(self, grid: Grid) -> int:
+        """Return the stride for one image. Only a group whose halo is a whole plane may vary it."""
+        return self.stride
 
     @property
     def names(self) -> Sequence[str]:
@@ -102,7 +117,7 @@ class FeatureGroup(ABC):
         return pixels
 
     def compute(self, pixels: Pixels, value_range: ValueRange, threads: int) -> Array:
-        """Return the (*shape, names) raw channels, on `cell_grid(pixels.grid, stride)`.
+        """Return the (*shape, names) raw channels, on the grid of the cells of `cell_side`.
 
         They are of any type that kernels take, and the narrowest is the fastest. Excluded pixels
         may hold anything, in the image and in the result. The image may be stored in another type
@@ -114,11 +129,10 @@ class FeatureGroup(ABC):
         """Return the prepared image of a group with a stride, which may know a faster way."""
         return self._as_cells(pixels, self.compute(pixels, value_range, threads))
 
-    @property
-    def detail_stride(self) -> int:
-        """The side, in pixels, of the smaller cells on which borders are placed."""
-        sides = range(1, max(self.stride // _DETAILS_PER_CELL, 1) + 1)
-        return max(side for side in sides if self.stride % side == 0)
+    def detail_side(self, cell_side: int) -> int:
+        """Return the side, in pixels, of the smaller cells on which borders are placed."""
+        sides = range(1, max(cell_side // self.cell_settings.details_per_side, 1) + 1)
+        return max(side for side in sides if cell_side % side == 0)
 
     def detail_deviation(self, features: Array) -> Array:
         """Return the (n,) deviation of colour within cells that have these (n, names) features."""
@@ -134,9 +148,10 @@ class FeatureGroup(ABC):
         return cls(**{name: _as_tuples(value) for name, value in section.items()})
 
     def _as_cells(self, pixels: Pixels, channels: Array) -> CellImage:
-        means = cell_means(pixels, self.stride)
+        side = self.cell_side(pixels.grid)
+        means = cell_means(pixels, side)
         cells = replace(means, values=stacked([means.values, channels]))
-        return CellImage.of(pixels, self.stride, cells, cell_means(pixels, self.detail_stride))
+        return CellImage.of(pixels, side, cells, cell_means(pixels, self.detail_side(side)))
 
 
 @dataclass(frozen=True)
@@ -211,6 +226,11 @@ class FeatureGroups:
         """The group whose stride is over 1, if there is one."""
         return self.members[-1] if self.stride > 1 else None
 
+    @property
+    def cell_settings(self) -> CellSettings:
+        """Those of the group that has a stride, which there has to be."""
+        return self.members[-1].cell_settings
+
     def halo(self, grid: Grid) -> tuple[int, ...]:
         """Return, for each axis, how many pixels away a prepared pixel depends on others."""
         halos = [group.halo(grid) for group in self]
@@ -233,7 +253,8 @@ class FeatureGroups:
         cells = strided.cells(pixels, value_range, threads)
         if not dense:
             return cells
-        means = cell_means(replace(pixels, values=stacked(dense)), self.stride).values
+        side = strided.cell_side(pixels.grid)
+        means = cell_means(replace(pixels, values=stacked(dense)), side).values
         own, last = np.split(cells.values, [pixels.n_channels], axis=-1)
         return replace(cells, values=stacked([own, means, last]))
 
@@ -244,7 +265,8 @@ class FeatureGroups:
 
     def _blank(self, pixels: Pixels) -> Pixels:
         """Return a prepared image of the right shape, for an image that has no included pixel."""
-        zeros = np.zeros((*cell_grid(pixels.grid, self.stride).shape, self.n_channels), np.uint8)
+        side = self.members[-1].cell_side(pixels.grid)
+        zeros = np.zeros((*cell_grid(pixels.grid, side).shape, self.n_channels), np.uint8)
         if self.strided:
             return self.strided._as_cells(pixels, zeros)
         return replace(pixels, values=stacked([pixels.values, zeros]))

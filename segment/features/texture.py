@@ -78,7 +78,7 @@ class Texture(FeatureGroup):
 
     def detail_deviation(self, features: Array) -> Array:
         """Return the (n,) geometric mean of the first derivatives at the details' octave."""
-        first = N_CONTRASTS * (self.detail_stride.bit_length() - 1)
+        first = N_CONTRASTS * (self.detail_side(self.cell).bit_length() - 1)
         slopes = features[:, first : first + N_CONTRASTS // 2].mean(axis=1)
         return np.asarray(_LEAST_CONTRAST * np.exp(_LOG_SPAN * slopes))
 
@@ -86,7 +86,7 @@ class Texture(FeatureGroup):
         """Return the cells' means and texture, and the details, from one pyramid of each tile."""
         cells, side = (
             _blank(pixels, self.cell, pixels.n_channels + len(self.names)),
-            self.detail_stride,
+            self.detail_side(self.cell),
         )
         details = pixels if side == 1 else _blank(pixels, side, pixels.n_channels)
         is_picked = self.channels is not None and pixels.n_channels > 1

@@ -180,7 +180,7 @@ def _start_from_cells(training: TrainingSet, space: FeatureSpace, options: Image
     def model_of(start: TextureStart) -> FittedModel:
         centers, k = start.mixture.means, len(start.mean_values)
         colors = space_display(space, centers).show(start.mean_values)
-        smoothing = TextureSmoothing(options.smooth or 1.0, start.mixture)
+        smoothing = TextureSmoothing(_cell_smooth(space, options), start.mixture)
         return FittedModel(
             space, centers, np.arange(k), colors, label_colors(k, seed), False, smoothing
         )
@@ -201,7 +201,7 @@ def _start_from_seeds(
     mixture = seeded_mixture(seeds, features, training.lattice, space, np.random.default_rng(seed))
     if space.stride > 1:
         # Each cluster is its own label. Pooled, a class's textures would fit any cell by chance.
-        smoothing: Smoothing = TextureSmoothing(options.smooth or 1.0, mixture)
+        smoothing: Smoothing = TextureSmoothing(_cell_smooth(space, options), mixture)
     else:
         n_directions = len(mixture.projection) - len(space.position)
         prior = _spatial_prior(seeds, grid, n_directions) if grid and options.smooth else None
@@ -217,6 +217,10 @@ def _start_from_seeds(
     # A stroke shows little of a texture, but enough of a colour. Refitting colours to the unmarked
     # pixels would only draw each class towards what nobody marked.
     return _Start(model, features, means, None, [], is_final=space.stride == 1)
+
+
+def _cell_smooth(space: FeatureSpace, options: ImageOptions) -> float:
+    return options.smooth or space.groups.cell_settings.smooth
 
 
 def _spatial_prior(seeds: Seeds, grid: Grid, n_directions: int) -> SpatialPrior | None:

@@ -60,7 +60,7 @@ class TextureSmoothing(Smoothing):
         strided = space.groups.strided
         assert strided
         # Blurring the cells' posteriors widens the halo by one, and so does each interpolation.
-        of_details = (_DETAIL_HALO + 1) * strided.detail_stride
+        of_details = (_DETAIL_HALO + 1) * strided.detail_side(strided.stride)
         return halo_by_axis(grid, across, (within + 2) * strided.stride + of_details)
 
     def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
@@ -86,7 +86,8 @@ class TextureSmoothing(Smoothing):
         block = source.grid.sliced(view)
         a_posterior = np.empty(self.n_labels, np.float32)
         # No cell is smaller than a detail. Interpolating the cells takes one more.
-        near = _cells_around(block, prepared.grid, space.stride, _DETAIL_HALO + 1)
+        side = round(prepared.grid.spacing[-1] / source.grid.spacing[-1])
+        near = _cells_around(block, prepared.grid, side, _DETAIL_HALO + 1)
         of_cells = super()._infer(_to_blurred, a_posterior, prepared, near, space, threads)
         of_cells, cells = np.moveaxis(of_cells, -1, 0), prepared.grid.sliced(near)
         variances, colors = self._detail_variances(space), space.of_color

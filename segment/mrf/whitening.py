@@ -24,6 +24,7 @@ _LAG = 3  # A cell's gradient is the difference between the cells this far to ei
 _INTERIOR_SHARE = 0.85  # The cells with steeper gradients are taken to lie near a border.
 _N_CONCENTRATION_STEPS = 2
 _POSITION_SCALE = 20.0
+_PLAIN_POSITION_GAIN = 3.0  # Features that are not whitened spread about thrice as far as colours.
 # For seeds. The last two are standard deviations, in feature units.
 _N_PIXEL_SAMPLES, _MAX_PIXEL_DIRECTIONS = 8192, 20
 _MIN_NOISE, _MIN_POSITION_SPREAD = 1e-3, 0.05
@@ -70,14 +71,19 @@ def interior_cells(
     offsets = lattice.offsets(_LAG)
     neighbors = np.array([[blurred_at(side * offset) for offset in offsets] for side in (-1, 1)])
     gradients = neighbors[1, ..., :n_whitened] - neighbors[0, ..., :n_whitened]
-    whiteners = [_trimmed_whitener(gradients, each, len(space.color)) for each in _TRIMMINGS]
+    if spread := space.groups.cell_settings.cluster_spread:
+        scale = math.sqrt(RIDGE) / spread
+        whiteners, position_scale = [scale * np.eye(n_whitened)], _PLAIN_POSITION_GAIN * scale
+    else:
+        position_scale = _POSITION_SCALE
+        whiteners = [_trimmed_whitener(gradients, each, len(space.color)) for each in _TRIMMINGS]
     steepness = _squared_mahalanobis(gradients, whiteners[0])
     is_interior = steepness <= np.quantile(steepness, _INTERIOR_SHARE)
     blurred = blurred_at(0)[is_interior].astype(np.float64)
     centered = blurred[:, :n_whitened] - blurred[:, :n_whitened].mean(axis=0)
     scatter = centered.T @ centered
     projections = [
-        _with_position(_signal_directions(each, scatter), space, _POSITION_SCALE)
+        _with_position(_signal_directions(each, scatter), space, position_scale)
         for each in whiteners
     ]
     neighbors = neighbors.compress(is_interior, axis=2)
@@ -94,6 +100,8 @@ def projection_for_seeds(
     n_whitened = len(features) - len(space.position)
     if space.stride > 1:
         projection = interior_cells(features, lattice, space, rng).projections[0]
+        if space.groups.cell_settings.cluster_spread:
+            return projection
         directions = projection[: len(projection) - len(space.position), :n_whitened]
     else:
         directions = _minimum_noise_fraction(features[:n_whitened], lattice, rng)

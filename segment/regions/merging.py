@@ -21,7 +21,8 @@ from segment.jit.lanes import (
     square_root,
     store,
 )
-from segment.regions.cost import EdgeFeatures, MergeCost, edge_cost, edge_features
+from segment.regions.cost import MergeCost, edge_cost
+from segment.regions.edge_features import edge_features, semantic_features
 from segment.regions.rag import AREA, LENGTH, PERIMETER, RegionGraph
 
 # A region that covers the whole image is useless, so past this fraction merging stops sooner.
@@ -85,7 +86,7 @@ class Merger:
         self._state = _MergeState(
             RegionGraph(*map(np.copy, graph)),
             np.sqrt(graph.histograms / graph.nodes[:, AREA, None, None].astype(np.float32)),
-            np.empty((n_edges, len(EdgeFeatures._fields)), np.float32),
+            np.empty((n_edges, cost.n_features), np.float32),
             np.full(n_edges, np.inf, np.float32),
             np.full(self.n_leaves + 1, -1, np.int32),
             np.empty((self.n_leaves, 2), np.int32),
@@ -151,6 +152,10 @@ def _update_cost(state: _MergeState, cost: MergeCost, edge: int) -> None:
     features = edge_features(state.graph, state.roots, edge)
     for column in range(len(features)):
         state.features[edge, column] = features[column]
+    if state.features.shape[1] > len(features):
+        further = semantic_features(state.graph, edge)
+        for column in range(len(further)):
+            state.features[edge, len(features) + column] = further[column]
     state.edge_costs[edge] = edge_cost(cost, state.features, edge)
 
 
@@ -163,6 +168,10 @@ def _join_nodes(state: _MergeState, kept: int, ended: int) -> None:
         counts = load(histograms, (kept, kind)) + load(histograms, (ended, kind))
         store(histograms, (kept, kind), counts)
         store(state.roots, (kept, kind), square_root(counts * (1 / nodes[kept, AREA])))
+    embeddings = state.graph.embeddings
+    for layer in range(embeddings.shape[1]):
+        for column in range(embeddings.shape[2]):
+            embeddings[kept, layer, column] += embeddings[ended, layer, column]
 
 
 @inline

@@ -3,17 +3,20 @@
 Nodes and edges are described by sums, so merging two regions only adds their rows.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from segment.arrays import Array, Floats, frozen
 from segment.jit.compiler import inline, kernel
-from segment.jit.lanes import WIDTH, load, multiply_add, store, total
+from segment.jit.lanes import WIDTH, as_lanes, load, multiply_add, store, total
 from segment.regions.cues import Cues
+from segment.semantic.patches import Patches
 
 # The columns of a node. CHROMA is the first of one for each plane after lightness.
-AREA, LIGHTNESS, LOG_GRADIENT, PERIMETER, FRAME, LIGHTNESS_SQUARED, SATURATION, CHROMA = range(8)
+AREA, LIGHTNESS, LOG_GRADIENT, PERIMETER, FRAME, LIGHTNESS_SQUARED, SATURATION = range(7)
+ATTENTION, CHROMA = 7, 8
 # The columns of an edge. All are sums along the boundary between its two regions.
 LENGTH, STEP, CHROMA_STEP, X, Y, RADIUS_SQUARED = range(6)
 (
@@ -27,11 +30,15 @@ LENGTH, STEP, CHROMA_STEP, X, Y, RADIUS_SQUARED = range(6)
 # Then, for each kind of histogram, the distance between the two sides: as they are, after one and
 # three rounds of diffusion over the graph, and after a long diffusion that stops at strong edges.
 BESIDE, AROUND, NEAR, WITHIN, _N_COLUMNS = range(12, 25, 3)
+# With embeddings, further columns hold the same for each of their three layers.
+SEMANTIC_BESIDE, SEMANTIC_AROUND, SEMANTIC_WITHIN = range(_N_COLUMNS, _N_COLUMNS + 9, 3)
 COLOR, TEXTURE, HUE = range(3)
 COLOR_AROUND, TEXTURE_AROUND = AROUND + COLOR, AROUND + TEXTURE
 
 _N_KINDS = 3
 _SELF_WEIGHT = 0.3  # Of a node's own histogram in diffusion; its neighbours together have 1
+_N_LONG_ROUNDS = 12
+_NO_EMBEDDINGS = np.empty((0, 0, 0), np.float32)
 
 
 class RegionGraph(NamedTuple):
@@ -41,6 +48,7 @@ class RegionGraph(NamedTuple):
     histograms: Array  # (n, 3, 64) float32, of colours, textons and hues
     ends: Array  # (2, edges) int32, padded with 0 to a multiple of 64
     edges: Floats  # (edges, columns)
+    embeddings: Array = _NO_EMBEDDINGS  # (n, 3, 384) float32, or empty without semantic features
 
     def boundaries(self) -> "Boundaries":
         """Return the edges without their padding, with means in place of sums."""
@@ -75,9 +83,7 @@ def build_rag(labels: Array, n_ids: int, cues: Cues, step: int) -> RegionGraph:
     histograms = np.zeros((n_ids + 1, _N_KINDS, WIDTH), np.float32)
     _describe_nodes(frozen(labels), cues, step, nodes, histograms)
 
-    capacity = (
-        -(-3 * (n_ids + 1) // WIDTH) * WIDTH
-    )  # A planar graph has under three gradients a node.
+    capacity = -(-3 * (n_ids + 1) // WIDTH) * WIDTH  # A planar graph has under three edges a node.
     graph = RegionGraph(
         nodes, histograms, np.zeros((2, capacity), np.int32), np.zeros((capacity, _N_COLUMNS))
     )
@@ -90,6 +96,43 @@ def build_rag(labels: Array, n_ids: int, cues: Cues, step: int) -> RegionGraph:
     nodes[0], histograms[0] = nodes[1:].sum(axis=0), histograms[1:].sum(axis=0)
     _compare_surroundings(graph, n_edges)
     return graph
+
+
+def with_semantics(graph: RegionGraph, patches: Patches) -> RegionGraph:
+    """Return the graph with a pretrained network's features, given those of its superpixels."""
+    areas, is_edge = graph.nodes[1:, AREA], graph.ends[0] > 0
+    ends, edges = np.ascontiguousarray(graph.ends[:, is_edge]), graph.edges[is_edge]
+    lengths, own = edges[:, LENGTH], np.pad(patches.embeddings, ((1, 0), (0, 0), (0, 0)))
+    around = _diffuse(own, ends, lengths, 1)
+    within = _diffuse(own, ends, _conductances(edges), _N_LONG_ROUNDS)
+    columns = np.zeros((len(is_edge), 3, own.shape[1]))
+    for scale, embeddings in enumerate([own, around, within]):
+        distances = np.empty((len(edges), own.shape[1]))
+        _compare_embeddings(embeddings, ends, distances)
+        columns[is_edge, scale] = distances * lengths[:, None]
+
+    nodes, sums = graph.nodes.copy(), own * graph.nodes[:, AREA, None, None].astype(np.float32)
+    nodes[1:, ATTENTION] = areas * patches.attention.mean(axis=1)
+    sums[0] = sums.sum(axis=0)
+    edges = np.hstack([graph.edges, columns.reshape(len(columns), -1)])
+    return graph._replace(nodes=nodes, edges=edges, embeddings=sums)
+
+
+@inline
+def dot(embeddings: Array, a: Any, b: Any, layer: int) -> float:
+    """Return the dot product of two nodes' rows of (n, layers, 384) `embeddings`."""
+    products = as_lanes(0, np.float32)
+    for first in range(0, embeddings.shape[2], WIDTH):
+        own, other = load(embeddings[a], (layer, first)), load(embeddings[b], (layer, first))
+        products = multiply_add(own, other, products)
+    return np.float64(total(products))
+
+
+@inline
+def cosine_distance(embeddings: Array, a: Any, b: Any, layer: int) -> float:
+    """Return 1 − the cosine of the angle between the embeddings of nodes `a` and `b`."""
+    lengths = math.sqrt(dot(embeddings, a, a, layer) * dot(embeddings, b, b, layer))
+    return max(1 - dot(embeddings, a, b, layer) / (lengths + 1e-30), 0.0)
 
 
 @inline
@@ -231,22 +274,27 @@ def _compare_surroundings(graph: RegionGraph, n_edges: int) -> None:
     for column, histograms in (BESIDE, own), (AROUND, around), (NEAR, near):
         edges[:, column : column + _N_KINDS] = _distances(histograms, ends) * lengths[:, None]
 
-    color, texture, gradient = (
-        edges[:, [BESIDE + COLOR, BESIDE + TEXTURE, RELATIVE_GRADIENT]].T / lengths
-    )
-    conductances = lengths / (color + 0.3 * texture + 0.03) ** 3 / (gradient + 0.1) ** 2
-    within = _diffuse(own, ends, conductances, 12)
+    within = _diffuse(own, ends, _conductances(edges), _N_LONG_ROUNDS)
     edges[:, WITHIN:] = np.sqrt(_distances(within, ends)) * lengths[:, None]
 
 
-def _diffuse(histograms: Array, ends: Array, weights: Floats, n_rounds: int) -> Array:
-    """Return (n, 3, 64) `histograms` after rounds of averaging along edges with `weights`."""
-    totals = np.bincount(ends.ravel(), np.tile(weights, 2), len(histograms))
-    shares = weights / totals[ends] / (1 + _SELF_WEIGHT)
+def _conductances(edges: Floats) -> Floats:
+    """Return the (edges,) weights of a diffusion that stops at strong boundaries."""
+    lengths = edges[:, LENGTH]
+    color, texture, gradient = (
+        edges[:, [BESIDE + COLOR, BESIDE + TEXTURE, RELATIVE_GRADIENT]].T / lengths
+    )
+    return np.asarray(lengths / (color + 0.3 * texture + 0.03) ** 3 / (gradient + 0.1) ** 2)
+
+
+def _diffuse(values: Array, ends: Array, weights: Floats, n_rounds: int) -> Array:
+    """Return the nodes' (n, 3, 64 m) `values` after rounds of weighted averaging along edges."""
+    totals = np.bincount(ends.ravel(), np.tile(weights, 2), len(values))
+    shares, rows = weights / totals[ends] / (1 + _SELF_WEIGHT), values.reshape(len(values), -1)
     for _ in range(n_rounds):
-        before, histograms = histograms, histograms * np.float32(_SELF_WEIGHT / (1 + _SELF_WEIGHT))
-        _diffuse_once(before, ends, shares, histograms)
-    return histograms
+        before, rows = rows, rows * np.float32(_SELF_WEIGHT / (1 + _SELF_WEIGHT))
+        _diffuse_once(before, ends, shares, rows)
+    return rows.reshape(values.shape)
 
 
 @kernel
@@ -254,9 +302,9 @@ def _diffuse_once(before: Array, ends: Array, shares: Floats, after: Array) -> N
     for edge in range(ends.shape[1]):
         for side in range(2):
             node, other = ends[side, edge], ends[1 - side, edge]
-            for kind in range(_N_KINDS):
-                theirs, own = load(before, (other, kind)), load(after, (node, kind))
-                store(after, (node, kind), multiply_add(theirs, shares[side, edge], own))
+            for first in range(0, before.shape[1], WIDTH):
+                theirs, own = load(before, (other, first)), load(after, (node, first))
+                store(after, (node, first), multiply_add(theirs, shares[side, edge], own))
 
 
 def _distances(histograms: Array, ends: Array) -> Floats:
@@ -271,3 +319,11 @@ def _compare(roots: Array, ends: Array, distances: Floats) -> None:
     for edge in range(len(distances)):
         for kind in range(_N_KINDS):
             distances[edge, kind] = histogram_distance(roots, ends[0, edge], ends[1, edge], kind)
+
+
+@kernel
+def _compare_embeddings(embeddings: Array, ends: Array, distances: Floats) -> None:
+    for edge in range(len(distances)):
+        a, b = ends[0, edge], ends[1, edge]
+        for layer in range(distances.shape[1]):
+            distances[edge, layer] = cosine_distance(embeddings, a, b, layer)
