@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from segment.arrays import Array
 from segment.features.hues import color_amounts
-from segment.features.tophat import radius_in_planes
+from segment.features.tophat_fit import radius_in_planes
 from segment.filters.block_mean import block_mean
 from segment.filters.blur import gaussian_blur
 from segment.measure.thresholds import otsu_threshold, sample_of

@@ -19,14 +19,8 @@ from segment.features.groups import FeatureGroup
 from segment.features.hues import bright_field_white, color_amounts, has_hue
 from segment.features.pixelwise import Color, Position
 from segment.features.survey import Survey, brightness, example_planes
-from segment.features.tophat import (
-    WINDOW,
-    Scale,
-    Sensor,
-    fit_top_hat,
-    peak_margin,
-    top_hat,
-)
+from segment.features.tophat import WINDOW, Scale, peak_margin, top_hat
+from segment.features.tophat_fit import Sensor, fit_top_hat
 from segment.features.validation import remove_false_objects
 from segment.filters.block_mean import Rescaling, block_mean, channel_block_means
 from segment.filters.blur import box_blur, gaussian_blur, gaussian_halo
@@ -242,7 +236,7 @@ class Finder(FeatureGroup):
             included = None if pixels.included is None else pixels.included.reshape(shape)[number]
             means = channel_block_means(plane, factor, included, origin, threads, rescaling)
             planes.append(means[list(self.channels)] if self.channels else means)
-        rgb = np.stack(planes, axis=1)
+        rgb = np.stack(planes, axis=1) if len(planes) > 1 else planes[0][:, None]
         return rgb if len(rgb) == 3 else rgb.repeat(3, axis=0)
 
     def _levels(
@@ -270,10 +264,8 @@ class Finder(FeatureGroup):
             amounts = color_amounts(blurred, self._colors, self.white)[self._colors.index(word)]
             contrast = gaussian_blur(amounts, sigmas, threads)
 
-        margin = peak_margin(
-            contrast, scale, rule.share, rule.least_peak * threshold, depth, threads
-        )
-        np.minimum(margin, contrast - np.float32(rule.least_contrast * threshold), out=margin)
+        floor, lowest = rule.least_peak * threshold, rule.least_contrast * threshold
+        margin = peak_margin(contrast, scale, rule.share, floor, lowest, depth, threads)
         margin *= 128 / threshold
         margin.clip(-128, 127, out=margin)
         least_area = rule.least_area * math.pi * scale.radius**2

@@ -1,4 +1,4 @@
-"""Contrast with the local background, and the size of the objects that have it.
+"""Contrast with the local background, and the outlines of the objects that have it.
 
 The background is a grey opening, so the contrast is the white top-hat (Meyer, 1979). A *signal* is
 (planes, h, w) float32 in which the objects are high, and NaN marks excluded pixels.
@@ -10,75 +10,21 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from segment.arrays import Array
-from segment.features.validation import typical_sharpness
 from segment.filters.block_mean import block_mean
 from segment.filters.blur import box_blur, gaussian_blur, gaussian_halo
-from segment.filters.distance import distance_transform, typical_radius
 from segment.filters.morphology import OverhangingSquare, dilation
 from segment.filters.resize import enlarge
-from segment.image.ranges import ValueRange
-from segment.measure.thresholds import (
-    OutlineThreshold,
-    noise_deviation,
-    otsu_threshold,
-    outline_threshold,
-    quantile_of,
-    sample_of,
-)
+from segment.jit.compiler import kernel
 
 # Lengths, as multiples of the objects' radius
-WINDOW, _CROWDED_WINDOW = 3.5, 12.0  # The half width of the opening, which has to span a clump
+WINDOW = 3.5  # The half width of the opening, which has to span a clump
 _BLUR = 0.1
 _PEAK_REACH = 0.5
-_ROW_STEP = 0.4  # Between the rows on which outlines are judged
 _SPECK_BLUR = 0.25  # A peak has to stay over the threshold after this blur.
 
 _LEAST_BLUR = 0.7  # In pixels
-_WORKING_RADIUS = 8  # Larger objects are reduced to between this many pixels and twice that.
-# A radius is measured in the coarsest octave in which it should be the first of these, in pixels,
-# and in the next finer one if it turns out to be under the second.
-_ROUGH_RADIUS, _RESOLVED_RADIUS = 4, 3.5
-_WINDOW_CELLS = 12  # The least half width of the opening, in the cells that it is taken on
-_SMALLEST_OCTAVE = 24  # In pixels a side
-_NEARLY_BEST = 0.75  # As a share of the best octave's score
-
-_GRADIENT_OF_NOISE = 0.13  # Its lower quartile after a blur of 1 pixel, for white noise of σ = 1
-_LEAST_STEEPNESS = 4.5  # The outlines of Gaussian noise have 2 to 3.
-# The least interquartile range of a crowded image's top-hat, in its median brightness and its noise
-_CROWDED_CONTRAST, _CROWDED_OVER_NOISE = 0.06, 1.5
-_CROWDED_STEEPNESS = 5.0  # Below it, such an image is cut at Otsu's threshold.
-_CROWDED_SCORE = 0.1  # Its least score, as a multiple of its noise times its side
-_CROWDED_RADII = 10  # The least side of such an image
-
-
-class Sensor(NamedTuple):
-    """How a signal was recorded, in its own units."""
-
-    black: float  # The value of no light
-    quantum: float  # The step between neighbouring values
-
-    @classmethod
-    def of(cls, storage: str, value_range: ValueRange, sign: int) -> Self:
-        """Return the sensor of a signal that is the share of the range, times `sign`."""
-        quantum = 1e-4 if storage == "float" else 1 / value_range.span
-        return cls(-sign * value_range.low / value_range.span, quantum)
-
-
-class _Outlined(NamedTuple):
-    contrast: Array  # The top-hat less its lower quartile
-    sample: Array  # Of that
-    lowest: float  # That quartile
-    outline: OutlineThreshold
-    blurred: Array
-
-
-class _Look(NamedTuple):
-    """A signal as it looks at one scale."""
-
-    seen: _Outlined
-    level: float
-    is_clear: bool  # Whether the outlines are steeper than the noise
-    is_crowded: bool
+WORKING_RADIUS = 8  # Larger objects are reduced to between this many pixels and twice that.
+WINDOW_CELLS = 12  # The least half width of the opening, in the cells that it is taken on
 
 
 class Scale(NamedTuple):
@@ -92,7 +38,7 @@ class Scale(NamedTuple):
     @classmethod
     def of(cls, radius: float, grain: float = 1.0, span: float = WINDOW) -> Self:
         """Return the scale for objects whose radius is so many of the image's pixels."""
-        factor = max(1, int(radius * math.sqrt(grain) / _WORKING_RADIUS))
+        factor = max(1, int(radius * math.sqrt(grain) / WORKING_RADIUS))
         return cls(factor, radius / factor, grain, span)
 
     @property
@@ -102,8 +48,8 @@ class Scale(NamedTuple):
     @property
     def window(self) -> tuple[int, int]:
         """The side of a cell of the background, and the half width of its opening in cells."""
-        width = max(self.span * self.radius, _WINDOW_CELLS)
-        cell = int(width / _WINDOW_CELLS)
+        width = max(self.span * self.radius, WINDOW_CELLS)
+        cell = int(width / WINDOW_CELLS)
         return cell, round(width / cell)
 
     @property
@@ -126,18 +72,6 @@ class Scale(NamedTuple):
         """How many working pixels away `top_hat` depends on others."""
         cell, radius = self.window
         return cell * (2 * radius + radius // 4 + 4)
-
-
-class TopHatFit(NamedTuple):
-    """What a signal's objects are like. Contrasts are in the units of the signal."""
-
-    radius: float  # In pixels
-    span: float  # The half width of the opening, in those radii
-    baseline: float  # The top-hat of the background, which noise lifts above 0
-    noise: float  # The standard deviation about that
-    level: float  # The contrast above the baseline at which the outlines run
-    sharpness: float  # Their gradient over their contrast, for each pixel
-    score: float  # How much gradient those outlines have, summed
 
 
 def background_of(cells: Array, radius: int, threads: int = 1) -> Array:
@@ -170,151 +104,49 @@ def top_hat(
 
 
 def peak_margin(
-    contrast: Array, scale: Scale, share: float, floor: Array | float, depth: int, threads: int
+    contrast: Array,
+    scale: Scale,
+    share: float,
+    floor: float,
+    lowest: float,
+    depth: int,
+    threads: int,
 ) -> Array:
     """Return by how much each pixel is in an object, which is positive inside and negative outside.
 
     A pixel is inside if it has a `share` of the contrast of the peak nearby, and that peak is over
     the `floor`. So each object is outlined at its own height, however bright the others are. Peaks
-    are also sought in the `depth` planes to either side.
+    are also sought in the `depth` planes to either side. No pixel is inside below the `lowest`.
     """
     reach = scale.peak_reach
     peaks = box_blur(
         _across_planes(dilation(contrast, reach, threads), depth), reach // 2, 0, threads
     )
-    peaks *= -share
-    peaks += contrast
     sigma = _SPECK_BLUR * scale.radius
     sigmas = [max(sigma * depth / reach, 1)] * bool(depth) + [sigma] * 2
     smooth = gaussian_blur(contrast, sigmas, threads)
     solid = _across_planes(dilation(smooth, reach, threads), depth)
-    solid -= floor
-    smooth -= share * floor  # Or the noise beside a strong object would count.
-    np.minimum(solid, smooth, out=solid)
-    return np.minimum(peaks, solid, out=peaks)
+    flat = (each.reshape(-1) for each in (contrast, smooth, solid, peaks))
+    _least_margins(*flat, np.float32(share), np.float32(floor), np.float32(lowest))
+    return peaks
 
 
-def fit_top_hat(
-    signal: Array, sensor: Sensor, compress: bool, share: float, threads: int
-) -> TopHatFit | None:
-    """Return what the objects in a signal are like, or None if nothing stands out from the noise.
-
-    See `outline_threshold` for `compress`, and `peak_margin` for `share`.
-    """
-    deviation, octaves = noise_deviation(signal), [signal]
-    while len(octaves) == 1 or min(octaves[-1].shape[1:]) >= 2 * _SMALLEST_OCTAVE:
-        octaves.append(block_mean(octaves[-1], 2, threads=threads))
-    radius = _first_radius(octaves, deviation, sensor.quantum, compress, threads)
-
-    def look(scale: Scale, sigma: float) -> _Look:
-        reduced = _reduced(octaves, scale.factor, threads)
-        noise = max(deviation / scale.factor / sigma**2, sensor.quantum)
-        step = int(_ROW_STEP * scale.radius)
-        seen = _outlined(reduced, sigma, scale.window, noise, compress, step, threads)
-        has_room = _CROWDED_RADII * scale.factor * scale.radius < math.sqrt(signal.size)
-        is_crowded = has_room and _is_crowded(seen, sensor.black, noise)
-        least = _CROWDED_STEEPNESS if is_crowded else _LEAST_STEEPNESS
-        is_clear = seen.outline.score > 0 and seen.outline.steepness >= least
-        level = otsu_threshold(seen.sample) if is_crowded and not is_clear else seen.outline.level
-        return _Look(seen, level, is_clear, is_crowded)
-
-    coarsest = min(max(int(math.log2(radius / _ROUGH_RADIUS)), 0), len(octaves) - 1)
-    for factor in (2**n for n in range(coarsest, -1, -1)):
-        scale = Scale(factor, radius / factor)
-        rough = look(scale, scale.sigma if factor > 1 else 1)
-        inside = peak_margin(rough.seen.contrast, scale, share, 1.25 * rough.level, 0, threads) > 0
-        if (measured := radius_in_planes(inside, threads)) >= _RESOLVED_RADIUS:
-            break
-    radius = factor * measured
-    is_wide = rough.is_crowded and radius > _WORKING_RADIUS / 2  # A dense page is no second phase.
-    scale = Scale.of(radius, span=_CROWDED_WINDOW if is_wide and not compress else WINDOW)
-    seen, level, is_clear, is_crowded = look(scale, max(scale.sigma, 1))
-
-    background = seen.sample[: np.searchsorted(seen.sample, np.float32(level))]
-    # Faint objects and haze only add to the upper side, so the lower side shows the noise.
-    baseline = quantile_of(background, 0.3)
-    if not ((is_clear or is_crowded) and level > baseline):
-        return None
-    noise = baseline - quantile_of(background, 0.06)  # For a Gaussian these are one σ apart.
-    sharpness = _sharpness(seen.contrast, scale, share, level, threads) / scale.factor
-    score = seen.outline.score * scale.factor
-    return TopHatFit(
-        radius, scale.span, seen.lowest + baseline, noise, level - baseline, sharpness, score
-    )
-
-
-def radius_in_planes(mask: Array, threads: int) -> float:
-    """Return the typical radius of the objects in a (planes, h, w) mask, each plane by itself."""
-    distances = [distance_transform(plane, threads=threads) for plane in mask]
-    return typical_radius(distances[0] if len(mask) == 1 else np.vstack(distances))
-
-
-def _sharpness(contrast: Array, scale: Scale, share: float, level: float, threads: int) -> float:
-    """Return the typical sharpness of outlines that are drawn roughly as `peak_margin` would."""
-    peaks = dilation(contrast, scale.peak_reach, threads)
-    inside = (peaks > 1.25 * level) & (contrast > level / 2)
-    peaks *= share
-    inside &= contrast > peaks
-    return typical_sharpness(inside, contrast, math.pi * (scale.radius / 2) ** 2)
-
-
-def _reduced(octaves: list[Array], factor: int, threads: int) -> Array:
-    """Return the block means of a signal, made from the coarsest octave that will do."""
-    octave = max(n for n in range(len(octaves)) if factor % 2**n == 0)
-    rest = factor >> octave
-    return octaves[octave] if rest == 1 else block_mean(octaves[octave], rest, threads=threads)
-
-
-def _first_radius(
-    octaves: list[Array], deviation: float, quantum: float, compress: bool, threads: int
-) -> float:
-    """Return the objects' radius in the coarsest octave whose outlines are nearly the best.
-
-    Every octave is opened by the same window. In a finer one than suits the objects, the window
-    hollows them out. In a coarser one they blur away, and the window takes in stains and shadows.
-    The first octave is half the size, since at full size single photons would pass for objects.
-    """
-    window, seen = (2, _WINDOW_CELLS // 2), {}
-    for n in range(1, len(octaves)):
-        noise = max(deviation / 2**n, quantum)
-        seen[n] = _outlined(octaves[n], 1.0, window, noise, compress, 2, threads)
-    scores = {n: each.outline.score * 2**n for n, each in seen.items()}
-    best = max(*scores.values(), 0)
-    n = max((n for n, score in scores.items() if score > _NEARLY_BEST * best), default=1)
-    return math.ldexp(radius_in_planes(seen[n].contrast > seen[n].outline.level, threads), n)
-
-
-def _outlined(
-    signal: Array,
-    sigma: float,
-    window: tuple[int, int],
-    noise: float,
-    compress: bool,
-    step: int,
-    threads: int,
-) -> _Outlined:
-    """Return the top-hat of the blurred signal, with its best threshold.
-
-    `noise` is the deviation of white noise that has the same gradient after a blur of 1 pixel. It
-    is at least a quantum, since a step of one is no outline however clean the image is.
-    """
-    blurred = gaussian_blur(signal, sigma, threads)
-    contrast = top_hat(blurred, *window, threads=threads)
-    sample = sample_of(contrast)
-    lowest = quantile_of(sample, 0.25)
-    contrast -= lowest
-    least_noise = _GRADIENT_OF_NOISE * noise
-    outline = outline_threshold(contrast, blurred, least_noise, compress, step, threads)
-    return _Outlined(contrast, sample - lowest, lowest, outline, blurred)
-
-
-def _is_crowded(seen: _Outlined, black: float, noise: float) -> bool:
-    """Return whether strong contrast is everywhere, so that no plain background shows the noise."""
-    spread = quantile_of(seen.sample, 0.75) - quantile_of(seen.sample, 0.25)
-    brightness = abs(quantile_of(sample_of(seen.blurred), 0.5) - black)
-    least = max(_CROWDED_CONTRAST * brightness, _CROWDED_OVER_NOISE * noise)
-    has_outlines = seen.outline.score > _CROWDED_SCORE * noise * math.sqrt(seen.contrast.size)
-    return has_outlines and spread > least
+@kernel
+def _least_margins(
+    contrast: Array,
+    smooth: Array,
+    solid: Array,
+    peaks: Array,
+    share: np.float32,
+    floor: np.float32,
+    lowest: np.float32,
+) -> None:
+    """Replace the `peaks` by the least of the margins that `peak_margin` asks for."""
+    for at in range(len(peaks)):
+        own = contrast[at] - max(share * peaks[at], lowest)
+        # Without the second, the noise beside a strong object would count.
+        blurred = min(solid[at] - floor, smooth[at] - share * floor)
+        peaks[at] = blurred if blurred < own else own
 
 
 def _across_planes(planes: Array, depth: int) -> Array:

@@ -13,7 +13,7 @@ from segment.arrays import Array, Mask, frozen, kernel_mask
 from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
 
-_ROWS_PER_THREAD = 64
+_VALUES_PER_THREAD = 1 << 18
 
 
 class Rescaling(NamedTuple):
@@ -112,7 +112,7 @@ def _fill_means(
     (height, width), (top, left) = image.shape[:2], origin
     rows = frozen(image).reshape(height, -1)
     blocked = _BlockedImage(rows, kernel_mask(included), factor, top % factor, left % factor)
-    threads = min(threads, 1 + height // _ROWS_PER_THREAD)
+    threads = min(threads, 1 + image.size // _VALUES_PER_THREAD)
     of_columns, of_blocks = sum_types
     scratch = [
         _BlockSums(

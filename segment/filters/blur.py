@@ -44,7 +44,7 @@ def box_counts(is_missing: Mask, radius: int, margin: int = 0, threads: int = 1)
         counts = _box_sums(~is_missing, radius, margin, threads)
         return counts.clip(min=1, out=counts)
     height, width = is_missing.shape[-2:]
-    return np.outer(overlaps(height, radius, margin), overlaps(width, radius, margin))
+    return np.asarray(overlaps(height, radius, margin)[:, None] * overlaps(width, radius, margin))
 
 
 def gaussian_blur(image: Array, sigma: float | Sequence[float] | Array, threads: int = 1) -> Array:
@@ -101,11 +101,12 @@ def _box_sums(planes: Array, radius: int, margin: int, threads: int) -> Array:
     )
 
 
+@lru_cache(maxsize=64)
 def overlaps(length: int, radius: int, margin: int) -> Array:
     """Return how many pixels of an axis each window along it covers, but at least 1."""
     middles = np.arange(-margin, length + margin, dtype=np.float32)
     overlaps: Array = np.minimum(middles + radius + 1, length) - np.maximum(middles - radius, 0)
-    return np.maximum(overlaps, 1)
+    return frozen(np.maximum(overlaps, 1))
 
 
 @kernel

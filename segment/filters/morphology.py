@@ -60,8 +60,11 @@ class OverhangingSquare:
         if follows_margins:
             down, across = (overlaps(length, radius, radius) for length in (height, width))
             is_band = (down == down.max())[:, None] | (across == across.max())
-            is_sparse &= ~(is_band & (counts == np.outer(down, across)))
-        self._is_unfit: Mask = np.broadcast_to(is_sparse, (*others, *counts.shape[-2:])).copy()
+            if self._is_missing.any():
+                is_band = is_band & (counts == np.outer(down, across))
+            is_sparse &= ~is_band
+        self._is_unfit: Mask = np.empty((*others, *counts.shape[-2:]), bool)
+        self._is_unfit[...] = is_sparse
         self._is_unfit[..., radius : radius + height, radius : radius + width] &= self._is_missing
 
     def opening(self, planes: Array) -> Array:

@@ -4,6 +4,7 @@ Pixels are squares whose values lie at their middles, and those at the edge repe
 enlargement lines up with the block means that it was made from.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from segment.jit.compiler import inline, kernel
 from segment.jit.parts import claim, run_parts
 
 _ROWS_PER_PART = 64
+_PIXELS_PER_THREAD = 1 << 18
 
 
 class LinearTaps(NamedTuple):
@@ -41,12 +43,14 @@ def enlarge(
     across = linear_taps(n_columns, factor, offset[1], width)
     result = np.empty((n_planes, height, width), np.float32)
     n_parts = n_planes * -(-height // _ROWS_PER_PART)
+    threads = min(threads, 1 + result.size // _PIXELS_PER_THREAD)
     lines = list(np.empty((threads, 2, width), np.float32))
     coarse = frozen(planes.astype(np.float32, copy=False))
     run_parts(_enlarge, n_parts, threads, coarse, down, across, result, private=lines)
     return result
 
 
+@lru_cache(maxsize=64)
 def linear_taps(n_coarse: int, factor: int, first: int, count: int) -> LinearTaps:
     """Return the taps of `count` fine pixels, from `first` on, along an axis of `n_coarse`."""
     # In halves of a fine pixel, from the middle of the first coarse one. Integers keep it exact.
@@ -54,7 +58,7 @@ def linear_taps(n_coarse: int, factor: int, first: int, count: int) -> LinearTap
     before, rests = np.divmod(distances.clip(0, 2 * factor * (n_coarse - 1)), 2 * factor)
     after = np.minimum(before + 1, n_coarse - 1)
     weights = (rests / (2 * factor)).astype(np.float32)
-    return LinearTaps(before.astype(np.uint32), after.astype(np.uint32), weights)
+    return LinearTaps(*map(frozen, (before.astype(np.uint32), after.astype(np.uint32), weights)))
 
 
 @inline

@@ -93,9 +93,11 @@ def largest_component(mask: Mask) -> Mask:
 
 def holes_filled(mask: Mask) -> Mask:
     """Return the mask together with the background that is not connected to the image's edge."""
-    components = ConnectedComponents(np.pad(mask, 1))  # The outside becomes component 0.
+    padded, inner = np.zeros(np.add(mask.shape, 2), bool), (slice(1, -1),) * mask.ndim
+    padded[inner] = mask
+    components = ConnectedComponents(padded)  # The outside becomes component 0.
     filled = components.paint(np.arange(len(components.sizes)) > 0)
-    return filled[(slice(1, -1),) * mask.ndim].copy()
+    return filled[inner].copy()
 
 
 def run_starts(labels: Array) -> Array:

@@ -140,6 +140,7 @@ def outline_threshold(
     rows = sample_indices(n_rows, n_rows // step + 1)
     rows = rows[(rows % height > 0) & (rows % height < height - 1)]
     changes = np.zeros((1 + len(rows) // _ROWS_PER_PART, _N_BINS, 3))
+    threads = min(threads, 1 + len(rows) * width // _LEAST_READ)
     lines = [(np.empty(width, np.float32), np.empty((2, width), np.int32)) for _ in range(threads)]
     run_parts(_sum_outlines, len(changes), threads, images, rows, bins, changes, private=lines)
     scores, sums, lengths = np.cumsum(changes.sum(axis=0), axis=0).T

@@ -93,8 +93,9 @@ def _offsets(half_width: Array) -> Array:
     """Return (n, 3) offsets of `half_width` along each axis and each diagonal, one way only."""
     n_axes = len(half_width)
     ways = [way for way in itertools.product((-1, 0, 1), repeat=n_axes) if way > (0,) * n_axes]
-    offsets = np.rint(half_width * ways / np.linalg.norm(ways, axis=1, keepdims=True))
-    return np.pad(offsets.astype(np.int64), ((0, 0), (3 - n_axes, 0)))
+    offsets = np.zeros((len(ways), 3), np.int64)
+    offsets[:, -n_axes:] = np.rint(half_width * ways / np.linalg.norm(ways, axis=1, keepdims=True))
+    return offsets
 
 
 @kernel
