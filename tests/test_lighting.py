@@ -2,10 +2,12 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
@@ -14,7 +16,7 @@ from skimage.data import coins
 
 import segment
 from segment.features.background import Lighting
-from segment.features.illumination import CellPlane
+from segment.features.illumination import CellPlanes
 from segment.filters.morphology import OverhangingSquare
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
@@ -162,6 +164,138 @@ def test_stained_pages(data):
     assert np.mean(scores) > 0.87
 
 
+@pytest.mark.parametrize(
+    "source",
+    ["nuclei-dsb-large", "nuclei-dsb-noisy", "nuclei-dsb-small", "particles-emps",
+     "precipitates-superalloy-nasa"],
+)  # fmt: skip
+def test_real_objects_are_not_erased(data, source):
+    folder, losses = data / "things" / source, []
+    chosen = 1 if json.loads((folder / "about.json").read_text())["find"] == "dark" else 2
+    for path in folder.glob("*-truth.png"):
+        image, truth = next(folder.glob(path.name.replace("-truth.png", ".*"))), Image.open(path)
+        plain, flat = segment.segment_image(image, 2).labels, labels_of(image)
+        scores = [f_measure(labels == chosen, np.array(truth) > 0) for labels in (plain, flat)]
+        losses.append(scores[0] - scores[1])
+    assert np.mean(losses) < 0.01
+    assert max(losses) < 0.05
+
+
+@pytest.mark.parametrize("light", [1, fading((400, 400))], ids=["even", "fading"])
+def test_crowded_speckled_nuclei_stay_whole(light):
+    truth, rng = discs(24, (400, 400)) | discs(24, (400, 400), 1), np.random.default_rng(0)
+    speckle = ndimage.gaussian_filter(rng.normal(size=truth.shape), 2)
+    scene = ndimage.gaussian_filter(40.0 + 120 * truth, 1.5) + truth * 15 * speckle / speckle.std()
+    assert truth.mean() > 0.2
+    assert f_measure(labels_of(rng.normal(scene * light, 2).astype(np.uint8)) == 2, truth) > 0.97
+
+
+def test_objects_of_both_polarities_are_found_in_uneven_light():
+    truth = np.ones(SHAPE, int)
+    for n, (y, x) in enumerate(np.ndindex(4, 5)):
+        truth[20 + 60 * y : 34 + 60 * y, 20 + 64 * x : 34 + 64 * x] = n % 2 * 2
+    image = np.random.default_rng(0).normal((50 + 90 * truth) * fading(), 2).astype(np.uint8)
+    assert (labels_of(image, 3) == truth + 1).mean() > 0.995
+
+
+def test_two_even_phases_are_left_as_they_are(tmp_path):
+    phases = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=SHAPE), 6) > 0
+    image = photo_of(phases, light=1)
+    assert np.array_equal(labels_of(image), segment.segment_image(image, 2).labels)
+    assert np.array_equal(flat_png(image, tmp_path)[..., 0], image)
+
+
+PENS = np.array([(1, 1, 1), (0.8, 0.15, 0.15), (0.1, 0.2, 0.7), (0.1, 0.55, 0.2), (0.1, 0.1, 0.1)])
+
+
+def flat_png(image, folder, **options):
+    options = options or {"n_clusters": 2}
+    segment.segment_image(image, flatten=True, **options).save(folder / "result")
+    return np.array(Image.open(folder / "result" / "flat.png"))
+
+
+def page_in(scene):
+    """Return a photo of a page in four pens, and the number of the pen at each pixel."""
+    pens = np.pad(ndimage.binary_dilation(writing(24)), 60)
+    (y, x), paper = np.indices(pens.shape), np.pad(np.ones(SHAPE, bool), 60)
+    pens = pens * (1 + (y - 68) // 36 % 4)
+    light = {
+        "dim board": fading(pens.shape)[..., None] * (170, 155, 110),
+        "table": np.where(paper[..., None], (225, 220, 205), (110, 75, 45)),
+        "hard shadow": np.where((x + y / 2 > 330)[..., None], (105, 110, 125), (235, 230, 220)),
+        "stain": 230 - np.exp(-((x - 200) ** 2 + (y - 170) ** 2) / 6e3)[..., None] * (50, 80, 130),
+    }[scene]
+    return np.random.default_rng(0).normal(PENS[pens] * light, 2).clip(0).astype(np.uint8), pens
+
+
+@pytest.mark.parametrize("options", [{}, {"find": "dark"}], ids=["clusters", "find"])
+@pytest.mark.parametrize("scene", ["dim board", "table", "hard shadow", "stain"])
+def test_a_flat_page_is_white_and_pens_keep_their_colors(scene, options, tmp_path):
+    image, pens = page_in(scene)
+    flat = flat_png(image, tmp_path, **options)
+    is_paper = ~ndimage.binary_dilation(pens, iterations=3)
+    assert (flat[is_paper] == 255).mean() > 0.999
+    for pen in range(1, len(PENS)):
+        np.testing.assert_allclose(np.median(flat[pens == pen], axis=0), 255 * PENS[pen], atol=12)
+
+
+@pytest.mark.parametrize("options", [{"k": 2}, {"k": None, "find": "dark"}], ids=["k", "find"])
+def test_the_edge_of_a_receipt_is_no_ink(options):
+    ink = np.pad(writing(), 60)
+    image = photo_of(ink, light=np.pad(np.ones(SHAPE), 60, constant_values=0.35))
+    found = labels_of(image, **options) == 1
+    assert not found[~ndimage.binary_dilation(ink, iterations=2)].any()
+    assert found[ink].mean() > 0.95
+
+
+@pytest.mark.parametrize("table", [(110, 75, 45), (45, 42, 40)])
+def test_fine_print_on_a_large_table_is_kept_and_the_table_is_not(table, tmp_path):
+    ink, paper = np.pad(writing(), 150), np.pad(np.ones(SHAPE, bool), 150)
+    scene = np.where(paper[..., None], np.where(ink, 50.0, 230)[..., None], table)
+    scene = ndimage.gaussian_filter(scene, (0.7, 0.7, 0))
+    flat = flat_png(np.random.default_rng(0).normal(scene, 3).clip(0).astype(np.uint8), tmp_path)
+    assert (flat[~paper] == 255).mean() > 0.99
+    assert np.abs(flat[ink] - scene[ink] * 255 / 230).mean() < 8
+
+
+def test_a_blank_page_is_white(tmp_path):
+    assert (flat_png(photo_of(np.zeros(SHAPE, bool)), tmp_path) == 255).mean() > 0.999
+
+
+def test_bright_objects_get_an_even_background(tmp_path):
+    truth = discs(8)
+    image = photo_of(truth, darker=False, noise=1)
+    flat = flat_png(image, tmp_path)[..., 0]
+    assert flat[~truth].std() < 2 < 10 < image[~truth].std()
+    assert flat[truth].min() > flat[~truth].max() + 30
+
+
+def test_excluded_pixels_are_transparent_in_the_flat_picture(tmp_path):
+    mask = ~discs(30)
+    flat = flat_png(np.where(mask, photo_of(writing()) / 255, np.nan), tmp_path)
+    assert np.array_equal(flat[..., 3] > 0, mask)
+    assert np.median(flat[mask & ~writing()]) == 255
+
+
+def test_an_applied_model_writes_a_flat_stack_in_the_images_type(tmp_path):
+    truth = np.stack([discs(6, (91, 120), seed) for seed in range(4)])
+    volume = photo_of(truth, darker=False, noise=1) * np.uint16(100)
+    model = segment.segment_image(volume, 2, flatten=True, channel_axis=None).model
+    model.apply(volume, channel_axis=None).save(tmp_path / "flat")
+    flat = tifffile.imread(tmp_path / "flat" / "flat.tif")
+    assert (flat.shape, flat.dtype) == (volume.shape, volume.dtype)
+    assert flat[~truth].std() < volume[~truth].std() / 5
+    segment.segment_image(volume, 2, channel_axis=None).save(tmp_path / "plain")
+    assert not list((tmp_path / "plain").glob("flat.*"))
+
+
+def test_a_model_of_version_2_is_written_back_as_it_was(tmp_path):
+    old = Path(__file__).parent / "data" / "model-v2-smooth.json"
+    segment.load_model(old).save(tmp_path / "model.json")
+    before, after = (json.loads(path.read_text()) for path in (old, tmp_path / "model.json"))
+    assert (after["version"], after["flatten"]) == (2, before["flatten"])
+
+
 @given(st.integers(1, 70), st.integers(1, 150), st.integers(1, 6), st.booleans())
 def test_the_ground_is_a_closing_by_windows_that_are_filled_enough(height, width, radius, holes):
     rng, size = np.random.default_rng(height * width), 2 * radius + 1
@@ -182,7 +316,7 @@ def test_cells_hold_the_means_of_their_included_pixels(side, top, left):
     rng = np.random.default_rng(side)
     whole = pixels_of(rng.integers(0, 256, (31, 40, 2), np.uint8), rng.random((31, 40)) < 0.8)
     part = whole.sliced(np.s_[top:, left:])
-    means = CellPlane.of(part, 0, side, BYTES).means(2)
+    means = CellPlanes.of(part, [0], side, BYTES).means(2)[0]
     y, x = np.nonzero(part.included)
     cell = (y + top) // side - top // side, (x + left) // side - left // side
     sums, counts = np.zeros((*means.shape[1:], 2)), np.zeros((*means.shape[1:], 1))
@@ -192,13 +326,14 @@ def test_cells_hold_the_means_of_their_included_pixels(side, top, left):
     np.testing.assert_allclose(np.moveaxis(means, 0, -1), expected, atol=1e-6)
 
 
-@given(st.integers(1, 4), st.integers(1, 8), st.booleans(), st.booleans(), st.integers(0, 999))
-def test_a_part_with_its_halo_gets_the_bits_of_the_whole(cell, radius, mixed, masked, seed):
+@given(st.integers(1, 4), st.integers(1, 8), st.tuples(*[st.booleans()] * 3), st.integers(0, 999))
+def test_a_part_with_its_halo_gets_the_bits_of_the_whole(cell, radius, flags, seed):
+    mixed, masked, follows_steps = flags
     rng = np.random.default_rng(seed)
     values = ndimage.uniform_filter(rng.random((2, 150, 300, 2), np.float32), (1, 9, 9, 1))
     included = (values[..., 0] > 0.47) | (np.arange(300) > 60) if masked else None
     whole, tone = pixels_of(values, included), ((0.5, 0.4), (2, 1), (0, 0), (0, 0))
-    lighting = Lighting(cell, radius, mixed, (True, False), *tone)
+    lighting = Lighting(cell, radius, mixed, (True, False), *tone, follows_steps)
     top, left = rng.integers(0, (140, 290))
     view = np.s_[1:2, top : top + 20, left : left + 20]
     outer, inner = whole.grid.around(view, lighting.halo(whole.grid))
@@ -260,6 +395,7 @@ def test_grey_and_color_images_can_share_a_lighting():
 def test_the_largest_window_that_a_model_may_name_is_harmless():
     pixels = pixels_of(photo_of(writing())[..., None])
     lighting = replace(Lighting.of(pixels, 1), cell=1 << 16, radius=40, slopes=(0.0,))
+    lighting = replace(lighting, levels=(0.5,), grain_ends=lighting.grain_starts)
     assert np.ptp(lighting.correct(pixels, BYTES, 1).values.astype(int) - pixels.values) <= 1
 
 
@@ -269,7 +405,9 @@ def test_the_largest_window_that_a_model_may_name_is_harmless():
         {"cell": 0},
         {"cell": 2.5},
         {"radius": 10**9},
+        {"radius": -1},
         {"mixed": "yes"},
+        {"follows_steps": 1},
         {"darker": []},
         {"darker": True},
         {"levels": [float("nan")]},

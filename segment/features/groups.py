@@ -57,7 +57,6 @@ class FeatureGroup(ABC):
     replaces_color: ClassVar[bool] = False  # Whether the colour is then left out of the features
     fit_reads_values: ClassVar[bool] = True  # If not, `fit` may be given a single pixel
     n_examples: ClassVar[int] = 1  # How many images of a set it is fitted on
-    file_version: ClassVar[int] = 3  # The first version of the model file that could hold it
     cell_settings: ClassVar[CellSettings] = CellSettings()  # For a group with a stride
 
     @classmethod
@@ -74,6 +73,11 @@ class FeatureGroup(ABC):
 
         With a stride, that is counted from any pixel of a cell, so it includes the cell's side.
         """
+
+    @property
+    def file_version(self) -> int:
+        """The first version of the model file that could hold the group."""
+        return 3
 
     @property
     def stride(self) -> int:

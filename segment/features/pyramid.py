@@ -1,4 +1,4 @@
-"""A mean pyramid of part of a plane, and the directional contrast of each of its octaves.
+"""A mean pyramid of part of some planes, and the directional contrast of each of its octaves.
 
 The contrasts are the mean absolute first and second differences within square cells. To the last
 bit, those of a cell depend only on its own pixels and on those of the cells next to it.
@@ -22,36 +22,38 @@ _MAX_MAGNITUDE = 1e4  # Values are clipped to so many ranges, so that no hot pix
 class Octave(NamedTuple):
     """One level of the pyramid: whole cells, and a halo one cell wide.
 
-    Pixels that are excluded or outside the image are NaN.
+    Pixels that are excluded or outside the image are NaN. The planes lie one below another, each
+    with its own halo, so that many small ones take a single call of each kernel.
     """
 
     rows: Array  # float32 on 0..1, channels interleaved, and with room for a vector after each row
+    n_planes: int
     width: int
     n_channels: int
     cell: int  # A cell's side, in this octave's pixels
 
     @classmethod
-    def blank(cls, height: int, width: int, n_channels: int, cell: int) -> Self:
+    def blank(cls, n_planes: int, height: int, width: int, n_channels: int, cell: int) -> Self:
         """Return an octave of this size in which every pixel is NaN."""
-        rows = np.full((height, (width + 1) * n_channels + WIDTH), np.nan, np.float32)
-        return cls(rows, width, n_channels, cell)
+        rows = np.full((n_planes * height, (width + 1) * n_channels + WIDTH), np.nan, np.float32)
+        return cls(rows, n_planes, width, n_channels, cell)
 
     @property
     def values(self) -> Array:
-        """Return a (height, width, channels) view of the pixels."""
+        """Return a (planes, height, width, channels) view of the pixels."""
         used = self.rows[:, : self.width * self.n_channels]
-        return used.reshape(len(used), self.width, self.n_channels)
+        return used.reshape(self.n_planes, -1, self.width, self.n_channels)
 
     @property
     def core(self) -> Array:
-        """Return a (height, width, channels) view of the pixels inside the halo."""
-        return self.values[self.cell : -self.cell, self.cell : -self.cell]
+        """Return a (planes, height, width, channels) view of the pixels inside the halo."""
+        return self.values[:, self.cell : -self.cell, self.cell : -self.cell]
 
     def paste(
         self, values: Array, included: Mask | None, top: int, left: int, value_range: ValueRange
     ) -> None:
-        """Copy (h, w, channels) `values` to `top` and `left`, scaled from their range to 0..1."""
-        target = self.values[top : top + len(values), left : left + values.shape[1]]
+        """Copy (planes, h, w, channels) `values` to `top` and `left`, scaled to 0..1."""
+        target = self.values[:, top : top + values.shape[1], left : left + values.shape[2]]
         real = np.promote_types(values.dtype, np.float32).type
         with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
             shifted = values - real(value_range.low) if value_range.low else values
@@ -63,20 +65,21 @@ class Octave(NamedTuple):
 
     def halved(self) -> "Octave":
         """Return the next octave, whose pixels are the means of blocks of 2×2."""
-        half = Octave.blank(len(self.rows) // 2, self.width // 2, self.n_channels, self.cell // 2)
+        n_planes, height, width, n_channels = self.values.shape
+        half = Octave.blank(n_planes, height // 2, width // 2, n_channels, self.cell // 2)
         _halve(self, np.empty(self.rows.shape[1], np.float32), half)
         return half
 
     def contrasts(self, channels: Array) -> Array:
-        """Return the (rows, columns, N_CONTRASTS) contrasts of the cells inside the halo.
+        """Return the (planes, rows, columns, N_CONTRASTS) contrasts of the cells inside the halo.
 
         Each is averaged over the cell's pixels and the given `channels`.
         """
-        shape = len(self.rows) // self.cell - 2, self.width // self.cell - 2, N_CONTRASTS
-        contrasts = np.empty(shape, np.float32)
+        n_rows, n_columns = (length // self.cell - 2 for length in self.values.shape[1:3])
+        contrasts = np.empty((self.n_planes * n_rows, n_columns, N_CONTRASTS), np.float32)
         sums = np.empty((N_CONTRASTS + 1, self.rows.shape[1]), np.float32)
         _mean_contrasts(self, channels, sums, contrasts)
-        return contrasts
+        return contrasts.reshape(self.n_planes, n_rows, n_columns, N_CONTRASTS)
 
 
 @inline
@@ -114,8 +117,9 @@ def _mean_contrasts(octave: Octave, channels: Array, sums: Array, contrasts: Arr
     """Fill `contrasts` a row of cells at a time, by summing down the columns and then across."""
     cell, depth = octave.cell, octave.n_channels
     for row in range(len(contrasts)):
+        plane = row // (len(contrasts) // octave.n_planes)
         for at in range(cell * depth, (octave.width - cell) * depth, WIDTH):
-            _sum_down(octave, (row + 1) * cell, at, sums)
+            _sum_down(octave, (row + 2 * plane + 1) * cell, at, sums)
         for column in range(contrasts.shape[1]):
             left = (column + 1) * cell
             share = np.float32(1) / max(

@@ -29,6 +29,7 @@ _LEAST_CELLS_PER_SIDE = 48
 _LEAST_CONTRAST = 1e-3  # Of the range; fainter patterns count as none.
 _LOG_SPAN = 8.0  # Puts the logarithms on about 0..1, as the colours are
 _TILE_VALUES = 1 << 20
+_BATCH_VALUES = 1 << 17  # Small planes share a tile, up to this many values.
 
 
 @dataclass(frozen=True)
@@ -107,19 +108,23 @@ class Texture(FeatureGroup):
             cells.values[view][..., pixels.n_channels :] = logarithms
 
         tile = max(math.isqrt(_TILE_VALUES // pixels.n_channels) // self.cell, 4)
-        for_each(measure, cells.grid.tiles([1] * len(cells.grid.middle) + [tile] * 2), threads)
+        n_planes = max(_BATCH_VALUES * pixels.grid.planes[0] // pixels.values.size, 1)
+        sides = [1, n_planes, tile, tile][-len(pixels.grid.axes) :]
+        for_each(measure, cells.grid.tiles(sides), threads)
         return CellImage.of(pixels, self.cell, cells, details)
 
     def _finest(self, pixels: Pixels, part: Grid, view: View, value_range: ValueRange) -> Octave:
         """Return the first octave of a tile of cells, which is `view` of their grid and `part`."""
         height, width = ((length + 2) * self.cell for length in part.shape[-2:])
-        octave = Octave.blank(height, width, pixels.n_channels, self.cell)
+        octave = Octave.blank(part.planes[0], height, width, pixels.n_channels, self.cell)
         corner = [(first - 1) * self.cell for first in part.origin[-2:]]
         top, left = (int(a - b) for a, b in zip(corner, pixels.grid.origin[-2:], strict=True))
-        plane = (along.start for along in view[:-2])
-        index = *plane, slice(max(top, 0), top + height), slice(max(left, 0), left + width)
-        included = None if pixels.included is None else pixels.included[index]
-        octave.paste(pixels.values[index], included, max(-top, 0), max(-left, 0), value_range)
+        index = *view[:-2], slice(max(top, 0), top + height), slice(max(left, 0), left + width)
+        values = pixels.values[index]
+        values = values.reshape(octave.n_planes, *values.shape[-3:])
+        included = pixels.included
+        included = None if included is None else included[index].reshape(values.shape[:-1])
+        octave.paste(values, included, max(-top, 0), max(-left, 0), value_range)
         return octave
 
 
@@ -135,10 +140,10 @@ def _write(target: Pixels, view: View, part: Grid, octave: Octave, value_range: 
     """Copy the octave of the tile `part` into `target`, an image of the same resolution."""
     origins = zip(part.origin[-2:], target.grid.origin[-2:], strict=True)
     top, left = (int(first * octave.cell - origin) for first, origin in origins)
-    (height, width), plane = target.grid.shape[-2:], (along.start for along in view[:-2])
-    means = octave.core[max(-top, 0) : height - top, max(-left, 0) : width - left]
+    height, width = target.grid.shape[-2:]
+    means = octave.core[:, max(-top, 0) : height - top, max(-left, 0) : width - left]
     top, left = max(top, 0), max(left, 0)
-    index = *plane, slice(top, top + len(means)), slice(left, left + means.shape[1])
+    index = *view[:-2], slice(top, top + means.shape[1]), slice(left, left + means.shape[2])
     real = target.values.dtype.type
     target.values[index][..., : octave.n_channels] = (
         means * real(value_range.span) + value_range.low

@@ -75,10 +75,6 @@ class OverhangingSquare:
         """Return the planes without the dark details that are narrower than the square."""
         return self._there_and_back(planes, _MAXIMUM)
 
-    def background(self, planes: Array, is_foreground_dark: bool) -> Array:
-        """Return the closing if the foreground is dark, and the opening if it is bright."""
-        return self.closing(planes) if is_foreground_dark else self.opening(planes)
-
     def _there_and_back(self, planes: Array, sign: float) -> Array:
         wider = _extremes(planes, self.radius, sign, self.radius, False, self._threads)
         wider[self._is_unfit] = np.nan

@@ -150,6 +150,28 @@ def outline_threshold(
     return OutlineThreshold(float(levels[best + 1]), step * scores[best], slope, noise)
 
 
+def edge_floor(gradients: Array) -> float:
+    """Return the gradient magnitude that an edge has to exceed, to stand out from the texture."""
+    sample = sample_of(gradients)
+    return max(_OVER_NOISE * quantile_of(sample, 0.25), _OVER_TEXTURE * otsu_threshold(sample))
+
+
+def gradient_magnitude(planes: Array) -> Array:
+    """Return the gradient magnitude of (n, h, w) planes. It is NaN at the frame and next to NaN."""
+    result = np.full_like(planes, np.nan)
+    _inner_gradients(frozen(planes).reshape(-1), *planes.shape[1:], result.reshape(-1))
+    return result
+
+
+@kernel
+def _inner_gradients(flat: Array, height: int, width: int, result: Array) -> None:
+    for row in range(len(flat) // width):
+        if 0 < row % height < height - 1:
+            for x in range(width - 2):
+                at = row * width + 1 + x
+                result[np.uint64(at)] = _gradient(flat, at, width)
+
+
 @kernel
 def _gradients_at(
     images: _Images, height: int, width: int, places: Array, of_image: Array, of_both: Array

@@ -18,6 +18,7 @@ from segment.image.grid import View
 from segment.image.loading import ImageLike
 from segment.image.pixels import Pixels
 from segment.image.rgb import Display
+from segment.io.writing import Files
 from segment.keywords import gather, public_api
 from segment.model.classes import Classes, Groups, Merge
 from segment.model.file import read_model, write_model
@@ -136,6 +137,12 @@ class Clustering(Segmentation):
 
     def summary(self) -> dict[str, Any]:
         return {"n_iter": self.n_iter, "converged": self.converged, "inertia": self.inertia}
+
+    def _own_files(self) -> Files:
+        if any(group.option == "flatten" for group in self._fitted.space.groups):
+            from segment.results.flat import flat_file
+
+            yield flat_file(self._labelled, self._fitted.space)
 
     def _feature_plot(self) -> FeaturePlot:
         return self._feature_plot_of(self.image.whole("a figure"))
