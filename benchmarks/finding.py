@@ -16,7 +16,7 @@ from skimage import color, feature, filters, segmentation
 
 import segment
 from benchmarks.harness import duration, row, table, times, warm_seconds
-from segment.features import find, tophat
+from segment.features import find, tophat, tophat_fit
 from segment.measure import thresholds, valleys, watershed
 
 
@@ -177,7 +177,7 @@ def constants(data: Path) -> None:
         return f"{np.mean([score(source) for source in sources]):.3f}"
 
     table(f"Constants of finding. As shipped: {mean_score()}", "Constant", "× 2/3", "× 3/2")
-    for module in find, tophat, thresholds, valleys, watershed:
+    for module in find, tophat, tophat_fit, thresholds, valleys, watershed:
         for name, value in vars(module).copy().items():
             if name.isupper() and isinstance(value, float) and name not in _NOT_CHOSEN:
                 scores = []
@@ -187,4 +187,4 @@ def constants(data: Path) -> None:
                 row(f"`{module.__name__.rpartition('.')[2]}.{name}`", *scores)
 
 
-_NOT_CHOSEN = "_GOLDEN", "_LARGEST_RADIUS"
+_NOT_CHOSEN = "_GOLDEN", "_LARGEST_RADIUS", "_LARGEST_SPAN"

@@ -24,9 +24,10 @@ def test_a_drop_on_the_background_changes_nothing(coffee, hints):
         assert np.array_equal(cut_out(coffee, **hints, drop=[point]).mask, before)
 
 
-@pytest.mark.parametrize(("box", "first"), [(CUP, []), (None, ON_CUP[:1])])
+@pytest.mark.parametrize(("box", "first"), [(CUP, []), (None, [ON_CUP[2]])])
 def test_a_keep_on_what_is_kept_changes_nothing(coffee, box, first):
     before = cut_out(coffee, box, keep=first).mask
+    assert all(before[y, x] for x, y in ON_CUP)
     for point in ON_CUP:
         assert np.array_equal(cut_out(coffee, box, keep=[*first, point]).mask, before)
 

@@ -106,16 +106,35 @@ def test_a_few_intense_objects_do_not_hide_many_dim_ones():
     assert result.objects("bright").sizes == pytest.approx([np.pi * 100] * 30, rel=0.2)
 
 
+def test_a_few_black_objects_do_not_hide_many_faint_ones():
+    shape, depths = (300, 400), [200] * 2 + [25] * 40
+    image = as_photo(230 - discs(places(42, shape, 30), shape, 8, depths), 1.5)
+    assert count_of(image, "dark") == 42
+
+
+@pytest.mark.parametrize(
+    ("word", "under", "over"),
+    [("green", 240, (60, 130, 50)), ("red", 240, (200, 30, 30)), ("bright", 30, (200, 200, 200))],
+)
+def test_one_large_object_keeps_its_teeth(word, under, over):
+    y, x = np.mgrid[-1:1:600j, -1:1:600j]
+    angles = np.arctan2(y, x)
+    leaf = np.hypot(y, x) < 0.55 + 0.15 * np.cos(5 * angles) + 0.04 * np.cos(30 * angles)
+    assert iou(found(as_photo(blend(under, over, 1.0 * leaf)), word), leaf) > 0.97
+
+
 def test_a_crowded_phase_keeps_its_share():
     phase = mottle((300, 300), 5) > 0
     image = as_photo(ndimage.gaussian_filter(170.0 - 70 * phase, 1), 6)
     assert found(image, "dark").mean() == pytest.approx(phase.mean(), abs=0.04)
 
 
-def test_sparse_photons_are_not_objects():
+@pytest.mark.parametrize("zoom", [1, 2, 3])
+def test_sparse_photons_are_not_objects(zoom):
     shape = 300, 300
     cover = discs(places(6, shape, 60), shape, 16)
-    photons = np.random.default_rng(0).poisson(0.03 + 6 * cover)
+    photons = np.random.default_rng(0).poisson(0.03 + 3 * cover)
+    photons = ndimage.zoom(1.0 * photons, zoom, order=1)
     assert count_of((12 * photons).clip(0, 255).astype(np.uint8), "bright") == 6
 
 

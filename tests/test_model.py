@@ -116,12 +116,9 @@ def test_a_picture_may_be_stored_another_way_than_the_models(photo, fitted, appl
 
 def test_measurements_past_the_fitted_range_keep_the_models_scale():
     model = fit_images([stripes(0.1, 0.9, dtype=float)], 2)
-    assert model.apply(stripes(-0.8, 0.2, 0.7, 3.0, dtype=float)).labels[0, ::10].tolist() == [
-        1,
-        1,
-        2,
-        2,
-    ]
+    with pytest.warns(SegmentWarning, match="run from -0.8 to 3"):
+        labels = model.apply(stripes(-0.8, 0.2, 0.7, 3.0, dtype=float)).labels
+    assert labels[0, ::10].tolist() == [1, 1, 2, 2]
 
 
 def test_a_dark_frame_keeps_the_models_range(photo):

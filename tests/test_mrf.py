@@ -61,7 +61,7 @@ def test_hot_pixels_get_an_id_and_no_cluster(scene):
 def test_a_saved_model_gives_the_same_labels(scene, more, coffee, tmp_path):
     result = segment_image(coffee[:250, :301], **scene[0], **more)
     result.model.save(tmp_path / "model.json")
-    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2
+    assert json.loads((tmp_path / "model.json").read_text())["version"] == 2 + ("flatten" in more)
     applied = load_model(tmp_path / "model.json").apply(coffee[:250, :301])
     np.testing.assert_array_equal(applied.labels, result.labels)
     np.testing.assert_array_equal(applied.probabilities(), result.probabilities())

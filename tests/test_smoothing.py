@@ -10,9 +10,9 @@ from benchmarks import tune_smoothing
 from benchmarks.scenes import accuracy, blobs
 from benchmarks.smoothing import brain
 from segment import OptionError, segment_image
-from segment.mrf import smoothing
 from segment.mrf.lattice import Lattice
 from segment.mrf.meanfield import PottsWeights, mean_field
+from segment.mrf.weights import PIXEL_WEIGHTS
 
 
 def blurred(layers, step, axes=(-1, -2)):
@@ -63,14 +63,16 @@ def test_levels_one_deviation_apart_are_told_apart(shape):
     assert accuracy(segment_image(image, 4, smooth=1, channel_axis=None).labels, truth) > 0.975
 
 
-def test_a_search_repairs_bad_weights_and_gains_little_on_the_shipped_ones():
-    score = tune_smoothing.scorer(smoothing, "PLANE_WEIGHTS", [blobs((128, 128), 6, seed=0)])
-    shipped = smoothing.PLANE_WEIGHTS
-    bad = shipped._replace(near_coupling=1.0, far_coupling=1.0)
-    assert score(bad) < score(shipped) - 0.05
-    for start in shipped, bad:
-        found = score(tune_smoothing.coordinate_search(start, score))
-        assert found == pytest.approx(score(shipped), abs=0.02)
+def test_a_search_from_bad_weights_ends_about_as_good_as_those_in_use():
+    scenes = [tune_smoothing.Scene.of(*blobs((128, 128), 6, seed=0), smooth=1)]
+    weak = PIXEL_WEIGHTS.plane._replace(near_coupling=1.0, far_coupling=1.0)
+    bad = PIXEL_WEIGHTS._replace(plane=weak)
+    in_use, before, after = (
+        tune_smoothing.mean_error(scenes, weights)
+        for weights in (PIXEL_WEIGHTS, bad, tune_smoothing.fitted(bad, "plane", scenes))
+    )
+    assert before > in_use + 0.05
+    assert after == pytest.approx(in_use, abs=0.02)
 
 
 def test_a_noisy_brain(data):

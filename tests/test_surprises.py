@@ -98,7 +98,7 @@ def test_a_folder_takes_slides_and_names_the_formats_that_it_skips(run):
         Path("in", name).write_text("x")
     notices = run("in", "-k", 1, "--jobs", 1).err
     assert "skipped 3 files" in notices
-    assert f"{Path('in/c.czi')}, {Path('in/e.nd2')}" in notices
+    assert all(str(Path("in", name)) in notices for name in ("c.czi", "e.nd2"))
     assert [Path(row["input"]).name for row in read_csv("outputs/summary.csv")] == [
         "a.png",
         "b.svs",

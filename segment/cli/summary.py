@@ -1,6 +1,7 @@
 """The tables with rows from every image of a run: summary.csv, selected.csv and objects.csv."""
 
 import csv
+import fnmatch
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -106,7 +107,10 @@ class SummaryTables(ExitStack):
                 for table in self._tables
                 if table.is_used
             }
-            self._files.replace(writers, {})
+            # Cut-outs have no clusters, so they outdate no table of clusters.
+            summary = self._tables[0]
+            kept = [] if summary.is_used else sorted(fnmatch.filter(ours, f"{summary.kind.name}*"))
+            self._files.replace(writers | {name: _copier(self._root / name) for name in kept}, {})
         return [self._root / name for name in writers]
 
     def _remove_outdated(self) -> None:
@@ -142,6 +146,10 @@ class _SpooledTable:
             for row in rows
         )
         return csv_writer(["input", *columns], rows)
+
+
+def _copier(path: Path) -> Writer:
+    return lambda file: file.write(path.read_bytes())
 
 
 def _tables_of_0_3(root: Path) -> list[str]:

@@ -54,13 +54,15 @@ _LEAST_SLICE_BLUR = 0.7  # In slices. It is about the mean of three, as the fit 
 # A colour is fitted at half the size from the first of these on, and on no more than the second.
 _FEW_PIXELS, _COLOR_PIXELS = 1 << 17, 1 << 20
 _SOFTEST = 0.55  # The least sharpness of an outline, as a share of the typical one
-_LARGEST_RADIUS = 1e5
+# Larger objects are outlined as finely as those of this radius, or this share of the image's side.
+_COARSEST_RADIUS, _COARSEST_SHARE = 24.0, 0.04
+_LARGEST_RADIUS, _LARGEST_SPAN = 1e5, 1e4
 
 
 class Standard(NamedTuple):
     """What counts as an object of one word. Contrasts are in shares of the range."""
 
-    radius: float  # Of a typical object, in pixels
+    radius: float  # Of a typical object, in pixels, unless that is very large
     threshold: float
     baseline: float = 0.0  # The top-hat of the background
     noise: float = 0.0  # The standard deviation about that
@@ -104,7 +106,9 @@ class Finder(FeatureGroup):
             finder = replace(finder, white=bright_field_white(rgb))
             fits = fit_colors(rgb, factor, colors, finder.white, threads)
             standards |= {word: Standard(*fit) for word, fit in zip(colors, fits, strict=True)}
-        return replace(finder, standards=tuple(standards[word] for word in words))
+        coarsest = max(_COARSEST_RADIUS, _COARSEST_SHARE * math.sqrt(math.prod(grid.planes[1:])))
+        capped = [_capped(standards[word], coarsest / finder._rule(word).grain) for word in words]
+        return replace(finder, standards=tuple(capped))
 
     @classmethod
     def pooled(cls, groups: Sequence[Self]) -> Self:
@@ -188,7 +192,8 @@ class Finder(FeatureGroup):
         is_listed = 0 < len(words) == len(standards) == len(set(words) & set(FIND_WORDS))
         require_valid(is_listed, "bad words to find")
         for radius, threshold, *others, span in filter(None, standards):
-            is_sized = 0 < radius < _LARGEST_RADIUS and 0 < span < 100 and 1e-20 < threshold < 1e20
+            is_sized = 0 < radius < _LARGEST_RADIUS and 0 < span < _LARGEST_SPAN
+            is_sized = is_sized and 1e-20 < threshold < 1e20
             require_valid(is_sized and bool((np.abs(others) < 1e20).all()), "bad standard")
         require_valid(all(n in range(n_channels) for n in channels or ()), "bad channels to find")
         is_light = not white or (len(white) == 3 and all(0.1 < level < 10 for level in white))
@@ -282,6 +287,13 @@ class Finder(FeatureGroup):
             margin = enlarge(margin, factor, shape, offset, threads)
         margin += 128
         return margin
+
+
+def _capped(standard: Standard | None, radius: float) -> Standard | None:
+    """Return the standard with no more than this radius, but with the same background."""
+    if standard is None or standard.radius <= radius:
+        return standard
+    return standard._replace(radius=radius, span=standard.span * standard.radius / radius)
 
 
 def _across_slices(grid: Grid, scale: Scale) -> tuple[float, int]:

@@ -126,8 +126,8 @@ def peak_margin(
     sigmas = [max(sigma * depth / reach, 1)] * bool(depth) + [sigma] * 2
     smooth = gaussian_blur(contrast, sigmas, threads)
     solid = _across_planes(dilation(smooth, reach, threads), depth)
-    flat = (each.reshape(-1) for each in (contrast, smooth, solid, peaks))
-    _least_margins(*flat, np.float32(share), np.float32(floor), np.float32(lowest))
+    limits = np.float32(share), np.float32(floor), np.float32(lowest)
+    _least_margins(contrast.ravel(), smooth.ravel(), solid.ravel(), peaks.reshape(-1), *limits)
     return peaks
 
 

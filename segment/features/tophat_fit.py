@@ -40,6 +40,7 @@ _ROUGH_RADIUS, _RESOLVED_RADIUS = 4, 3.5
 _MOST_PIXELS, _STRIP_ROWS = 1 << 21, 256  # A threshold is fitted on about so many working pixels.
 _SMALLEST_OCTAVE = 24  # In pixels a side
 _NEARLY_BEST = 0.75  # As a share of the best octave's score
+_GRAIN_STEEPNESS = 0.25  # Under this share of the steepest octave's, outlines are those of grain.
 
 _GRADIENT_OF_NOISE = 0.13  # Its lower quartile after a blur of 1 pixel, for white noise of σ = 1
 _LEAST_STEEPNESS = 4.5  # The outlines of Gaussian noise have 2 to 3.
@@ -189,7 +190,10 @@ def _first_radius(
     for n in range(1, len(octaves)):
         noise = max(deviation / 2**n, quantum)
         seen[n] = _outlined(octaves[n], 1.0, window, noise, compress, 2, threads)
-    scores = {n: each.outline.score * 2**n for n, each in seen.items()}
+    least = _GRAIN_STEEPNESS * max(each.outline.steepness for each in seen.values())
+    scores = {
+        n: each.outline.score * 2**n * (each.outline.steepness > least) for n, each in seen.items()
+    }
     best = max(*scores.values(), 0)
     n = max((n for n, score in scores.items() if score > _NEARLY_BEST * best), default=1)
     return math.ldexp(radius_in_planes(seen[n].contrast > seen[n].outline.level, threads), n)

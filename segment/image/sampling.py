@@ -92,7 +92,15 @@ def draw_sample(
     if pixels.included is not None:
         is_inside &= pixels.included[*index]
     positions = relative_positions(pixels.grid, index, coordinates, is_inside.shape)
-    return Sample(keys, pixels.values[*index], positions, is_inside)
+    return Sample(keys, _items_at(pixels.values, index), positions, is_inside)
+
+
+def _items_at(values: Array, index: Sequence[Array]) -> Array:
+    """Return `values[*index]` for (*shape, C) values. One flat index is quicker, if it can be."""
+    if not values.flags.c_contiguous:
+        return np.asarray(values[*index])
+    flat = sum(along * math.prod(values.shape[axis + 1 : -1]) for axis, along in enumerate(index))
+    return values.reshape(-1, values.shape[-1]).take(flat, axis=0)
 
 
 def windows_of(

@@ -22,6 +22,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 # An outline counts by how much steeper it is than both of these.
 _OVER_NOISE = 2.2  # Times the lower quartile of the gradient magnitude
 _OVER_TEXTURE = 0.7  # Times Otsu's threshold of the gradient magnitude
+_STEEP_QUANTILE = 0.97  # At which gradients are capped for that threshold
 _COMPRESSION = 0.6  # A gradient is divided by this power of the contrast.
 _KNEE = 15.0  # In gradients of the noise. Compression starts at about this contrast.
 
@@ -131,7 +132,11 @@ def outline_threshold(
     knee, power = _KNEE * _OVER_NOISE * noise, _COMPRESSION * compress
     if compress:
         of_both *= (knee / (np.maximum(images[1][places], 0) + knee)) ** power
-    texture = _OVER_TEXTURE * otsu_threshold(sample_of(of_both))
+    gradients = sample_of(of_both)
+    steep = quantile_of(gradients, _STEEP_QUANTILE)
+    if not compress and steep > 2 * _OVER_NOISE * noise:
+        gradients = gradients.clip(max=steep)  # Or a few very steep outlines make the rest texture.
+    texture = _OVER_TEXTURE * otsu_threshold(gradients)
     levels = top * (np.arange(_N_BINS + 1) / (_N_BINS - 1)) ** 2
     gains = (knee / ((levels[:-1] + levels[1:]) / 2 + knee)) ** power
     bins = _Bins((_N_BINS - 1) ** 2 / top, gains, np.maximum(_OVER_NOISE * noise * gains, texture))
@@ -159,7 +164,8 @@ def edge_floor(gradients: Array) -> float:
 def gradient_magnitude(planes: Array) -> Array:
     """Return the gradient magnitude of (n, h, w) planes. It is NaN at the frame and next to NaN."""
     result = np.full_like(planes, np.nan)
-    _inner_gradients(frozen(planes).reshape(-1), *planes.shape[1:], result.reshape(-1))
+    _, height, width = planes.shape
+    _inner_gradients(frozen(planes).reshape(-1), height, width, result.reshape(-1))
     return result
 
 

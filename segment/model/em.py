@@ -22,7 +22,7 @@ from segment.model.fitting import dark_to_light, fit_layout
 from segment.model.layouts import WeightedPixels
 from segment.model.model import Fitted, FittedModel, Trace, space_display
 from segment.mrf.em import TextureStart, TextureStarts, TrainingSet, expectation_maximization
-from segment.mrf.mixtures import GaussianMixture, TotalMoments, reduced_distances
+from segment.mrf.mixtures import GaussianMixture, TotalMoments, nearest_means
 from segment.mrf.multiscale import TextureSmoothing
 from segment.mrf.seeds import Seeds, seeded_mixture
 from segment.mrf.smoothing import N_SUFFICIENT_DIRECTIONS, Smoothing, SpatialPrior
@@ -105,7 +105,7 @@ def _means_and_sizes(
     A used id that no pixel has takes its row of `fallback`. A gap in the ids has zeros.
     """
     used = classes.used
-    ranks = np.append(0, np.searchsorted(used, classes.ids) + 1).astype(np.uint8)[clusters]
+    ranks = np.append(0, np.searchsorted(used, classes.ids) + 1).astype(np.uint8).take(clusters)
     means, sizes = np.zeros((classes.highest, fallback.shape[1])), np.zeros(classes.highest)
     means[used - 1] = training.mean_values(ranks, fallback)
     sizes[used - 1] = training.weight * np.bincount(ranks.ravel(), minlength=len(used) + 1)[1:]
@@ -134,18 +134,21 @@ def _start_from_pixels(
 ) -> _Start:
     """Return Gaussians about the centres that k-means finds in the denoised pixels."""
     _check_count(options.n_clusters, "smooth")
-    windows, mask = training.windows, training.lattice.mask
-    values, positions = training.denoised_values(space), windows.positions[windows.included]
-    weights, threads = np.full(len(values), training.weight), thread_count(options.threads)
-    layout = WeightedPixels(values, weights, space, threads, positions)
+    windows, lattice, features = training.windows, training.lattice, training.features(space)
+    moments = TotalMoments.of(features, lattice.mask)
+    sites, weights = training.coreset(features, moments.mean)
+    values = training.denoised_values(space, sites)
+    positions = windows.positions[lattice.indices(sites)] if space.position else None
+    layout = WeightedPixels(values, weights, space, thread_count(options.threads), positions)
     (model, trace, means, _), _ = fit_layout(layout, space, options, pixels, windows)
     _check_count(len(model.centers), "smooth")
 
+    if model.space is not space:  # It was standardized.
+        features = training.features(model.space)
+        moments = TotalMoments.of(features, lattice.mask)
     # The variance is that of the noisy pixels, each in the cluster of its nearest centre.
-    features = training.features(model.space)
-    nearest = reduced_distances(features, model.centers, np.argmin)
-    sizes = np.bincount(nearest, mask, len(model.centers))
-    mixture = GaussianMixture.from_means(model.centers, sizes, TotalMoments.of(features, mask))
+    sizes, _ = nearest_means(features, model.centers, lattice.mask)
+    mixture = GaussianMixture.from_means(model.centers, sizes, moments)
     model = replace(model, smoothing=Smoothing(options.smooth, mixture))
     return _Start(model, features, means, trace.run, [*trace.candidates])
 

@@ -31,10 +31,11 @@ from segment.mrf.mixtures import (
     ClusterMoments,
     Mixture,
     StudentMixture,
-    reduced_distances,
+    nearest_means,
     sample_costs,
+    squared_distances,
 )
-from segment.mrf.smoothing import blocks_for, halo_by_axis
+from segment.mrf.smoothing import halo_by_axis, tiles_for
 from segment.mrf.whitening import interior_cells
 from segment.notices import quietly
 from segment.options import DEFAULT_CLUSTERS, ImageOptions
@@ -45,6 +46,7 @@ _MAX_ITER = 8
 _TOL_FACTOR = 10
 _VARIANCE_STRIDE = 7  # Every so many pixels are enough for the variance that scales `tol`.
 
+_CORESET_SIZE, _N_DRAWS = 1 << 14, 32_749
 _NOISE_DEVIATIONS = 3  # A pixel that differs more from its surroundings is not denoised.
 _MAD_PER_DEVIATION = 0.6745  # The median absolute deviation of a standard Gaussian
 
@@ -59,7 +61,8 @@ class TrainingSet:
     def __init__(self, windows: Sample, n_pixels: int) -> None:
         self.windows = windows
         self.lattice = Lattice(windows.included, is_deep=windows.included.shape[1] > 1)
-        self.weight = n_pixels / np.count_nonzero(windows.included)  # Of each included pixel
+        self._count = np.count_nonzero(windows.included)
+        self.weight = n_pixels / self._count  # Of each included pixel
 
     def features(self, space: FeatureSpace) -> Array:
         """Return the (d, length) features."""
@@ -67,28 +70,42 @@ class TrainingSet:
         places = list(np.moveaxis(positions, -1, 0))
         return self.lattice.pack(space.features(values, places, SHARES, included))
 
-    def denoised_values(self, space: FeatureSpace) -> Floats:
-        """Return the (n, C) included pixels, blurred wherever that removes no more than noise."""
+    def coreset(self, features: Array, mean: Floats) -> tuple[Array, Floats]:
+        """Return the (n,) sites and (n,) weights of a lightweight coreset of the pixels.
+
+        As in `cluster.coreset`, half of it is drawn by squared distance from the (d,) mean of the
+        (d, length) features, so that a small, distant cluster is not missed.
+        """
+        mask = self.lattice.mask
+        if self._count <= _CORESET_SIZE:
+            return np.flatnonzero(mask), np.full(self._count, self.weight)
+        chances = squared_distances(features, mean[None])[0]
+        chances *= mask
+        chances *= _CORESET_SIZE / 2 / max(float(chances.sum()), 1e-30)
+        chances += _CORESET_SIZE / 2 / self._count
+        # Draws repeat, which is quicker. Their period is a prime, so they form no pattern.
+        draws = np.resize(np.random.default_rng(0).random(_N_DRAWS, np.float32), len(mask))
+        sites = np.flatnonzero(draws < chances * mask)
+        return sites, self.weight / np.minimum(chances[sites], 1, dtype=np.float64)
+
+    def denoised_values(self, space: FeatureSpace, sites: Array) -> Floats:
+        """Return the (n, C) pixels at some sites, blurred where that removes no more than noise."""
         lattice, (_, values, _, included) = self.lattice, self.windows
         low, span = space.channel_units
-        scaled = np.where(included[..., None], (values - low) / span, 0)
-        layers = lattice.pack(np.moveaxis(scaled, -1, 0))
         steps = (1,) if lattice.is_deep else (1, 1, 1)
-        sums = lattice.blur(np.vstack([layers, lattice.mask]), steps)
-        is_included = lattice.mask > 0
-        own, sums = layers.compress(is_included, axis=1), sums.compress(is_included, axis=1)
-        blurred = sums[:-1] / sums[-1]
+        own, blurred = np.empty((2, len(low), len(sites)))
+        layer, is_whole = lattice.zeros(1), included.all()
+        for channel, raw in enumerate(np.moveaxis(values, -1, 0)):
+            real = np.promote_types(raw.dtype, np.float32).type
+            with np.errstate(over="ignore", invalid="ignore"):  # Excluded pixels may hold anything.
+                scaled = (raw - real(low[channel])) * real(1 / span[channel])
+            lattice.unpack(layer)[0] = scaled if is_whole else np.where(included, scaled, 0)
+            own[channel], blurred[channel] = layer[0, sites], lattice.blur(layer, steps)[0, sites]
+        blurred /= lattice.blur(lattice.mask[None], steps)[0, sites]
         residuals = np.linalg.norm(own - blurred, axis=0)
         deviation = np.median(residuals) / _MAD_PER_DEVIATION
         denoised = np.where(residuals <= _NOISE_DEVIATIONS * deviation, blurred, own)
-        return np.asarray(denoised.T.astype(np.float64) * span + low)
-
-    def values_at(self, sites: Array, n_channels: int) -> Floats:
-        """Return the (n, n_channels) image values at some included sites."""
-        _, values, _, included = self.windows
-        ranks = np.searchsorted(np.flatnonzero(self.lattice.mask), sites)
-        rows = values.reshape(-1, values.shape[-1])
-        return np.asarray(rows[np.flatnonzero(included)[ranks], :n_channels], np.float64)
+        return np.asarray(denoised.T * span + low)
 
     def mean_values(self, labels: Array, fallback: Floats) -> Floats:
         """Return the (labels, C) mean of each label from 1, or its `fallback` row if empty."""
@@ -98,13 +115,12 @@ class TrainingSet:
 
     def inertia(self, features: Array, centers: Floats) -> float:
         """Return an estimate of the whole images' k-means inertia for (k, d) centres."""
-        nearest = reduced_distances(features, centers, np.min)
-        return self.weight * float(np.sum(nearest * self.lattice.mask, dtype=np.float64))
+        return self.weight * nearest_means(features, centers, self.lattice.mask)[1]
 
 
 class EMResult(NamedTuple):
     mixtures: list[Mixture]  # The start, and then one for each iteration
-    labels: Array  # Under the last of them: each pixel's cluster from 1, in the lattice's shape
+    labels: Array  # From the last E step: each pixel's cluster from 1, in the lattice's shape
     converged: bool
 
 
@@ -117,20 +133,26 @@ def expectation_maximization(
     tol: float,
 ) -> EMResult:
     """Return the course of EM on (d, length) features, which ends when the means hardly move."""
-    some_sites = np.flatnonzero(lattice.mask)[::_VARIANCE_STRIDE]
-    tolerance = _TOL_FACTOR * tol * features.take(some_sites, axis=1).var(axis=1).mean()
-
+    some_sites = np.flatnonzero(lattice.mask > 0)[::_VARIANCE_STRIDE]
+    variance = features.take(some_sites, axis=1).var(axis=1).mean()
     parts = list(_parts(lattice, features, weights, len(start.means)))
+    labels = np.empty(lattice.shape, np.uint16)
     mixtures, converged = [start], False
+
+    def e_step(part: _Part) -> Array:
+        posteriors = part.posteriors(mixtures[-1], weights)
+        labels[part.core] = to_labels(part.lattice, posteriors)[part.inner]
+        return posteriors
+
+    if max_iter == 0:
+        for part in parts:
+            e_step(part)
     while not converged and len(mixtures) <= min(max_iter, _MAX_ITER):
         last = mixtures[-1]
-        moments = (last.moments_of(part.features, part.e_step(last, weights)) for part in parts)
+        moments = (last.moments_of(part.features, e_step(part)) for part in parts)
         mixtures.append(last.m_step(reduce(ClusterMoments.joined, moments)))
         shift = ((mixtures[-1].means - last.means) ** 2).mean(axis=1).sum()
-        converged = bool(shift <= tolerance)
-    labels = np.empty(lattice.shape, np.uint16)
-    for part in parts:
-        labels[part.core] = to_labels(part.lattice, part.e_step(mixtures[-1], weights))[part.inner]
+        converged = bool(shift <= _TOL_FACTOR * tol * variance)
     return EMResult(mixtures, labels, converged)
 
 
@@ -143,7 +165,7 @@ class _Part(NamedTuple):
     inner: View  # The block, within this lattice's shape
     is_core: Array | None  # (length,): 1 in the block and 0 in the halo, if there is one
 
-    def e_step(self, mixture: Mixture, weights: PottsWeights) -> Array:
+    def posteriors(self, mixture: Mixture, weights: PottsWeights) -> Array:
         """Return the (k, length) posteriors, which are 0 outside the block."""
         posteriors = mean_field(self.lattice, mixture.costs(self.features), weights)
         if self.is_core is not None:
@@ -154,9 +176,9 @@ class _Part(NamedTuple):
 def _parts(
     lattice: Lattice, features: Array, weights: PottsWeights, n_clusters: int
 ) -> Iterator[_Part]:
-    """Yield the parts of a lattice with (d, length) features. With few clusters there is one."""
+    """Yield the parts of a lattice with (d, length) features. Each fits the processor's cache."""
     grid = Grid.of(lattice.shape, "tzyx")  # Windows are as unrelated as time points.
-    blocks = blocks_for(grid, weights, n_clusters)
+    blocks = tiles_for(grid, weights, n_clusters + len(features))
     if len(blocks) == 1:
         yield _Part(lattice, features, blocks[0], blocks[0], None)
         return
@@ -188,7 +210,8 @@ class TextureStarts:
         rng = np.random.default_rng(seed)
         self._cells = interior_cells(self.features, training.lattice, space, rng)
         self._unblurred = self.features.take(self._cells.sites, axis=1)
-        self._values = training.values_at(self._cells.sites, space.color.n_channels)
+        values = training.windows.values[training.lattice.indices(self._cells.sites)]
+        self._values = values[:, : space.color.n_channels].astype(np.float64)
 
     def best(self, options: ImageOptions) -> TextureStart:
         """Return the start with the highest score, of those under each whitening."""

@@ -73,6 +73,10 @@ class Lattice:
         _, depth, height, width = self.shape
         return inner.reshape(*layers.shape[:-1], *self._padded)[..., :depth, :height, :width]
 
+    def indices(self, sites: Array) -> tuple[Array, ...]:
+        """Return the (n,) indices of some sites along each axis of `shape`."""
+        return np.unravel_index(sites - self.strides.margin, self._padded)
+
     def offsets(self, distance: int) -> tuple[int, int]:
         """Return what to add to a site to go this many pixels to the right, and down."""
         assert distance <= _PADDING

@@ -4,7 +4,6 @@ Features are (d, n) layers of a `Lattice`, and costs and posteriors are (k, n). 
 log-likelihood, up to a constant. There are no mixing weights: the Potts prior takes their place.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self, TypeAlias
@@ -12,14 +11,25 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from segment.arrays import Array, Floats, aligned
-from segment.jit.compiler import kernel
-from segment.jit.lanes import WIDTH, as_lanes, load, minimum, multiply_add, store, total
+from segment.jit.compiler import inline, kernel
+from segment.jit.lanes import (
+    WIDTH,
+    Lanes,
+    as_lanes,
+    bits,
+    count_lanes,
+    load,
+    minimum,
+    multiply_add,
+    store,
+    total,
+)
 
 RIDGE = 0.01  # Added to a Student cluster's variance along every projected direction
 _DEGREES_OF_FREEDOM = 5
 _MIN_POSTERIOR = 0.01  # Samples with less are left out of a Student cluster's moments, for speed.
 _MIN_VARIANCE = 1e-8  # Of the total variance, so that noise-free Gaussians have finite costs
-_STRIP_VALUES = 1 << 18
+_STRIP_SITES = 16 * WIDTH  # So many of each feature stay in the cache.
 
 
 class TotalMoments(NamedTuple):
@@ -30,10 +40,12 @@ class TotalMoments(NamedTuple):
 
     @classmethod
     def of(cls, features: Array, mask: Array) -> Self:
-        rows = features.compress(mask > 0, axis=1).astype(np.float64)
-        mean = rows.mean(axis=1)
-        rows -= mean[:, None]
-        return cls(mean, rows @ rows.T / rows.shape[1])
+        """Return the moments of (d, length) features, at the sites where `mask` is 1."""
+        count, sums = np.count_nonzero(mask > 0), np.empty((1, len(features)))
+        _weighted_sums(features, mask[None], sums)
+        mean, scatter = sums[0] / count, np.zeros((len(features),) * 2)
+        _add_scatter(features, mask, mean, scatter)
+        return cls(mean, (scatter + np.tril(scatter, -1).T) / count)
 
 
 class ClusterMoments(NamedTuple):
@@ -202,13 +214,12 @@ def squared_distances(features: Array, means: Floats, factors: Floats | float = 
     return distances
 
 
-def reduced_distances(features: Array, means: Floats, reduce: Callable[..., Array]) -> Array:
-    """Return the (n,) `np.min` or `np.argmin` of `squared_distances`, a strip at a time."""
-    step = WIDTH * max(_STRIP_VALUES // (WIDTH * len(means)), 1)
-    strips = (features[:, first : first + step] for first in range(0, features.shape[1], step))
-    return np.concatenate(
-        [reduce(squared_distances(strip.copy(), means), axis=0) for strip in strips]
-    )
+def nearest_means(features: Array, means: Floats, mask: Array) -> tuple[Array, float]:
+    """Return how many of the (d, length) features are nearest to each mean, and their inertia."""
+    counts, inertia = np.zeros(len(means), np.int64), np.empty(1)
+    scratch = aligned((len(means), WIDTH), np.float32)
+    _nearest_means(features, as_float32(means), mask, scratch, counts, inertia)
+    return counts, float(inertia[0])
 
 
 def as_float32(numbers: Floats) -> Array:
@@ -231,11 +242,36 @@ def _with_ridge(covariances: Floats) -> Floats:
 def _squared_distances(features: Array, means: Array, factors: Array, distances: Array) -> None:
     for at in range(0, features.shape[1], WIDTH):
         for cluster in range(len(means)):
-            summed = as_lanes(0, np.float32)
-            for feature in range(len(features)):
-                gaps = load(features, (feature, at)) - means[cluster, feature]
-                summed = multiply_add(gaps, gaps, summed)
-            store(distances, (cluster, at), minimum(summed * factors[cluster], 1e30))
+            squared = _squared_distance(features, at, means, cluster)
+            store(distances, (cluster, at), minimum(squared * factors[cluster], 1e30))
+
+
+@kernel
+def _nearest_means(
+    features: Array, means: Array, mask: Array, squared: Array, counts: Array, inertia: Floats
+) -> None:
+    summed = as_lanes(0, np.float64)
+    for at in range(0, features.shape[1], WIDTH):
+        least = as_lanes(1e30, np.float32)
+        for cluster in range(len(means)):
+            store(squared, cluster, _squared_distance(features, at, means, cluster))
+            least = minimum(load(squared, cluster), least)
+        summed += least * load(mask, at)
+        uncounted = bits(load(mask, at) > 0)
+        for cluster in range(len(means)):
+            nearest = bits(load(squared, cluster) == least) & uncounted
+            counts[cluster] += count_lanes(nearest)
+            uncounted ^= nearest
+    inertia[0] = total(summed)
+
+
+@inline
+def _squared_distance(features: Array, at: int, means: Array, cluster: int) -> Lanes:
+    summed = as_lanes(0, np.float32)
+    for feature in range(len(features)):
+        gaps = load(features, (feature, at)) - means[cluster, feature]
+        summed = multiply_add(gaps, gaps, summed)
+    return summed
 
 
 @kernel
@@ -247,6 +283,20 @@ def _weighted_sums(features: Array, posteriors: Array, sums: Floats) -> None:
             for at in range(0, features.shape[1], WIDTH):
                 summed += load(features, (feature, at)) * load(posteriors, (cluster, at))
             sums[cluster, feature] = total(summed)
+
+
+@kernel
+def _add_scatter(features: Array, mask: Array, mean: Floats, scatter: Floats) -> None:
+    """Add the lower triangle of the included features' scatter about a mean, in float64."""
+    for first in range(0, len(mask), _STRIP_SITES):
+        for row in range(len(features)):
+            for column in range(row + 1):
+                summed = as_lanes(0, np.float64)
+                for at in range(first, min(first + _STRIP_SITES, len(mask)), WIDTH):
+                    one = as_lanes(load(features, (row, at)), np.float64) - mean[row]
+                    other = as_lanes(load(features, (column, at)), np.float64) - mean[column]
+                    summed = multiply_add(one * load(mask, at), other, summed)
+                scatter[row, column] += total(summed)
 
 
 @kernel

@@ -17,32 +17,12 @@ from segment.mrf.lattice import Lattice
 from segment.mrf.meanfield import PottsWeights, mean_field, to_labels
 from segment.mrf.mixtures import StudentMixture, squared_distances
 from segment.mrf.smoothing import Readout, Smoothing, blocks_for, halo_by_axis, shifted, tiles_for
+from segment.mrf.weights import TEXTURE_WEIGHTS, FieldWeights
 from segment.threads import for_each
 
-# No script derives these values. `benchmarks.tune_smoothing` measures what a search gains on those
-# for planes. Model files do not hold them, so a change would alter their labels.
-CELL_WEIGHTS = PottsWeights(
-    max_cost=4.0,
-    initial_data=0.0,
-    initial_wide=3.0,
-    self_coupling=-3.0,
-    near_coupling=1.0,
-    far_coupling=10.0,
-    n_iter=6,
-)
-DEEP_CELL_WEIGHTS = CELL_WEIGHTS._replace(near_coupling=6.0, is_deep=True)
-DETAIL_WEIGHTS = PottsWeights(
-    unary=0.3,
-    near_unary=1.0,
-    self_coupling=-1.0,
-    near_coupling=4.0,
-    far_coupling=4.0,
-    n_iter=2,
-)
 # A detail's unary cost is that of its colour, less its cells' posterior times a weight. The weight
 # is the larger, so that colour alone never overrules cells that are certain.
 _CELL_POSTERIOR_WEIGHT, _MAX_COLOR_COST = 4.0, 3.0
-_DETAIL_HALO = DETAIL_WEIGHTS.halo[1] + 1  # In details. Interpolation adds the 1.
 _MIN_VARIANCE = 1e-6
 
 
@@ -51,16 +31,22 @@ class TextureSmoothing(Smoothing):
     """A hidden Markov random field on texture cells, which labels the pixels under them."""
 
     mixture: StudentMixture
+    weights: FieldWeights = TEXTURE_WEIGHTS
+
+    @property
+    def _detail_halo(self) -> int:
+        """How many details away a posterior depends on others. Interpolation adds one."""
+        return self.weights.detail.halo[1] + 1
 
     def potts_weights(self, is_deep: bool) -> PottsWeights:
-        return (DEEP_CELL_WEIGHTS if is_deep else CELL_WEIGHTS).at_strength(self.strength)
+        return (self.weights.volume if is_deep else self.weights.plane).at_strength(self.strength)
 
     def halo(self, grid: Grid, space: FeatureSpace) -> tuple[int, ...]:
         across, within = self.potts_weights(grid.is_deep).halo
         strided = space.groups.strided
         assert strided
         # Blurring the cells' posteriors widens the halo by one, and so does each interpolation.
-        of_details = (_DETAIL_HALO + 1) * strided.detail_side(strided.stride)
+        of_details = (self._detail_halo + 1) * strided.detail_side(strided.stride)
         return halo_by_axis(grid, across, (within + 2) * strided.stride + of_details)
 
     def labels(self, prepared: Pixels, space: FeatureSpace, threads: int) -> Array:
@@ -87,7 +73,7 @@ class TextureSmoothing(Smoothing):
         a_posterior = np.empty(self.n_labels, np.float32)
         # No cell is smaller than a detail. Interpolating the cells takes one more.
         side = round(prepared.grid.spacing[-1] / source.grid.spacing[-1])
-        near = _cells_around(block, prepared.grid, side, _DETAIL_HALO + 1)
+        near = _cells_around(block, prepared.grid, side, self._detail_halo + 1)
         of_cells = super()._infer(_to_blurred, a_posterior, prepared, near, space, threads)
         of_cells, cells = np.moveaxis(of_cells, -1, 0), prepared.grid.sliced(near)
         variances, colors = self._detail_variances(space), space.of_color
@@ -96,13 +82,13 @@ class TextureSmoothing(Smoothing):
 
         def infer_tile(core: View) -> None:
             part, place = block.sliced(core), shifted(core, view)
-            tile = details.sliced(_cells_around(part, details.grid, factor, _DETAIL_HALO))
+            tile = details.sliced(_cells_around(part, details.grid, factor, self._detail_halo))
             lattice = Lattice.on(tile.grid, tile.included)
             costs = self._color_costs(lattice.pack(colors.planes(tile)), variances)
             costs -= _CELL_POSTERIOR_WEIGHT * lattice.upsample(of_cells, cells, tile.grid)
-            posteriors = mean_field(lattice, costs, DETAIL_WEIGHTS)
+            posteriors = mean_field(lattice, costs, self.weights.detail)
             if factor == 1:  # The details are the pixels themselves.
-                inner = source.grid.around(place, halo_by_axis(part, 0, _DETAIL_HALO))[1]
+                inner = source.grid.around(place, halo_by_axis(part, 0, self._detail_halo))[1]
                 found = readout(lattice, posteriors)
                 result[core] = found.reshape(*tile.grid.shape, *like.shape)[inner]
                 return
@@ -112,7 +98,7 @@ class TextureSmoothing(Smoothing):
             result[core] = readout(lattice, posteriors).reshape(*part.shape, *like.shape)
 
         values_per_pixel = (self.n_labels + len(space.color) / factor**2) / min(factor, 4)
-        for_each(infer_tile, tiles_for(block, DETAIL_WEIGHTS, values_per_pixel), threads)
+        for_each(infer_tile, tiles_for(block, self.weights.detail, values_per_pixel), threads)
         return result
 
     def _detail_variances(self, space: FeatureSpace) -> Floats:

@@ -15,23 +15,9 @@ from segment.image.pixels import Pixels
 from segment.mrf.lattice import Lattice
 from segment.mrf.meanfield import PottsWeights, mean_field, to_labels, to_probabilities
 from segment.mrf.mixtures import Mixture, as_float32, sample_costs
+from segment.mrf.weights import PIXEL_WEIGHTS, FieldWeights
 from segment.threads import for_each
 
-# No script derives these values, and they are not optimal: `benchmarks.tune_smoothing` measures
-# what a search from them gains. Model files do not hold them, so a change would alter their labels.
-PLANE_WEIGHTS = PottsWeights(
-    max_cost=7.0,
-    unary=0.85,
-    near_unary=1.3,
-    initial_data=1.1,
-    self_coupling=-2.3,
-    near_coupling=5.7,
-    far_coupling=6.1,
-    n_iter=6,
-)
-VOLUME_WEIGHTS = PLANE_WEIGHTS._replace(
-    initial_data=2.1, self_coupling=0.0, near_coupling=7.5, far_coupling=0.0, is_deep=True
-)
 # The highest `max_cost`, for clean images. A line one pixel wide survives it, but no lone pixel.
 _CLEAN_MAX_COST = 14.0
 
@@ -88,6 +74,7 @@ class Smoothing:
     # (k,): each cluster's label, ascending from 0. Without it, each is a label of its own.
     cluster_labels: Array | None = None
     prior: SpatialPrior | None = None  # Only for the image that the seeds are from
+    weights: FieldWeights = PIXEL_WEIGHTS
 
     @property
     def n_labels(self) -> int:
@@ -96,7 +83,7 @@ class Smoothing:
 
     def potts_weights(self, is_deep: bool) -> PottsWeights:
         """Return the weights for a volume or a plane. Cleaner images truncate their costs later."""
-        weights = VOLUME_WEIGHTS if is_deep else PLANE_WEIGHTS
+        weights = self.weights.volume if is_deep else self.weights.plane
         max_cost = min(max(self._separation, weights.max_cost), _CLEAN_MAX_COST)
         return weights._replace(max_cost=max_cost).at_strength(self.strength)
 
