@@ -23,6 +23,7 @@ from segment.cutout.weights import (
 N_CUTS, N_ROUNDS = 12, 3
 _SLACK = 0.08  # The share of a box that may lie between its side and the object
 _MEMORY = 0.1  # The share of the first guess that stays in later ones
+_LEAST_PART = 0.3  # Of the largest part in a box
 _SPECK = 0.1  # Of the median cut's area
 
 
@@ -130,7 +131,11 @@ def _gaps(insets: Floats, cuts: Mask) -> Array:
 
 
 def _main_parts(rag: SuperpixelGraph, priors: Priors, cut: Mask) -> Mask:
-    """Return the components of `cut` that hold a keep, or all if there is a box or no keep."""
-    if priors.insets is not None or not priors.is_kept.any():
-        return cut
-    return connected_to(rag, cut, priors.is_kept)
+    """Return the components of `cut` that hold a keep, and in a box also its larger ones."""
+    if priors.insets is None:
+        return connected_to(rag, cut, priors.is_kept) if priors.is_kept.any() else cut
+    areas, left = np.zeros(len(cut)), cut * rag.nodes.areas  # Of each superpixel's component
+    while left.any() and left.sum() >= _LEAST_PART * areas.max():
+        component = connected_to(rag, cut, np.arange(len(cut)) == left.argmax())
+        areas[component], left[component] = left[component].sum(), 0
+    return connected_to(rag, cut, priors.is_kept | (areas >= _LEAST_PART * areas.max()))
