@@ -11,6 +11,7 @@ from segment.notices import Listener, listener
 from segment.options import MAX_THREADS
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
@@ -35,6 +36,18 @@ def in_parallel(calls: Sequence[Callable[[], object]]) -> None:
 def _pool(process: int) -> ThreadPoolExecutor:
     """Return the pool of a process. Each has its own, as a forked child inherits no threads."""
     return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="segment")
+
+
+def mapped(function: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
+    """Return `function` of each item, in order, from up to `threads` threads."""
+    results, left = {}, enumerate(items)
+
+    def work() -> None:
+        for number, item in left:
+            results[number] = function(item)
+
+    in_parallel([work] * max(min(threads, len(items)), 1))
+    return [results[number] for number in range(len(items))]
 
 
 def for_each(function: Callable[[Item], object], items: Sequence[Item], threads: int) -> None:

@@ -103,13 +103,16 @@ class Pixels:
             alpha=None if self.alpha is None else self.alpha.reshape(shape),
         )
 
-    def sliced(self, view: View) -> Self:
-        """Return a part of the image, whose pixels keep their positions in the whole."""
+    def sliced(self, view: View, contiguous: bool = True) -> Self:
+        """Return a part of the image, whose pixels keep their positions in the whole.
+
+        Kernels need `contiguous` values, which may take a copy.
+        """
         if (grid := self.grid.sliced(view)) == self.grid:
             return self
         return replace(
             self,
-            values=np.ascontiguousarray(self.values[view]),
+            values=np.ascontiguousarray(self.values[view]) if contiguous else self.values[view],
             grid=grid,
             core=None,
             included=None if self.included is None else self.included[view].copy(),

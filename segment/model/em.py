@@ -75,6 +75,7 @@ def fit_mrf(
         smoothing.potts_weights(lattice.is_deep),
         max_iter=0 if start.is_final else options.max_iter,
         tol=options.tol,
+        threads=thread_count(options.threads),
     )
 
     means, sizes = _means_and_sizes(training, clusters, model.classes, start.mean_values)

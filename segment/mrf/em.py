@@ -10,7 +10,7 @@ likelihood (Biernacki, Celeux and Govaert, 2000).
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +38,8 @@ from segment.mrf.mixtures import (
 from segment.mrf.smoothing import halo_by_axis, tiles_for
 from segment.mrf.whitening import interior_cells
 from segment.notices import quietly
-from segment.options import DEFAULT_CLUSTERS, ImageOptions
+from segment.options import DEFAULT_CLUSTERS, ImageOptions, thread_count
+from segment.threads import mapped
 
 _MAX_ITER = 8
 # Times `tol`. In EM a few pixels waver long after the rest has settled, and the k-means before it
@@ -131,6 +132,7 @@ def expectation_maximization(
     weights: PottsWeights,
     max_iter: int,
     tol: float,
+    threads: int,
 ) -> EMResult:
     """Return the course of EM on (d, length) features, which ends when the means hardly move."""
     some_sites = np.flatnonzero(lattice.mask > 0)[::_VARIANCE_STRIDE]
@@ -144,12 +146,14 @@ def expectation_maximization(
         labels[part.core] = to_labels(part.lattice, posteriors)[part.inner]
         return posteriors
 
+    def moments_of(part: _Part) -> ClusterMoments:
+        return mixtures[-1].moments_of(part.features, e_step(part))
+
     if max_iter == 0:
         for part in parts:
             e_step(part)
     while not converged and len(mixtures) <= min(max_iter, _MAX_ITER):
-        last = mixtures[-1]
-        moments = (last.moments_of(part.features, e_step(part)) for part in parts)
+        last, moments = mixtures[-1], mapped(moments_of, parts, threads)
         mixtures.append(last.m_step(reduce(ClusterMoments.joined, moments)))
         shift = ((mixtures[-1].means - last.means) ** 2).mean(axis=1).sum()
         converged = bool(shift <= _TOL_FACTOR * tol * variance)
@@ -216,8 +220,8 @@ class TextureStarts:
     def best(self, options: ImageOptions) -> TextureStart:
         """Return the start with the highest score, of those under each whitening."""
         options = replace(options, rng=self._seed, tol=_TOL_FACTOR * options.tol)
-        with quietly():  # Or each run would repeat the notices of k-means.
-            starts = [self._start(each, options) for each in self._cells.projections]
+        start = partial(self._start, options=options)
+        starts = mapped(start, self._cells.projections, thread_count(options.threads))
         return max(starts, key=lambda start: start.score)
 
     def _start(self, projection: Floats, options: ImageOptions) -> TextureStart:
@@ -225,7 +229,8 @@ class TextureStarts:
         n_needed = int(options.n_clusters or DEFAULT_CLUSTERS) + _SPARE_DIRECTIONS
         n_whitened = len(projection) - len(self._space.position)  # Position's rows come last.
         projection = np.delete(projection, range(n_needed, n_whitened), axis=0)
-        runs = _k_means(self._cells.blurred @ projection.T, options)
+        with quietly():  # Or each run would repeat the notices of k-means.
+            runs = _k_means(self._cells.blurred @ projection.T, options)
         best, *rivals = (self._scored(run, labels, projection) for run, labels in runs)
         return best._replace(rivals=tuple(rivals))
 

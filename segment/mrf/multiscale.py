@@ -82,7 +82,8 @@ class TextureSmoothing(Smoothing):
 
         def infer_tile(core: View) -> None:
             part, place = block.sliced(core), shifted(core, view)
-            tile = details.sliced(_cells_around(part, details.grid, factor, self._detail_halo))
+            around = _cells_around(part, details.grid, factor, self._detail_halo)
+            tile = details.sliced(around, contiguous=False)
             lattice = Lattice.on(tile.grid, tile.included)
             costs = self._color_costs(lattice.pack(colors.planes(tile)), variances)
             costs -= _CELL_POSTERIOR_WEIGHT * lattice.upsample(of_cells, cells, tile.grid)

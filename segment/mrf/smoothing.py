@@ -124,7 +124,7 @@ class Smoothing:
 
         def infer_tile(core: View) -> None:
             outer, inner = grid.around(shifted(core, view), halo)
-            tile = prepared.sliced(outer)
+            tile = prepared.sliced(outer, contiguous=False)
             lattice = Lattice.on(tile.grid, tile.included, weights.is_deep)
             costs = self._label_costs(self.mixture.costs(lattice.pack(space.planes(tile))))
             if self.prior:
