@@ -85,8 +85,8 @@ from segment.jit.backend.target import object_code
 from segment.jit.fingerprint import Fingerprint
 from segment.jit.loader import Settings, undefined_symbols
 
-used, specialise = [], compiler._specialise
-compiler._specialise = lambda *job: used.append(job) or specialise(*job)
+used, specialise = [], compiler.specialise
+compiler.specialise = lambda *job: used.append(job) or specialise(*job)
 listen(Listener())
 segment.segment_image(np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8)).labels
 assert len(used) > 5

@@ -98,8 +98,9 @@ class Console:
         with self._lock:
             if not self._has_announced:
                 self._has_announced = True
-                from segment.jit import cache
+                from segment.jit import ahead, cache
 
+                ahead.start_helper()
                 later = "later runs skip this" if cache.is_writable() else NO_CACHE
                 self.notice(f"compiling what this job needs, for a few seconds; {later}")
 

@@ -26,6 +26,8 @@ from segment.notices import listener
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 TESTED_NUMBA = "0.68"  # The newest that pyproject.toml allows
+# Each is told of a kernel and its signature before that is compiled.
+OBSERVERS: list[Callable[[Callable[..., Any], ArgumentType], None]] = []
 
 _HELPERS: set[Callable[..., Any]] = set()
 _FROZEN_HELPERS: dict[Callable[..., Any], str] = {}  # The digest of each when it was first compiled
@@ -64,7 +66,7 @@ def kernel(function: Function) -> Function:
         signature = type_of(arguments)
         with _LOCK:
             if signature not in entries:
-                entries[signature] = _specialise(function, signature)
+                entries[signature] = specialise(function, signature)
                 loaded.append(entries[signature])
         if (result := entries[signature](arguments)) is NotImplemented:
             raise TypeError(f"{function.__name__} refused the arguments that it was compiled for")
@@ -84,7 +86,7 @@ def unrolled(numbers: Sequence[int], is_common: bool) -> Sequence[int]:
     )
 
 
-def _specialise(function: Callable[..., Any], signature: ArgumentType) -> Entry:
+def specialise(function: Callable[..., Any], signature: ArgumentType) -> Entry:
     """Return the entry of `function` for `signature`, from the cache or else newly compiled."""
     with _as_compiler_error(function):
         fingerprint = Fingerprint(function, _HELPERS)
@@ -96,6 +98,8 @@ def _specialise(function: Callable[..., Any], signature: ArgumentType) -> Entry:
             if entry := _cached(key, signature):  # Another process made it while this one waited.
                 return entry
         listener().compiling()
+        for observer in OBSERVERS:
+            observer(function, signature)
         are_helpers_current = _freeze(fingerprint.helpers)
         with _as_compiler_error(function):
             from segment.jit.backend.target import object_code
