@@ -29,6 +29,11 @@ JOBS = {
     "--smooth 1": "segment_image(image, smooth=1)",
     "--texture": "segment_image(image, texture=True)",
     "--flatten": "segment_image(image, flatten=True)",
+    "--semantic": "segment_image(image, semantic=True)",
+    "--find dark": "segment_image(image, find='dark')",
+    "--find blue --objects --split": (
+        "segment_image(image, find='blue').objects('blue', split=True).stats()"
+    ),
     "--marks strokes.png": "segment_image(image, marks='strokes.png')",
     "--probabilities": "segment_image(image).probabilities()",
     "--min-size 50 --select 1 --objects": "segment_image(image, min_size=50).objects(1).stats()",
@@ -39,15 +44,20 @@ JOBS = {
     "--min-size 50 --geojson": "segment_image(image, min_size=50).to_geojson()",
     "regions": "segment_regions(image)",
     "regions --superpixels 500": "superpixels(image, 500)",
+    "regions --semantic": "segment_regions(image, semantic=True)",
     "cut": "cut_out(image).alpha",
+    "cut --semantic": "cut_out(image, semantic=True).alpha",
+    "palette": "palette(image)",
 }
 
 # The last call is timed. At the largest size it is the only one, so it also loads the kernels.
 LIBRARY_JOB = """
 import time, numpy as np
 from segment import *
+from segment.semantic.patches import _patches
 image, folder = np.load("photo.npy"), "saved"
 for _ in range({runs}):
+    _patches.cache_clear()  # Or the network would run only the first time.
     started = time.perf_counter()
     {call}
 print(time.perf_counter() - started)

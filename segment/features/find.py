@@ -244,6 +244,23 @@ class Finder(FeatureGroup):
         rgb = np.stack(planes, axis=1) if len(planes) > 1 else planes[0][:, None]
         return rgb if len(rgb) == 3 else rgb.repeat(3, axis=0)
 
+    def _contrast(
+        self, word: str, scale: Scale, pixels: Pixels, value_range: ValueRange, threads: int
+    ) -> Array:
+        """Return the reduced and blurred (planes, h, w) top-hat, or amount of a colour."""
+        factor, (top, left) = scale.factor, _origin(pixels.grid)
+        sigma_across, _ = _across_slices(pixels.grid, scale)
+        sigmas = [sigma_across] * bool(sigma_across) + [scale.sigma] * 2
+        # Each step takes the last one's name, so that the last one's memory is freed.
+        if word in _RULES:
+            planes = self._signal(word, pixels, factor, value_range, threads)
+            planes = gaussian_blur(planes, sigmas, threads)
+            return top_hat(planes, *scale.window, (top // factor, left // factor), threads)
+        planes = self._rgb(pixels, factor, value_range, threads)
+        planes = gaussian_blur(planes, max(scale.sigma, COLOR_BLUR), threads)
+        planes = color_amounts(planes, self._colors, self.white)
+        return gaussian_blur(planes[self._colors.index(word)], sigmas, threads)
+
     def _levels(
         self, word: str, standard: Standard, pixels: Pixels, value_range: ValueRange, threads: int
     ) -> Array:
@@ -251,24 +268,13 @@ class Finder(FeatureGroup):
         rule, threshold = self._rule(word), standard.threshold
         scale = Scale.of(standard.radius, rule.grain, standard.span)
         factor, (top, left) = scale.factor, _origin(pixels.grid)
-        sigma_across, depth = _across_slices(pixels.grid, scale)
-        sigmas = [sigma_across] * bool(sigma_across) + [scale.sigma] * 2
+        contrast = self._contrast(word, scale, pixels, value_range, threads)
         if word in _RULES:
-            signal = self._signal(word, pixels, factor, value_range, threads)
-            blurred, origin = (
-                gaussian_blur(signal, sigmas, threads),
-                (top // factor, left // factor),
-            )
-            contrast = top_hat(blurred, *scale.window, origin, threads)
             contrast -= standard.baseline
             faded = threshold * self.survey.fading(word, pixels.grid)
             threshold = max(faded, min(threshold, _OVER_NOISE * standard.noise))
-        else:
-            rgb = self._rgb(pixels, factor, value_range, threads)
-            blurred = gaussian_blur(rgb, max(scale.sigma, COLOR_BLUR), threads)
-            amounts = color_amounts(blurred, self._colors, self.white)[self._colors.index(word)]
-            contrast = gaussian_blur(amounts, sigmas, threads)
 
+        _, depth = _across_slices(pixels.grid, scale)
         floor, lowest = rule.least_peak * threshold, rule.least_contrast * threshold
         margin = peak_margin(contrast, scale, rule.share, floor, lowest, depth, threads)
         margin *= 128 / threshold
