@@ -23,7 +23,8 @@ assert len(PAGES) > 1
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_and_links(run, page, monkeypatch):
     shutil.copytree(ROOT / "sample_images", "sample_images")
-    if page.name == "recipes.md":
+    shutil.copytree(ROOT / "docs/pictures", "docs/pictures")
+    if page.name in ("recipes.md", "volumes.md"):
         write_stand_ins()
     monkeypatch.setattr(viewer, "show", lambda content, view, *_: viewer.figure_png(content, view))
     text = page.read_text("utf-8")

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -265,6 +266,22 @@ def test_a_ki67_index(run, n_brown, n_blue):
         ("blue", n_blue),
     ]
     assert classes[0]["count_percent"] == pytest.approx(100 * n_brown / (n_brown + n_blue))
+
+
+def test_classes_keep_their_words_in_the_table_and_their_colours_in_the_overlay(run):
+    Image.fromarray(slide(12, 12)).save("slide.png")
+    table = run("slide.png", *"--find brown --find blue --objects --overlay".split()).out
+    assert [line.split()[4:] for line in table.splitlines()[1:3]] == [["brown"], ["blue"]]
+    overlay = np.asarray(Image.open("outputs/slide/overlay.png").convert("RGB")).astype(int)
+    objects = tifffile.imread("outputs/slide/objects.tif")
+    rows = list(
+        csv.DictReader(Path("outputs/slide/objects.csv").read_text("utf-8-sig").splitlines())
+    )
+    assert len(rows) == 24
+    for row in rows:
+        inside = objects == int(row["id"])
+        red, green, blue = overlay[inside & ~ndimage.binary_erosion(inside)].mean(axis=0)
+        assert (red if row["class"] == "brown" else blue) > green + 40
 
 
 SWATCHES = {

@@ -105,10 +105,8 @@ class _LiveFit:
         pixels = self.pixels
         if self._step == 1:
             return pixels
-        reduced, (_, low, span) = (
-            pixels.without_hot().sliced(pixels.grid.view(self._step)),
-            pixels.range,
-        )
+        reduced = pixels.without_hot().sliced(pixels.grid.view(self._step))
+        _, low, span = pixels.range
         return replace(reduced, stated_range=(low, low + span))
 
     def _fit_reduced(self, settings: FitSettings) -> tuple[Clustering, ImageOptions]:

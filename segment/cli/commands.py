@@ -234,7 +234,7 @@ def fit(
     write_model(output, model)
     console.close()
     legend = Legend.of(model.classes, model.colors, sizes.round().astype(int))
-    console.result(cluster_table(legend_rows(legend)))
+    console.result(cluster_table(legend_rows(legend), legend.given))
     console.notice(f"wrote {output}, from {counted(len(paths) - len(failed), 'image')}")
     return int(bool(failed or problems))
 

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -136,8 +136,8 @@ class ReportFormat(NamedTuple):
     excluded_note: str  # What became of the excluded pixels
 
 
-def cluster_table(clusters: list[dict[str, Any]]) -> str:
-    """Return the printed table of ids, colours, sizes and names with their shades."""
+def cluster_table(clusters: list[dict[str, Any]], classes: Container[str]) -> str:
+    """Return the printed table of ids, colours, sizes and names. `classes` get no shade."""
     from segment.colors.names import shade_names
     from segment.colors.notation import parse_colors
 
@@ -152,15 +152,14 @@ def cluster_table(clusters: list[dict[str, Any]]) -> str:
         for row in clusters
     ]
     lines = aligned([("id", "", "color  ", "pixels", "percent"), *rows]).splitlines()
-    shades = shade_names(
-        [row["name"] for row in clusters], parse_colors([row["color"] for row in clusters])
-    )
+    colors = parse_colors([row["color"] for row in clusters])
+    shades = shade_names([row["name"] for row in clusters], colors, classes)
     names = ["name", *map(printable, shades)]
     return "\n".join(f"{line}  {name}" for line, name in zip(lines, names, strict=True))
 
 
 def _labels_in_full(report: Report) -> str:
-    table = cluster_table(_summed_over_time(report["clusters"]))
+    table = cluster_table(_summed_over_time(report["clusters"]), report.get("classes", ()))
     return f"{table}\n\n{_selection(report['selected'])}" if "selected" in report else table
 
 

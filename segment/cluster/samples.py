@@ -179,10 +179,8 @@ def _find_boxes(
                         values = load(blocks.values, (block, feature))
                         low, high = np.float64(smallest(values)), np.float64(largest(values))
                     else:
-                        steps, corner = (
-                            step_lanes(blocks.steps, block, axis),
-                            np.float64(blocks.corners[block, axis]),
-                        )
+                        steps = step_lanes(blocks.steps, block, axis)
+                        corner = np.float64(blocks.corners[block, axis])
                         low, high = corner + smallest(steps), corner + largest(steps)
                     ends[0, count], ends[1, count] = low, high
                     lowest, highest = min(lowest, low), max(highest, high)

@@ -4,7 +4,7 @@ A multinomial logistic regression in Oklab picks the term. `benchmarks/tune_name
 xkcd colour survey (Randall Munroe, 2010, CC0), and writes names.txt.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache
 from pathlib import Path
 
@@ -49,11 +49,19 @@ def color_names(colors: Array) -> Array:
     return names
 
 
-def shade_names(names: Iterable[str], colors: Array) -> Array:
-    """Return the (n,) `names`, with its shade before each that is its colour's: "dark brown"."""
+def shade_names(names: Iterable[str], colors: Array, given: Container[str] = ()) -> Array:
+    """Return the (n,) `names`, with its shade before each that is its colour's: "dark brown".
+
+    The names in `given` are those of classes, and stay as they are.
+    """
     lightness, a, b = to_oklab(colors).T
     each = zip(map(str, names), color_names(colors), lightness, np.hypot(a, b), strict=True)
-    return np.array([_shade(name, *tone) if name == own else name for name, own, *tone in each])
+    return np.array(
+        [
+            _shade(name, *tone) if name == own and name not in given else name
+            for name, own, *tone in each
+        ]
+    )
 
 
 def _shade(word: str, lightness: float, chroma: float) -> str:

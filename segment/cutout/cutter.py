@@ -56,7 +56,7 @@ class Cutter:
     def coarse_cut(self, hints: Hints) -> CoarseCut:
         """Return the cut that the hints give."""
         rag = self.rag_for(hints.box)
-        sides = _sides(rag, hints)
+        sides = rag.sides(hints)
         return CoarseCut(rag, refine_outline(rag, self._probability(rag, sides, hints), sides))
 
     def _probability(self, rag: SuperpixelGraph, sides: Array, hints: Hints) -> Floats:
@@ -73,7 +73,7 @@ class Cutter:
             return foreground_probability(
                 rag, priors_of(rag, sides, hints.box, self._weights), self._weights
             )
-        first_sides = _sides(rag, Hints(hints.box))
+        first_sides = rag.sides(Hints(hints.box))
         if not hints.box and is_keep.any():
             first_sides[tuple(axis[is_keep.argmax()] for axis in cells)] = KEEP
         before = self._from_points(rag, first_sides, hints.box)
@@ -90,8 +90,7 @@ class Cutter:
         return probability
 
     def _from_points(self, rag: SuperpixelGraph, sides: Array, box: Box | None) -> Floats:
-        """Return the (n,) probabilities for points, where a keep on the main subject takes all of
-        it.
+        """Return the (n,) probabilities for points. A keep on the main subject takes it whole.
 
         The exception is a keep on a smaller object that stands apart and is not tiny.
         """
@@ -117,15 +116,7 @@ class Cutter:
     @cached_property
     def _without_hints(self) -> Floats:
         rag = self.rag_for(None)
-        return self._from_points(rag, _sides(rag, Hints()), None)
-
-
-def _sides(rag: SuperpixelGraph, hints: Hints) -> Array:
-    """Return KEEP, DROP or 0 for each of the (h, w) cells. Excluded cells are DROP."""
-    sides = hints.drawn(rag.crop, rag.step)
-    if rag.included is not None:
-        sides[~rag.included] = DROP
-    return sides
+        return self._from_points(rag, rag.sides(Hints()), None)
 
 
 def _among(rag: SuperpixelGraph, labels: Array) -> Mask:

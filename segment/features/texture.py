@@ -85,10 +85,8 @@ class Texture(FeatureGroup):
 
     def cells(self, pixels: Pixels, value_range: ValueRange, threads: int) -> CellImage:
         """Return the cells' means and texture, and the details, from one pyramid of each tile."""
-        cells, side = (
-            _blank(pixels, self.cell, pixels.n_channels + len(self.names)),
-            self.detail_side(self.cell),
-        )
+        cells = _blank(pixels, self.cell, pixels.n_channels + len(self.names))
+        side = self.detail_side(self.cell)
         details = pixels if side == 1 else _blank(pixels, side, pixels.n_channels)
         is_picked = self.channels is not None and pixels.n_channels > 1
         channels = np.array(self.channels if is_picked else range(pixels.n_channels), np.int64)

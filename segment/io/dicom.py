@@ -23,9 +23,8 @@ from segment.notices import counted
 
 _GAP_TOLERANCE = 0.1  # As a share of the usual distance between slices
 _SAME_PLACE = 1e-3  # In mm, and for directions
-_TO_NIFTI = np.diag(
-    [-1.0, -1, 1, 1]
-)  # DICOM's x and y run left and back, and NIfTI's the opposite.
+# DICOM's x and y run left and back, and NIfTI's the opposite.
+_TO_NIFTI = np.diag([-1.0, -1, 1, 1])
 _MOST_LISTED = 8
 
 

@@ -105,10 +105,8 @@ class Ground(NamedTuple):
         across = np.array([np.interp(np.arange(width), columns, row) for row in lattice])
         places = np.interp(np.arange(height), rows, np.arange(len(rows)))
         for part in strips(height, width):
-            above, below = (
-                across[places[part].astype(int)],
-                across[np.ceil(places[part]).astype(int)],
-            )
+            above = across[places[part].astype(int)]
+            below = across[np.ceil(places[part]).astype(int)]
             areas = above + (below - above) * (places[part] % 1)[:, None]
             if (is_unknown := np.isnan(areas)).any():
                 y, x = np.nonzero(is_unknown)

@@ -4,9 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-_STORED = tuple(
-    ".avi .m4v .mkv .mov .mp4 .webm .zarr .bif .ndpi .qptiff .scn .svs".split()
-)  # Videos, OME-Zarr and slides
+# Videos, OME-Zarr and slides
+_STORED = tuple(".avi .m4v .mkv .mov .mp4 .webm .zarr .bif .ndpi .qptiff .scn .svs".split())
 _SUFFIXES = _STORED + tuple(
     ".avif .bmp .btf .dcm .dicom .gif .heic .heif .hif .ima .j2k .jfif .jp2 .jpe .jpeg .jpg .mpo "
     ".lsm .nii .nii.gz .pbm .pgm .png .pnm .ppm .stk .tif .tiff .webp".split()

@@ -212,10 +212,8 @@ def _decode(container: Any, threads: int, stamp: int | None) -> Iterator[Any]:
     """Yield the frames, from the one with any given time stamp on, and close the container."""
     with container:
         stream = _stream_of(container)
-        stream.codec_context.thread_type, stream.codec_context.thread_count = (
-            "AUTO",
-            min(threads, 8),
-        )
+        stream.codec_context.thread_type = "AUTO"
+        stream.codec_context.thread_count = min(threads, 8)
         if stamp is None:
             yield from container.decode(stream)
         else:

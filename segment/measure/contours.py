@@ -296,10 +296,8 @@ def _sharpness(ring: Array, junctions: Mask, at: int, most: int) -> float:
     (x, y), (u, v) = _chord(ring, at, -1), _chord(ring, at, 1)
     if x * u + y * v:
         return 0.0
-    back, ahead = (
-        _steps_to_junction(junctions, at, -1, most),
-        _steps_to_junction(junctions, at, 1, most),
-    )
+    back = _steps_to_junction(junctions, at, -1, most)
+    ahead = _steps_to_junction(junctions, at, 1, most)
     if min(back, ahead) < _RIGHT_ANGLE_ARM:
         return 0.0
     (x, y), (u, v) = _chord(ring, at, -_RIGHT_ANGLE_ARM), _chord(ring, at, _RIGHT_ANGLE_ARM)

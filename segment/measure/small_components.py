@@ -46,9 +46,8 @@ def keep_largest(labels: Array, count: int, values: Array, means: Floats) -> tup
     """
     components = ConnectedComponents(labels)
     is_included, must_merge = components.labels > 0, np.ones(len(components.sizes), bool)
-    ranks = np.arange(len(must_merge)) - components.sizes * is_included * len(
-        must_merge
-    )  # No two tie.
+    # No two tie.
+    ranks = np.arange(len(must_merge)) - components.sizes * is_included * len(must_merge)
     must_merge[np.argpartition(ranks, min(count, len(ranks)) - 1)[:count]] = False
     owners = _owners(components, must_merge, labels.size + 1, values, means)
     is_owner = (owners == np.arange(len(owners))) & is_included
@@ -106,10 +105,8 @@ def _merge_in_rounds(
             n_open += 1
             for component, other in (a, b), (b, a):
                 if must_merge[component]:
-                    slot, cost = (
-                        np.uint32(forest.slots[component]),
-                        _cost(component, other, means, forest),
-                    )
+                    slot = np.uint32(forest.slots[component])
+                    cost = _cost(component, other, means, forest)
                     if cost < costs[slot]:
                         costs[slot], choices[slot] = cost, other
         n_pairs = n_open
@@ -127,11 +124,9 @@ def _merge_in_rounds(
 @inline
 def _cost(component: int, other: int, means: Floats, forest: _Forest) -> float:
     """Return how unlike a component's mean is to that of a neighbour's label, for ranking."""
-    slot, size, label = (
-        np.uint32(forest.slots[component]),
-        forest.sizes[component],
-        forest.labels[other],
-    )
+    slot = np.uint32(forest.slots[component])
+    size = forest.sizes[component]
+    label = forest.labels[other]
     cost = 0.0
     for channel in range(forest.sums.shape[1]):
         gap = forest.sums[slot, channel] - size * means[np.uint32(label - 1), channel]

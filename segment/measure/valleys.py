@@ -49,10 +49,8 @@ def find_valleys(
         contrast, np.maximum(_BLURS[mask.ndim] * radius / spacing, 0.8), threads
     )
     planes = contrast.reshape(-1, *mask.shape[-2:])
-    offsets, depths = (
-        _offsets(np.maximum(_HALF_WIDTHS[mask.ndim] * radius / spacing, 1)),
-        np.empty_like(planes),
-    )
+    offsets = _offsets(np.maximum(_HALF_WIDTHS[mask.ndim] * radius / spacing, 1))
+    depths = np.empty_like(planes)
     run_parts(_measure_depths, mask.size // mask.shape[-1], threads, planes, offsets, depths)
 
     is_middle = distances.ravel()[sampled] >= _MIDDLE * radius
@@ -121,10 +119,8 @@ def _measure_depths(queue: Array, contrast: Array, offsets: Array, depths: Array
                 sides[at] = max(sides[at], min(near[np.uint64(ahead)], far[np.uint64(behind)]))
             for step in range(margin):  # The pixels at the edge repeat beyond it.
                 for x in step, width - 1 - step:
-                    ahead, behind = (
-                        min(max(x + across, 0), width - 1),
-                        min(max(x - across, 0), width - 1),
-                    )
+                    ahead = min(max(x + across, 0), width - 1)
+                    behind = min(max(x - across, 0), width - 1)
                     sides[x] = max(sides[x], min(near[ahead], far[behind]))
         for x in range(width):
             sides[x] = (sides[x] - contrast[z, y, x]) / max(sides[x], np.float32(_FAINTEST_SIDE))

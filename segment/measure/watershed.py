@@ -172,11 +172,9 @@ def _merge_by_shape(
 @inline
 def _ellipse(a: Floats, b: Floats, n_axes: int, steps: Floats) -> float:
     """Return the size, in pixels, of the ellipse or ellipsoid with the moments of two parts."""
-    zz, yy, xx = (
-        _covariance(a, b, 1, 1) + steps[0] ** 2 / 12,
-        _covariance(a, b, 2, 2) + steps[1] ** 2 / 12,
-        _covariance(a, b, 3, 3) + steps[2] ** 2 / 12,
-    )
+    zz = _covariance(a, b, 1, 1) + steps[0] ** 2 / 12
+    yy = _covariance(a, b, 2, 2) + steps[1] ** 2 / 12
+    xx = _covariance(a, b, 3, 3) + steps[2] ** 2 / 12
     zy, zx, yx = _covariance(a, b, 1, 2), _covariance(a, b, 1, 3), _covariance(a, b, 2, 3)
     size = 4 * math.pi * math.sqrt(max(yy * xx - yx * yx, 0))
     if n_axes == 3:

@@ -109,9 +109,8 @@ class DistinctColors(WeightedPixels):
     def means(self, labels: Array, n_clusters: int) -> Floats:
         if self._values.shape[-1] == self._pixels.n_channels:
             return super().means(labels, n_clusters) * self._level
-        image = self.paint(
-            labels, consecutive_ids(n_clusters)
-        )  # Only groups' channels were counted.
+        # Only groups' channels were counted.
+        image = self.paint(labels, consecutive_ids(n_clusters))
         return mean_by_label(self._pixels.values, image, n_clusters, self._threads)
 
 

@@ -147,11 +147,9 @@ class Pool:
         """Return the feature space of the pooled images."""
         if not (self._first and self.n_pixels):
             raise InputError(NOTHING_LEFT if self._first else "there are no images to fit")
-        statistics, bands, coordinates = (
-            self._first.range_statistics,
-            self._first.bands,
-            self._first.coordinates,
-        )
+        statistics = self._first.range_statistics
+        bands = self._first.bands
+        coordinates = self._first.coordinates
         options, _, groups, value_range = self.settings
         return FeatureSpace.choose(
             options,

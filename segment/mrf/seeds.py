@@ -44,9 +44,8 @@ class _SplitRule(NamedTuple):
 
 
 _PIXEL_SPLITS = _SplitRule(10.0, 1)
-_CELL_SPLITS = _SplitRule(
-    20.0, 30
-)  # Neighbouring cells are correlated, so a few cluster by chance.
+# Neighbouring cells are correlated, so a few cluster by chance.
+_CELL_SPLITS = _SplitRule(20.0, 30)
 
 
 class Seeds(NamedTuple):

@@ -72,18 +72,19 @@ class Legend(NamedTuple):
     colors: Array
     counts: Array
     ids: Array  # The ids in use: all of them, unless the values of marks left gaps
+    given: tuple[str, ...] = ()  # The names that are a class's, and not taken from a colour
 
     @classmethod
     def of(cls, classes: Classes, colors: Array, counts: Array) -> Self:
         """Return the legend in which unnamed ids get their colour's name, and unused ids none."""
         names, ids = classes.named(color_names(colors)), classes.used
         names[np.bincount(ids)[1:] == 0] = ""
-        return cls(names, colors, counts, ids)
+        return cls(names, colors, counts, ids, tuple(classes.names.values()))
 
     @property
     def shades(self) -> Array:
         """The names as they are shown, in which a colour word has its shade: "dark brown"."""
-        return shade_names(self.names, self.colors)
+        return shade_names(self.names, self.colors, self.given)
 
     @property
     def percents(self) -> Floats:

@@ -15,15 +15,15 @@ _MOST_COLUMNS = 8
 
 
 def swatch_card(photo: Array, legend: Legend) -> Array:
-    """Return an (H, W, 3) uint8 card of a photo, and each swatch's code, name and share."""
+    """Return an RGB card of an RGB or RGBA photo, and each swatch's code, name and share."""
     n_rows = -(-len(legend.ids) // _MOST_COLUMNS)
     n_columns = -(-len(legend.ids) // n_rows)
     scale = min(_WIDTH / photo.shape[1], _PHOTO_HEIGHT / photo.shape[0])
     size = max(round(photo.shape[1] * scale), 1), max(round(photo.shape[0] * scale), 1)
     first_top = size[1] + 2 * _MARGIN
     card = Image.new("RGB", (_WIDTH + 2 * _MARGIN, first_top + n_rows * _ROW_HEIGHT), "white")
-    shown = Image.fromarray(photo).resize(size, Image.Resampling.LANCZOS)
-    card.paste(shown, (_MARGIN + (_WIDTH - size[0]) // 2, _MARGIN))
+    shown = Image.fromarray(photo).convert("RGBA").resize(size, Image.Resampling.LANCZOS)
+    card.paste(shown, (_MARGIN + (_WIDTH - size[0]) // 2, _MARGIN), shown)
 
     pen, font, width = ImageDraw.Draw(card), ImageFont.load_default(14), _WIDTH // n_columns
     swatches = zip(to_hex(legend.colors), legend.shades.tolist(), legend.percents, strict=True)

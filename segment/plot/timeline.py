@@ -73,7 +73,7 @@ class Timeline:
             counts = np.bincount(labels.ravel(), minlength=len(colors) + 1)[1:]
             colors = mean_colors(self.photo(plane), labels, colors)
             ids = np.union1d(final.ids, np.flatnonzero(counts) + 1)
-        return Legend(content.classes.named(color_names(colors)), colors, counts, ids)
+        return Legend(content.classes.named(color_names(colors)), colors, counts, ids, final.given)
 
     def _padded(self, colors: Array) -> Array:
         """Return the (n, 3) colours, and then black for each id that ends before the last frame."""

@@ -102,10 +102,8 @@ def _upsample(
         for column in range(cells.labels.shape[1]):
             if not _is_near_border(cells.labels, row, column):
                 continue
-            left, n_neighbors = (
-                column * step,
-                _list_neighbors(cells.labels, row, column, scratch.neighbors),
-            )
+            left = column * step
+            n_neighbors = _list_neighbors(cells.labels, row, column, scratch.neighbors)
             for first in range(0, places.shape[1], WIDTH):
                 ys = minimum(load(places, (0, first)) + top, height - 1)
                 xs = minimum(load(places, (1, first)) + left, width - 1)
@@ -188,11 +186,9 @@ def _list_neighbors(labels: Array, row: int, column: int, neighbors: Array) -> i
     for y in range(max(row - 1, 0), min(row + 2, labels.shape[0])):
         for x in range(max(column - 1, 0), min(column + 2, labels.shape[1])):
             if labels[y, x]:
-                neighbors[count, 0], neighbors[count, 1], neighbors[count, 2] = (
-                    labels[y, x],
-                    y - row + 1,
-                    x - column + 1,
-                )
+                neighbors[count, 0] = labels[y, x]
+                neighbors[count, 1] = y - row + 1
+                neighbors[count, 2] = x - column + 1
                 slot = 0
                 while neighbors[slot, 0] != labels[y, x]:
                     slot += 1

@@ -88,9 +88,8 @@ def write_chunked_result(
         else:
             files.update(_zarr_files(labelled, spool, masks))
             files.update(picture_files(small, selection, None, replace(outputs, ids=False)))
-        folder.write(
-            files, settings, report, 1, image.inputs
-        )  # One at a time, as they share a file
+        # The writers run one at a time, as they share the spool.
+        folder.write(files, settings, report, 1, image.inputs)
     return report
 
 

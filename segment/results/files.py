@@ -88,11 +88,13 @@ def report_of(
     """Return what every report has, with these rows of the clusters."""
     grid = labelled.image.grid
     lengths = zip(grid.axes[::-1], grid.shape[::-1], strict=True)
+    names = [name for _, name in sorted(labelled.classes.names.items())]
     return {
         **{_SIZE_NAMES[axis]: length for axis, length in lengths},
         **details.summary(),
         "excluded": grid.size - int(labelled.sums.counts.sum()),
         "clusters": rows,
+        **({"classes": names} if names else {}),
     }
 
 
@@ -231,7 +233,10 @@ def picture_files(
     plane = labelled.image.grid.middle
     if outputs.overlay:
         shown = labelled if objects is None else objects
-        overlay = partial(numbered_overlay, labelled, shown.labels, shown.palette, plane)
+        is_by_class = bool(objects and selection and selection.classes)
+        overlay = partial(
+            numbered_overlay, labelled, shown.labels, shown.palette, plane, is_by_class
+        )
         yield "overlay.png", png_writer(overlay)
     if outputs.overlay and selection and objects is None:
         outlined = partial(selection_overlay, labelled, selection.mask, plane)

@@ -8,6 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from segment.arrays import Array, Floats, Mask
+from segment.colors.names import COLOR_WORDS
+from segment.colors.notation import parse_color
 from segment.colors.palettes import label_colors
 from segment.image.grid import Grid
 from segment.image.pixels import Pixels
@@ -49,10 +51,8 @@ class Objects:
     def __init__(
         self, labelled: LabelledImage, selection: Selection, options: ObjectOptions
     ) -> None:
-        self._labelled, self._pixels = (
-            labelled,
-            labelled.image.whole("objects").without_lone_slice(),
-        )
+        self._labelled = labelled
+        self._pixels = labelled.image.whole("objects").without_lone_slice()
         self._ids, self._class_ids = selection.ids, [part.ids for part in selection.classes]
         masks = [part.mask for part in selection.classes] or [selection.mask]
         masks = [mask.reshape(self._pixels.grid.shape) for mask in masks]
@@ -70,8 +70,14 @@ class Objects:
 
     @cached_property
     def palette(self) -> Array:
-        """(ids + 1, 3) uint8: a random colour for each id; row 0 is black."""
-        return with_background(np.resize(label_colors(_N_COLORS, 0), (len(self), 3)))
+        """(ids + 1, 3) uint8: each id's colour, random unless it has a class; row 0 is black."""
+        if not self._class_ids:
+            return with_background(np.resize(label_colors(_N_COLORS, 0), (len(self), 3)))
+        colors = self._labelled.palette.copy()
+        for number, name in self._labelled.classes.names.items():
+            if name in COLOR_WORDS:
+                colors[number] = parse_color(name, "find")
+        return with_background(colors[self._main_ids])
 
     def stats(self) -> dict[str, Array]:
         """Return the columns of objects.csv, with a row for each object.

@@ -56,8 +56,12 @@ class Palette(Segmentation):
         yield "palette.png", png_writer(self._card)
 
     def _card(self) -> Array:
-        grid = self.image.grid
-        return swatch_card(self.photo(grid.step_for(_PHOTO_SIDE), grid.middle), self.legend)
+        pixels = self.image.whole("a palette")
+        step, plane = pixels.grid.step_for(_PHOTO_SIDE), pixels.grid.middle
+        photo = self.photo(step, plane)
+        if pixels.alpha is not None:
+            photo = np.dstack([photo, pixels.alpha[pixels.grid.view(step, plane)]])
+        return swatch_card(photo, self.legend)
 
     def _merged(self, merge: Merge) -> Self:
         """Return the merged palette, in which a group has the colour of its largest member."""

@@ -22,11 +22,20 @@ SELECTION_PALETTE = np.array([(0, 0, 0), (255, 0, 255)], np.uint8)  # Few scenes
 
 
 def numbered_overlay(
-    labelled: LabelledImage, labels: Array, palette: Array, plane: Plane = ()
+    labelled: LabelledImage,
+    labels: Array,
+    palette: Array,
+    plane: Plane = (),
+    is_steady: bool = False,
 ) -> Array:
-    """Return the image as (..., H, W, 3) uint8, with `labels` outlined and numbered over it."""
-    photo = _backdrop(labelled, plane)
-    return render.overlay(photo, labels[plane], palette, labelled.threads, numbered=True)
+    """Return the image as (..., H, W, 3) uint8, with `labels` outlined and numbered over it.
+
+    With `is_steady`, neighbours keep their colours even if those are alike.
+    """
+    photo, threads = _backdrop(labelled, plane), labelled.threads
+    return render.overlay(
+        photo, labels[plane], palette, threads, numbered=True, is_steady=is_steady
+    )
 
 
 def selection_overlay(labelled: LabelledImage, mask: Mask, plane: Plane) -> Array:
