@@ -5,6 +5,7 @@ that has most of those compiled so far. It only fills the cache, so a wrong gues
 `python -m benchmarks.record_kernels` writes the plan.
 """
 
+import atexit
 import json
 import os
 import subprocess
@@ -49,7 +50,12 @@ def start_helper() -> None:
             with suppress(OSError):
                 helper.stdin.write(f"{describe(function, signature)}\n".encode())
 
+        def stop() -> None:
+            helper.kill()
+            helper.communicate()
+
         compiler.OBSERVERS.append(tell)
+        atexit.register(stop)
 
 
 def describe(function: Callable[..., Any], signature: ArgumentType) -> str:
