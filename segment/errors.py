@@ -2,7 +2,12 @@
 
 from importlib import import_module
 
-_EXTRAS = {"dicom": ["pydicom"], "video": ["av", "dask[array]"], "zarr": ["zarr", "dask[array]"]}
+_EXTRAS = {
+    "dicom": ["pydicom"],
+    "semantic": ["huggingface_hub", "safetensors", "threadpoolctl"],
+    "video": ["av", "dask[array]"],
+    "zarr": ["zarr", "dask[array]"],
+}
 
 
 class SegmentError(Exception):
@@ -47,7 +52,7 @@ def require_valid(condition: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def require_extra(job: str, extra: str) -> None:
+def require_extra(job: str, extra: str, kind: type[SegmentError] = InputError) -> None:
     """Raise an error that gives the install command, unless an extra's packages can be imported."""
     packages = _EXTRAS[extra]
     try:
@@ -55,4 +60,4 @@ def require_extra(job: str, extra: str) -> None:
             import_module(package.replace("[", ".").rstrip("]"))
     except ImportError as error:
         names = " ".join(f'"{name}"' if "[" in name else name for name in packages)
-        raise InputError(f"{job} needs the {extra} extra: pip install {names}") from error
+        raise kind(f"{job} needs the {extra} extra: pip install {names}") from error

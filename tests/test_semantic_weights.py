@@ -116,7 +116,7 @@ def test_a_named_folder_is_used_and_checked(tmp_path, monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "safetensors", None)
-    with pytest.raises(segment.SegmentError, match=r"pip install .*\[semantic\]"):
+    with pytest.raises(segment.SegmentError, match=r"semantic extra: pip install .*safetensors"):
         weights.load_weights()
 
 

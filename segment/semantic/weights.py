@@ -6,11 +6,10 @@ This is the only module that opens a connection.
 import hashlib
 import os
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from segment.arrays import Array
-from segment.errors import SetupError
+from segment.errors import SetupError, require_extra
 from segment.notices import notify
 
 NETWORK = "facebook/dinov2-small"
@@ -20,7 +19,6 @@ FOLDER_VARIABLE = "SEGMENT_SEMANTIC_MODEL"
 
 _FILE = "model.safetensors"
 _ADDRESS = f"https://huggingface.co/{NETWORK}/resolve/{REVISION}/{_FILE}"
-_LIBRARIES = "huggingface_hub", "safetensors", "threadpoolctl"
 
 
 def load_weights() -> dict[str, Array]:
@@ -30,8 +28,7 @@ def load_weights() -> dict[str, Array]:
 
 def fetch_weights() -> Path:
     """Return the path of the weights, after downloading them if they are not on this machine."""
-    if not all(map(find_spec, _LIBRARIES)):
-        raise SetupError('semantic needs an extra: pip install "kmeans-segment[semantic]"')
+    require_extra("the network", "semantic", SetupError)
     return local_weights() or _download()
 
 
