@@ -205,9 +205,8 @@ def test_a_folder_of_cuts_leaves_the_summary_of_clusters(run):
     assert run("in", "-k", 2, "--jobs", 1).status == 0
     summary = Path("outputs/summary.csv").read_text()
     assert run("cut", "in", "--jobs", 1).status == 0
-    assert (
-        Path("outputs/selected.csv").read_text().startswith("input,ids,pixels,percent\nin/a.png,,")
-    )
+    selected = Path("outputs/selected.csv").read_text()
+    assert selected.startswith(f"input,ids,pixels,percent\n{Path('in/a.png')},,")
     assert Path("outputs/summary.csv").read_text() == summary
 
 

@@ -65,7 +65,7 @@ def place(viewer, *points):
 
 
 def assert_command_makes_the_same_files(run, printed, folder):
-    program, *arguments = shlex.split(printed.splitlines()[-1])
+    program, *arguments = shlex.split(printed.splitlines()[-1].replace(os.sep, "/"))
     saved = contents(folder)
     shutil.rmtree(folder)
     assert (program, run(*arguments).status) == ("segment", 0)

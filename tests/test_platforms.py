@@ -6,14 +6,16 @@ import sys
 import time
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from pictures import save, stripes
 
 from segment import cores
 from segment.cli import main, workers
+from segment.filters import pca
 from segment.notices import Listener, listening
 from segment.options import thread_count
-from segment.threads import for_each
+from segment.threads import for_each, mapped
 
 WINDOWS = SimpleNamespace(platform="win32")
 
@@ -26,6 +28,16 @@ def test_windows_wildcards_are_expanded(run, monkeypatch):
     lines = run("in[1]/*.png", "in[1]/?.jpg").out.splitlines()
     assert [line[6:11] for line in lines] == ["a.png", "b.png", "c.jpg"]
     assert "*.tif" in run("*.tif").error
+
+
+def test_windows_finds_the_same_eigenvectors_on_several_threads(monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(40, 4, 100, 33))
+    covariances = rows.mT @ rows
+    variances, axes = np.linalg.eigh(covariances)
+    monkeypatch.setattr(pca, "sys", WINDOWS)
+    own_variances, own_axes = zip(*mapped(pca.eigh, covariances, 2), strict=True)
+    np.testing.assert_allclose(own_variances, variances)
+    np.testing.assert_allclose(np.abs((own_axes * axes).sum(axis=-2)), 1)
 
 
 def test_any_name_is_printed_to_redirected_output(run):

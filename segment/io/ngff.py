@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,7 +130,9 @@ def _ome(group: Any) -> Mapping[str, Any]:
 
 def _member(group: Any, name: str) -> Any:
     """Return the array of this name in a group, if it is one of numbers."""
-    array = None if {".", ".."} & set(name.replace("\\", "/").split("/")) else group.get(name)
+    parts = name.replace("\\", "/").split("/")
+    leads_out = any(part in (".", "..") or PureWindowsPath(part).drive for part in parts)
+    array = None if leads_out else group.get(name)
     if not isinstance(array, zarr.Array):
         raise InputError(f"its pixels are said to be at {name!r:.100}, which is not in its folder")
     if array.dtype.kind not in "buif":

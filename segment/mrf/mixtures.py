@@ -11,6 +11,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from segment.arrays import Array, Floats, aligned
+from segment.filters.pca import eigh
 from segment.jit.compiler import inline, kernel
 from segment.jit.lanes import (
     WIDTH,
@@ -233,7 +234,7 @@ def _with_ridge(covariances: Floats) -> Floats:
     Eigenvalues are first made positive: where features are nearly collinear, rounding can leave
     one far below 0.
     """
-    variances, directions = np.linalg.eigh(covariances)
+    variances, directions = eigh(covariances)
     scaled = directions * np.sqrt(np.maximum(variances, 1e-9 * variances[:, -1:]) + RIDGE)[:, None]
     return np.asarray(np.einsum("kim,kjm->kij", scaled, scaled))
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from segment.arrays import Array, Floats
 from segment.features.space import FeatureSpace
-from segment.filters.pca import principal_components
+from segment.filters.pca import eigh, principal_components
 from segment.mrf.lattice import Lattice
 from segment.mrf.mixtures import RIDGE
 
@@ -156,7 +156,7 @@ def _trimmed_whitener(gradients: Array, trimming: _Trimming, n_colors: int) -> F
 
 def _whitener(covariance: Floats, floors: Floats) -> Floats:
     """Return the (d, d) matrix that whitens a covariance, with `floors`² added to its diagonal."""
-    variances, directions = np.linalg.eigh(covariance + np.diag(floors**2))
+    variances, directions = eigh(covariance + np.diag(floors**2))
     return np.asarray(directions / np.sqrt(np.maximum(variances, floors.min() ** 2))).T
 
 
