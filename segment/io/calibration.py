@@ -27,7 +27,8 @@ def steps_of(file: Any, page: Any) -> Steps:
     """
     partial: Steps = {}
     for kind, read in _SOURCES.items():
-        if getattr(file, f"is_{kind}"):
+        # A region exported from a slide keeps its maker's tags, in a file of another kind.
+        if any(getattr(part, f"is_{kind}", False) for part in (file, page)):
             # Makers' formats have no specification, and any field may be missing or odd.
             with suppress(LookupError, TypeError, ValueError, ArithmeticError, SyntaxError):
                 steps = {axis: step for axis, step in read(file, page).items() if step[0] > 0}
