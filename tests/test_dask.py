@@ -164,7 +164,8 @@ def test_a_cluster_shares_out_the_chunks_of_videos_zarrs_and_slides(
     video("in/c.mp4", np.stack([photo[n : n + 48, :64] for n in range(9)]))
     monkeypatch.setattr("segment.io.stored._CHUNK_PIXELS", 64 * 64)
     monkeypatch.setattr("segment.io.video._CHUNK_PIXELS", 64 * 64)
-    for name, where in ("local", []), ("remote", ["--dask", cluster[0]]):
+    # One job, since a process that is not forked would not see the small chunks.
+    for name, where in ("local", ["--jobs", 1]), ("remote", ["--dask", cluster[0]]):
         assert run("fit", "in", "-k", 3, "-o", "model.json", *where).status == 0
         assert run("in", "--model", "model.json", "--select", 1, "-o", name, *where).status == 0
         for kind in "ngff.OmeZarr", "slides.Slide", "video.Video":

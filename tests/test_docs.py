@@ -1,6 +1,7 @@
 """The manual's examples run, and print what it says that they print."""
 
 import doctest
+import os
 import re
 import runpy
 import shlex
@@ -37,7 +38,7 @@ def test_examples_and_links(run, page, monkeypatch):
             finished = run(*shlex.split(command))
             assert finished.status == 0, finished.err
             assert doctest.OutputChecker().check_output(
-                printed or "...", finished.out, doctest.ELLIPSIS
+                printed or "...", finished.out.replace(os.sep, "/"), doctest.ELLIPSIS
             )
     assert doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed == 0
 
