@@ -12,11 +12,18 @@ from pathlib import Path
 
 _PATIENCE_SECONDS = 120  # The holder may have been suspended.
 _POLL_SECONDS = 0.01
+_REMOVAL_POLLS = 50
 
 if sys.platform == "win32":
     import msvcrt
 
-    _OPENING = os.O_WRONLY | os.O_CREAT
+    def _open(path: Path) -> int:
+        # While the last holder removes the file, it is refused as one in a protected folder is.
+        for _ in range(_REMOVAL_POLLS):
+            with suppress(PermissionError):
+                return os.open(path, os.O_WRONLY | os.O_CREAT)
+            time.sleep(_POLL_SECONDS)
+        raise PermissionError(path)
 
     def _try_lock(descriptor: int) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
@@ -29,7 +36,8 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    _OPENING = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
+    def _open(path: Path) -> int:
+        return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o666)
 
     def _try_lock(descriptor: int) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -56,7 +64,7 @@ def file_lock(path: Path) -> Iterator[bool]:
 def _take(path: Path, held: ExitStack) -> bool:
     """Try once to lock `path` until `held` closes, and return False if another holds it."""
     try:
-        descriptor = os.open(path, _OPENING, 0o666)
+        descriptor = _open(path)
     except OSError:  # No one can lock here.
         return True
     try:

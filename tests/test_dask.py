@@ -12,6 +12,7 @@ import dask.array as da
 import naive
 import numpy as np
 import pytest
+import zarr
 from distributed import Client
 from pictures import contents, save
 from stored_files import ome_zarr, slide, video
@@ -164,13 +165,24 @@ def test_a_cluster_shares_out_the_chunks_of_videos_zarrs_and_slides(
     video("in/c.mp4", np.stack([photo[n : n + 48, :64] for n in range(9)]))
     monkeypatch.setattr("segment.io.stored._CHUNK_PIXELS", 64 * 64)
     monkeypatch.setattr("segment.io.video._CHUNK_PIXELS", 64 * 64)
-    # One job, since a process that is not forked would not see the small chunks.
-    for name, where in ("local", ["--jobs", 1]), ("remote", ["--dask", cluster[0]]):
+    for name, where in ("local", []), ("remote", ["--dask", cluster[0]]):
         assert run("fit", "in", "-k", 3, "-o", "model.json", *where).status == 0
         assert run("in", "--model", "model.json", "--select", 1, "-o", name, *where).status == 0
         for kind in "ngff.OmeZarr", "slides.Slide", "video.Video":
             monkeypatch.setattr(f"segment.io.{kind}.read", None)  # Only workers may read now.
-    assert contents("remote") == contents("local")
+    assert results("remote") == results("local")
+
+
+def results(folder):
+    """The files below a folder, with each Zarr as its values, since its chunks may differ."""
+    files = contents(folder)
+    arrays = {name.removesuffix("/.zarray") for name in files if name.endswith("/.zarray")}
+    assert arrays
+    return {
+        name: content
+        for name, content in files.items()
+        if ".zarr/" not in name and not name.endswith("manifest.json")
+    } | {name: zarr.open_array(Path(folder, name))[:].tolist() for name in arrays}
 
 
 @pytest.mark.parametrize("command", [["in"], ["fit", "in"], ["a.svs"]])

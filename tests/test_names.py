@@ -75,8 +75,8 @@ def test_the_selected_share_is_printed_and_saved(run):
     finished = run("in", "-k", 8, "--select", "red")
     assert (finished.status, finished.out.count("selected")) == (0, 2)
     assert [list(row.values()) for row in read_csv("outputs/selected.csv")] == [
-        ["in/a.png", "2 3", "240", "50.0"],
-        ["in/b.png", "", "0", "0.0"],
+        [str(Path("in/a.png")), "2 3", "240", "50.0"],
+        [str(Path("in/b.png")), "", "0", "0.0"],
     ]
 
 

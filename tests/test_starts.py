@@ -9,6 +9,7 @@ from segment import SegmentWarning, kmeans
 from segment.cluster.coreset import Coreset
 from segment.cluster.icl import ICL
 from segment.cluster.starts import Initializer, kmeans_plus_plus
+from segment.filters import pca
 from segment.notices import Listener, listening
 from segment.options import STRATEGIES
 
@@ -76,11 +77,11 @@ def test_columns_that_add_nothing_leave_the_score_and_the_work(monkeypatch):
     expected = ICL(Coreset(points, weights)).score(points[:3])
     sizes = []
 
-    def eigh(matrix, decompose=np.linalg.eigh):
+    def eigh(matrix, decompose=pca.eigh):
         sizes.append(len(matrix))
         return decompose(matrix)
 
-    monkeypatch.setattr(np.linalg, "eigh", eigh)
+    monkeypatch.setattr(pca, "eigh", eigh)
     wide = points @ into_wide
     assert ICL(Coreset(wide, weights)).score(wide[:3]) == pytest.approx(expected)
     assert sizes == [60]
