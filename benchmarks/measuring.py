@@ -48,7 +48,7 @@ def objects() -> None:
     result = dotted()
     image, labels, mask = result.photo(), result.objects(2).labels, result.select(2)
     table("10,000 objects in 12 MP, on one thread", "Job", "Time", "Peer", "Lead")
-    for columns, properties in ("the same columns", _BASIC + _SHAPE), ("no shape", _BASIC):
+    for columns, properties in ("with shape", _BASIC + _SHAPE), ("no shape", _BASIC):
         peer = partial(regionprops_table, labels, image, properties)
         _race("Table", f"`regionprops_table`, {columns}", lambda: result.objects(2).stats(), peer)
     _race(
