@@ -35,7 +35,7 @@ KINDS = {
     "marked": ("point", "few", "many"),
     "unaided": ("none",),
 }
-_N_STEPS, _BATCH, _RATE = 300, 12, 0.8
+_N_STEPS, _BATCH, _N_CUTS, _RATE = 300, 12, 12, 0.8
 _SHARPNESS = 25  # The score of a cut whose IoU is expected to be higher by 1
 _N_FOLDS, _PROBE_C = 4, 0.05
 _START = {
@@ -134,7 +134,7 @@ def fit(
         gradient = np.zeros(len(start))
         for index in rng.choice(len(pairs), _BATCH, p=chances / chances.sum()):
             example, priors = pairs[index]
-            settings = grabcut.perturbed(path[-1], spread, rng)
+            settings = grabcut.perturbed(path[-1], spread, _N_CUTS, rng)
             cuts = grabcut.grab_cuts(example.rag, priors, settings)
             if (is_filled := cuts.any(axis=1)).sum() > 1:
                 features = grabcut.quality_features(example.rag, priors, cuts[is_filled])

@@ -20,7 +20,7 @@ from segment.cutout.weights import (
     columns,
 )
 
-N_CUTS, N_ROUNDS = 12, 3
+_N_CUTS, _N_ROUNDS = 24, 3
 _SLACK = 0.08  # The share of a box that may lie between its side and the object
 _MEMORY = 0.1  # The share of the first guess that stays in later ones
 _LEAST_PART = 0.3  # Of the largest part in a box
@@ -37,7 +37,7 @@ def foreground_probability(
     """
     is_boxed, is_marked = priors.insets is not None, priors.is_kept.any()
     weights = fitted.boxed if is_boxed else fitted.marked if is_marked else fitted.unaided
-    settings = perturbed(weights.settings, weights.spread, np.random.default_rng(0))
+    settings = perturbed(weights.settings, weights.spread, _N_CUTS, np.random.default_rng(0))
     cuts = grab_cuts(rag, priors, settings)
     scores = quality_features(rag, priors, cuts) @ weights.quality
     scores += consensus * _agreement(cuts, rag.nodes.areas)
@@ -46,9 +46,9 @@ def foreground_probability(
     return np.asarray(normalized(np.exp(scores - scores.max())) @ cuts)
 
 
-def perturbed(settings: Floats, spread: Floats, rng: np.random.Generator) -> Floats:
-    """Return (N_CUTS, weights) random settings, in antithetic pairs around `settings`."""
-    shifts = spread * rng.normal(size=(N_CUTS // 2, len(spread)))
+def perturbed(settings: Floats, spread: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Return (count, weights) random settings, in antithetic pairs around `settings`."""
+    shifts = spread * rng.normal(size=(count // 2, len(spread)))
     return np.asarray(settings + np.vstack([shifts, -shifts]))
 
 
@@ -63,7 +63,7 @@ def grab_cuts(rag: SuperpixelGraph, priors: Priors, settings: Floats) -> Mask:
     forced = np.select([priors.is_kept, priors.is_dropped], [np.inf, -np.inf])
 
     guess = first_guess = (1 + np.tanh((appearance.start + 1.5 * unary + forced) / 2)) / 2
-    for _ in range(N_ROUNDS):
+    for _ in range(_N_ROUNDS):
         sides = np.stack([guess, 1 - guess]).astype(np.float32) * nodes.areas
         colors = log_odds(*sides @ nodes.smooth_colors) @ nodes.colors.T
         textures = log_odds(*sides @ nodes.textures) @ nodes.textures.T
