@@ -67,6 +67,18 @@ def test_a_highlight_is_filled_unless_it_is_dropped_and_a_hole_stays():
     assert np.array_equal(mended, is_red | highlight)
 
 
+def test_a_point_near_the_outline_does_not_undo_a_good_cut(data):
+    kinds = {"106020-0": "box", "135037-0": "box", "140075-0": "point"}
+    for case in islice((case for case in bsds_cases(data, "train") if case.name in kinds), 3):
+        hints, scores = case.hints[kinds.pop(case.name)], []
+        for _ in range(3):
+            mask = cut_out(case.photo, **hints).mask
+            scores.append(case.iou(mask))
+            hints = corrected(case, hints, mask)
+        assert np.diff(scores).min() > -0.15
+    assert not kinds
+
+
 def test_corrections_improve_real_objects(data):
     scores = []
     for case in islice(bsds_cases(data, "train"), 20):

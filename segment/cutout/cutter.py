@@ -6,11 +6,11 @@ import numpy as np
 
 from segment.arrays import Array, Floats, Mask
 from segment.cutout.cells import CoarseCut
-from segment.cutout.grabcut import connected_to, foreground_probability
-from segment.cutout.hints import DROP, KEEP, Box, Hints
+from segment.cutout.grabcut import connected_to, foreground_probability, main_parts
+from segment.cutout.hints import KEEP, Box, Hints
 from segment.cutout.outline import refine_outline
 from segment.cutout.plain import PlainScene
-from segment.cutout.priors import priors_of
+from segment.cutout.priors import Priors, priors_of
 from segment.cutout.superpixels import SuperpixelGraph
 from segment.cutout.weights import FittedWeights, fitted_weights
 
@@ -20,6 +20,8 @@ _MOST_POINTS = 12  # Hints on more superpixels than this are strokes.
 _CONSENSUS = 12.0  # Without it a speck around a point can win, as its border is short.
 _LEAST_SUPPORT = 0.05  # The mean probability that makes a keep stand for the whole subject
 _LEAST_OBJECT = 0.01  # Of the photo
+_REACH = 2.0  # Of a correcting point, as a multiple of its distance from the outline
+_STAY_NEAR, _STAY_FAR = -2.0, 4.0  # The log-odds that the cut stays as it is, there and beyond it
 
 
 class Cutter:
@@ -76,31 +78,46 @@ class Cutter:
         first_sides = rag.sides(Hints(hints.box))
         if not hints.box and is_keep.any():
             first_sides[tuple(axis[is_keep.argmax()] for axis in cells)] = KEEP
-        before = self._from_points(rag, first_sides, hints.box)
-        is_wrong = _among(rag, labels[(before[labels] > 0.5) != is_keep])
-        if not is_wrong.any():
-            return before
-        after = self._from_points(rag, sides, hints.box)
-        gained, lost = (after > 0.5) & (before <= 0.5), (after <= 0.5) & (before > 0.5)
-        is_mended = connected_to(rag, gained, is_wrong) | connected_to(rag, lost, is_wrong)
-        probability = np.where(is_mended, after, before)
-        if not hints.box and is_keep.any():  # A drop may have cut a part off.
-            is_held = connected_to(rag, probability > 0.5, _among(rag, labels[is_keep]))
-            probability[(probability > 0.5) & ~is_held] = 0
+        probability = self._first_cut(rag, first_sides, hints.box)
+        if np.array_equal(probability[labels] > 0.5, is_keep):
+            return probability
+        priors = priors_of(rag, sides, hints.box, self._weights)
+        for label, should_keep in dict(zip(labels, is_keep, strict=True)).items():
+            if (probability[label] > 0.5) != should_keep:
+                probability = self._corrected(rag, priors, probability, label)
+        # A drop may have cut a part off.
+        probability[(probability > 0.5) & ~main_parts(rag, priors, probability > 0.5)] = 0
         return probability
 
-    def _from_points(self, rag: SuperpixelGraph, sides: Array, box: Box | None) -> Floats:
-        """Return the (n,) probabilities for points. A keep on the main subject takes it whole.
+    def _corrected(
+        self, rag: SuperpixelGraph, priors: Priors, before: Floats, label: int
+    ) -> Floats:
+        """Return the (n,) probabilities with the area around one superpixel on the other side.
 
-        The exception is a keep on a smaller object that stands apart and is not tiny.
+        People point at the middle of an error, so a point near the outline asks for a small change.
+        """
+        was_kept = before > 0.5
+        is_open = was_kept == was_kept[label]
+        distances = np.hypot(*(rag.nodes.places - rag.nodes.places[label]).T)
+        reach = _REACH * distances[~is_open].min(initial=np.inf)
+        nearness = is_open * np.exp(-((distances / reach) ** 2))
+        inertia = np.where(was_kept, 1, -1) * (_STAY_FAR + (_STAY_NEAR - _STAY_FAR) * nearness)
+        after = foreground_probability(rag, priors._replace(inertia=inertia), self._weights)
+        is_changed = is_open & ((after > 0.5) != was_kept)
+        is_taken = connected_to(rag, is_changed, np.arange(len(before)) == label)
+        return np.where(is_taken, after, before)
+
+    def _first_cut(self, rag: SuperpixelGraph, sides: Array, box: Box | None) -> Floats:
+        """Return the (n,) probabilities for a box, one keep or no hint.
+
+        A keep on the main subject takes it whole, unless it is on a smaller object that stands
+        apart and is not tiny.
         """
         priors = priors_of(rag, sides, box, self._weights)
         if box or not priors.is_kept.any():
             return foreground_probability(rag, priors, self._weights)
         probability = foreground_probability(rag, priors, self._weights, _CONSENSUS)
         subject = self._without_hints
-        if (subject[priors.is_dropped] > 0.5).any():  # The drops trim it first.
-            subject = self._from_points(rag, sides * (sides == DROP), None)
         is_subject, is_chosen = subject > 0.5, probability > 0.5
         is_missed = connected_to(rag, is_subject | is_chosen, priors.is_kept) & ~is_chosen
         missed, chosen = np.stack([is_missed, is_chosen]) * rag.nodes.areas
@@ -116,9 +133,4 @@ class Cutter:
     @cached_property
     def _without_hints(self) -> Floats:
         rag = self.rag_for(None)
-        return self._from_points(rag, rag.sides(Hints()), None)
-
-
-def _among(rag: SuperpixelGraph, labels: Array) -> Mask:
-    """Return the (n,) mask of the superpixels that occur in `labels`."""
-    return np.bincount(labels, minlength=len(rag.nodes.areas)) > 0
+        return self._first_cut(rag, rag.sides(Hints()), None)

@@ -58,7 +58,7 @@ def grab_cuts(rag: SuperpixelGraph, priors: Priors, settings: Floats) -> Mask:
     ends = np.cumsum([priors.features.shape[1], edges.features.shape[1]])
     prior_weights, cost_weights, others = np.split(settings, ends, axis=1)
     appearance = AppearanceWeights(*others.T[..., None])
-    unary = prior_weights @ priors.features.T
+    unary = prior_weights @ priors.features.T + priors.inertia
     costs = edges.lengths * np.exp(cost_weights @ edges.features.T).clip(0, 100)
     forced = np.select([priors.is_kept, priors.is_dropped], [np.inf, -np.inf])
 
@@ -77,7 +77,7 @@ def grab_cuts(rag: SuperpixelGraph, priors: Priors, settings: Floats) -> Mask:
             gaps = _gaps(priors.insets, cuts)[..., None]
             pulls = (gaps - _SLACK).clip(0, 0.3) * (priors.insets < gaps + 0.05)
             unary = unary + appearance.tightness * pulls.sum(axis=1)
-    return np.array([_main_parts(rag, priors, cut) for cut in cuts])
+    return np.array([main_parts(rag, priors, cut) for cut in cuts])
 
 
 def quality_features(rag: SuperpixelGraph, priors: Priors, cuts: Mask) -> Floats:
@@ -112,6 +112,17 @@ def connected_to(rag: SuperpixelGraph, cut: Mask, seeds: Mask) -> Mask:
     return np.asarray(shortest_distances(rag.arcs, steps, seeds & cut) == 0)
 
 
+def main_parts(rag: SuperpixelGraph, priors: Priors, cut: Mask) -> Mask:
+    """Return the components of `cut` that hold a keep, and in a box also its larger ones."""
+    if priors.insets is None:
+        return connected_to(rag, cut, priors.is_kept) if priors.is_kept.any() else cut
+    areas, left = np.zeros(len(cut)), cut * rag.nodes.areas  # Of each superpixel's component
+    while left.any() and left.sum() >= _LEAST_PART * areas.max():
+        component = connected_to(rag, cut, np.arange(len(cut)) == left.argmax())
+        areas[component], left[component] = left[component].sum(), 0
+    return connected_to(rag, cut, priors.is_kept | (areas >= _LEAST_PART * areas.max()))
+
+
 def _overlap(counts: Array) -> Array:
     """Return the (cuts,) Bhattacharyya coefficients of the two sides' (2, cuts, k) histograms."""
     kept, dropped = normalized(counts)
@@ -128,14 +139,3 @@ def _agreement(cuts: Mask, areas: Array) -> Array:
 def _gaps(insets: Floats, cuts: Mask) -> Array:
     """Return the (cuts, 4) distance from each cut to each side of the box."""
     return np.asarray(np.where(cuts[:, None], insets, 0.6).min(axis=2))
-
-
-def _main_parts(rag: SuperpixelGraph, priors: Priors, cut: Mask) -> Mask:
-    """Return the components of `cut` that hold a keep, and in a box also its larger ones."""
-    if priors.insets is None:
-        return connected_to(rag, cut, priors.is_kept) if priors.is_kept.any() else cut
-    areas, left = np.zeros(len(cut)), cut * rag.nodes.areas  # Of each superpixel's component
-    while left.any() and left.sum() >= _LEAST_PART * areas.max():
-        component = connected_to(rag, cut, np.arange(len(cut)) == left.argmax())
-        areas[component], left[component] = left[component].sum(), 0
-    return connected_to(rag, cut, priors.is_kept | (areas >= _LEAST_PART * areas.max()))

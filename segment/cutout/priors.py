@@ -29,6 +29,7 @@ class Priors(NamedTuple):
     features: Floats  # (superpixels, the fields of `UnaryFeatures`)
     insets: Floats | None  # (4, superpixels): from each side of the box, as a share of the box
     outline_odds: Floats  # For each edge, that it is part of an outline
+    inertia: Floats | float = 0.0  # Log-odds for the cut that is being corrected
 
 
 def priors_of(
