@@ -124,7 +124,6 @@ class Finder:
             except KeyboardInterrupt:
                 raise {error} from None
 
-signal.signal(signal.SIGINT, signal.default_int_handler)
 sys.meta_path.insert(0, Finder())
 runpy.run_module("segment", run_name="__main__")
 """
