@@ -19,7 +19,6 @@ from segment.image.loading import (
     ImageLike,
     ReadOptions,
     arranged,
-    binarize,
     files_of,
     has_alpha,
     is_path,
@@ -27,6 +26,7 @@ from segment.image.loading import (
     raster_of,
     read_mask,
 )
+from segment.image.masks import binarize
 from segment.image.pixels import Pixels, Value
 from segment.image.ranges import RangeStatistics, ValueRange, storage_of
 from segment.io.images import open_stored, stored_kind

@@ -9,7 +9,8 @@ from segment.arrays import Array, Mask
 from segment.colors.notation import to_hex
 from segment.errors import InputError
 from segment.image.grid import Grid
-from segment.image.loading import ImageLike, is_grey, is_path, missing_as_zero, read_stored
+from segment.image.loading import ImageLike, is_path, read_stored
+from segment.image.masks import is_grey, missing_as_zero
 from segment.io.raster import DecodeOptions, Raster, full_scale
 from segment.notices import counted, notify
 from segment.options import MAX_CLUSTERS, MAX_SMOOTHED_CLUSTERS
