@@ -17,8 +17,8 @@ from segment.jit.parts import claim, run_parts
 from segment.measure.properties import mean_by_label
 from segment.measure.small_components import keep_largest
 from segment.options import MAX_CLUSTERS
-from segment.regions.boundaries import upsample_labels
 from segment.regions.miniature import Miniature
+from segment.regions.upsampling import upsample_labels
 
 _Z, _Y, _X, _COLOR = range(4)
 _KEY_LIMIT = 1 << 31
